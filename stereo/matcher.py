@@ -5,18 +5,15 @@ from typing import Any
 
 import torch
 
+from stereo.engine import Engine
 from stereo.errors import InputError
 from stereo.io.files import AnyPath
 from stereo.jit.devices import explaining_full_memory, resolve_device
 from stereo.methods import DEFAULT_METHOD
-from stereo.methods.intensity import Intensity
-from stereo.methods.method import Maps, find_method
-from stereo.methods.partners import at_partner
+from stereo.methods.method import find_method
 from stereo.networks.weights import load_network
 from stereo.ops._checks import check_flag, check_range
-from stereo.ops._stage import direct_calls
 from stereo.result import Result
-from stereo.status import Status
 from stereo.views import Image, Views
 
 _log = logging.getLogger(__name__)
@@ -49,8 +46,8 @@ class Matcher:
         device: str | torch.device = "auto",
         right_view: bool = False,
     ) -> None:
-        self._method = find_method(method)
-        self.settings = self._method.settings(preset, settings)
+        recipe = find_method(method)
+        self.settings = recipe.settings(preset, settings)
         limits = (
             0 if disp_min is None else disp_min,
             _DEFAULT_DISP_MAX if disp_max is None else disp_max,
@@ -60,14 +57,14 @@ class Matcher:
         check_flag("right_view", right_view)
         self._right_view = right_view
 
-        kind = self._method.network
+        kind = recipe.network
         if kind is None and weights is not None:
             raise InputError(f"The method {method} has no network, so it takes no weights.")
         networks = [load_network(kind, weights)] if kind else []
 
         self._warnings: list[str] = []
         self.device = resolve_device(device, self._warn)
-        self._networks = [network.for_inference(self.device) for network in networks]
+        self._engine = Engine(recipe, self.settings, networks, self.device)
         if disp_max is None:
             _log.info("No range given: searching [%d, %d).", self.disp_min, self.disp_max)
 
@@ -75,16 +72,12 @@ class Matcher:
         """Match two paths, arrays (H, W[, C]) or tensors ([[B, ]C, ]H, W), in RGB order."""
         views = Views.of(left, right)
         remedy = "Narrow the disparity range, shrink the images or the batch, or use the CPU."
-        with (
-            explaining_full_memory(self.device, remedy),
-            torch.no_grad(),
-            torch.autocast(self.device.type, enabled=False),  # The caller's would change our types.
-            direct_calls(),
-        ):
-            own, other = (Intensity.of(view.to(self.device)) for view in (views.left, views.right))
-            maps, right_disparity = self._match(own, other), None
-            if self._right_view:  # In a mirror, the right view is the left one.
-                right_disparity = self._match(other.mirrored(), own.mirrored()).disparity.flip(-1)
+        disparities = self._searchable(width=views.left.shape[-1])
+        with explaining_full_memory(self.device, remedy):
+            own, other = views.left.to(self.device), views.right.to(self.device)
+            maps, right_disparity = self._engine(own, other, disparities), None
+            if self._right_view:
+                right_disparity = self._engine.right_disparity(own, other, disparities)
         disparity, confidence, status = map(views.hand_back, maps)
         return Result(
             disparity,
@@ -97,25 +90,6 @@ class Matcher:
     def _warn(self, message: str) -> None:
         self._warnings.append(message)
         _log.warning("%s", message)
-
-    def _match(self, left: Intensity, right: Intensity) -> Maps:
-        disparities = self._searchable(width=left.values.shape[-1])
-        disparity, confidence, status = self._method.match(
-            left.values, right.values, disparities, self.settings, *self._networks
-        )
-        if right.known is not None:
-            is_seen, _ = at_partner(right.known, disparity)
-            confidence, status = (
-                confidence * is_seen,
-                status.where(is_seen, Status.OUT_OF_FRAME.value),
-            )
-        if left.known is not None:
-            disparity = disparity.where(left.known, torch.nan)
-            confidence, status = (
-                confidence * left.known,
-                status.where(left.known, Status.NO_DATA.value),
-            )
-        return Maps(disparity, confidence, status)
 
     def _searchable(self, width: int) -> range:
         """The range without the disparities that no pixel of the image can have."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from stereo import ops
 from stereo.errors import InputError
 from stereo.methods.evidence import gather_evidence
-from stereo.methods.method import Maps, Method
+from stereo.methods.method import Footprint, Maps, Method
 from stereo.methods.refinement import refine
 from stereo.networks.learned import LearnedNetwork
 from stereo.ops._checks import check_number, check_whole
@@ -71,4 +71,5 @@ def _status(disparity: Tensor, confidence: Tensor) -> Tensor:
     return status.masked_fill_((partner < 0) | (partner >= width), Status.OUT_OF_FRAME.value)
 
 
-METHOD = Method(match, LearnedSettings(), network=LearnedNetwork)
+_FOOTPRINTS = {"cpu": Footprint(3000, 9), "cuda": Footprint(1300, 4.5)}
+METHOD = Method(match, LearnedSettings(), _FOOTPRINTS, network=LearnedNetwork)

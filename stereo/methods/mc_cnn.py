@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from stereo import ops
-from stereo.methods.method import Maps
+from stereo.methods.method import Footprint, Maps
 from stereo.ops._checks import View, check_flag, check_number, check_whole
 from stereo.ops._volumes import padded_count
 from stereo.ops.blur import MAX_SIGMA, MIN_SIGMA
@@ -18,6 +18,7 @@ from stereo.status import Status
 Cost = Callable[..., Tensor]
 """Takes `disp_min`, `disp_max` and `view` as keywords, and gives that view's volume."""
 
+FLOAT32_FOOTPRINTS = dict.fromkeys(("cpu", "cuda"), Footprint(200, 13))
 _MAX_REPEATS = 64
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from torch import Tensor
 
 from stereo import ops
-from stereo.methods.mc_cnn import McCnnSettings, match_by_cost
+from stereo.methods.mc_cnn import FLOAT32_FOOTPRINTS, McCnnSettings, match_by_cost
 from stereo.methods.method import Maps, Method
 
 _KITTI = McCnnSettings(
@@ -22,6 +22,5 @@ def match(left: Tensor, right: Tensor, disparities: range, settings: McCnnSettin
     return match_by_cost(partial(ops.census_cost, left, right), left, right, disparities, settings)
 
 
-METHOD = Method(
-    match, _KITTI, {"kitti2012": _KITTI, "kitti2015": _KITTI, "middlebury": _MIDDLEBURY}
-)
+_PRESETS = {"kitti2012": _KITTI, "kitti2015": _KITTI, "middlebury": _MIDDLEBURY}
+METHOD = Method(match, _KITTI, FLOAT32_FOOTPRINTS, _PRESETS)

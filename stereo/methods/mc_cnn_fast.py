@@ -5,7 +5,7 @@ from torch import Tensor
 
 from stereo import ops
 from stereo.methods.mc_cnn import McCnnSettings, match_by_cost
-from stereo.methods.method import Maps, Method
+from stereo.methods.method import Footprint, Maps, Method
 from stereo.networks.fast_tower import FastTower
 from stereo.ops._checks import View
 
@@ -52,4 +52,5 @@ def fix_border(volume: Tensor, radius: int, view: View) -> None:
     border.copy_(torch.where(torch.maximum(border, clean).isposinf(), border, clean))
 
 
-METHOD = Method(match, PRESETS["kitti2015"], PRESETS, FastTower)
+_FOOTPRINTS = {"cpu": Footprint(1600, 9), "cuda": Footprint(600, 4.5)}
+METHOD = Method(match, PRESETS["kitti2015"], _FOOTPRINTS, PRESETS, FastTower)

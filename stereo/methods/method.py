@@ -22,6 +22,13 @@ class Maps(NamedTuple):
     status: Tensor
 
 
+class Footprint(NamedTuple):
+    """Bytes of working memory: for each pixel, and for each of its disparities."""
+
+    per_pixel: float
+    per_cell: float
+
+
 @dataclass(frozen=True)
 class Method:
     match: Callable[..., Maps]
@@ -29,6 +36,8 @@ class Method:
     settings and, if the method has one, the network."""
     defaults: Any
     """A frozen dataclass of settings."""
+    footprints: Mapping[str, Footprint]
+    """By the type of device."""
     presets: Mapping[str, Any] = field(default_factory=dict)
     network: type[Network] | None = None
 

@@ -1,0 +1,61 @@
+"""Runs one method on images that are on its device, over a range that is already chosen."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from stereo.methods.intensity import Intensity
+from stereo.methods.method import Maps, Method
+from stereo.methods.partners import at_partner
+from stereo.networks.network import Network
+from stereo.ops._stage import direct_calls
+from stereo.status import Status
+
+
+class Engine:
+    def __init__(
+        self, method: Method, settings: Any, networks: Sequence[Network], device: torch.device
+    ) -> None:
+        self._method = method
+        self._settings = settings
+        self._networks = [network.for_inference(device) for network in networks]
+        self.device = device
+
+    def __call__(self, left: Tensor, right: Tensor, disparities: range) -> Maps:
+        """Match images (B, C, H, W) as the user gave them."""
+        return self.match(Intensity.of(left), Intensity.of(right), disparities)
+
+    def right_disparity(self, left: Tensor, right: Tensor, disparities: range) -> Tensor:
+        # In a mirror, the right view is the left one.
+        own, other = Intensity.of(right).mirrored(), Intensity.of(left).mirrored()
+        return self.match(own, other, disparities).disparity.flip(-1)
+
+    def match(self, left: Intensity, right: Intensity, disparities: range) -> Maps:
+        """Match standardised images, or parts of them."""
+        with self._inference():
+            disparity, confidence, status = self._method.match(
+                left.values, right.values, disparities, self._settings, *self._networks
+            )
+        if right.known is not None:
+            is_seen, _ = at_partner(right.known, disparity)
+            confidence = confidence * is_seen
+            status = status.where(is_seen, Status.OUT_OF_FRAME.value)
+        if left.known is not None:
+            disparity = disparity.where(left.known, torch.nan)
+            confidence = confidence * left.known
+            status = status.where(left.known, Status.NO_DATA.value)
+        return Maps(disparity, confidence, status)
+
+    def working_bytes(self, pixels: int, disparities: int) -> int:
+        """An upper estimate of the memory that one call of `match` takes at its peak."""
+        footprint = self._method.footprints[self.device.type]
+        return int(pixels * (footprint.per_pixel + disparities * footprint.per_cell))
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        # The caller's autocast would change our types.
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False), direct_calls():
+            yield
