@@ -63,6 +63,9 @@ def _as_batch(name: str, image: Image) -> Tensor:
         image = read_image(image)
     if isinstance(image, np.ndarray):
         batch = _from_array(name, np.asarray(image))
+        if np.ma.is_masked(image):
+            masked = _from_array(name, np.ma.getmaskarray(image).view(np.uint8))
+            batch = batch.float().masked_fill(masked.bool(), torch.nan)
     elif isinstance(image, Tensor):
         batch = _from_tensor(name, image)
     else:

@@ -48,7 +48,7 @@ def as_disparity_map(disparity: Any, source: object = "The disparity") -> np.nda
         raise InputError(f"{source} must be one map of shape (H, W), not {values.shape}.")
     with np.errstate(over="ignore", invalid="ignore"):
         values = values.astype(np.float32, order="C")
-    values[~np.isfinite(values)] = np.nan
+    values[~np.isfinite(values) | np.ma.getmask(disparity)] = np.nan
     return values
 
 

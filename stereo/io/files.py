@@ -12,15 +12,16 @@ from stereo.errors import FileError, InputError, InputTypeError, StereoError
 AnyPath = str | os.PathLike[str]
 
 
-def read_bytes(path: AnyPath) -> bytes:
-    """The content of a file that exists and is not empty."""
+def read_bytes(path: AnyPath, limit: int = -1) -> bytes:
+    """The content of a file that exists and is not empty, or its first `limit` bytes."""
     if not isinstance(path, str | os.PathLike):
         raise InputTypeError(f"Expected the path of a file, not {type(path).__name__}.")
     path = Path(path)
     try:
         if path.is_dir():
             raise IsADirectoryError(0, "it is a folder")
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(limit)
     except OSError as error:
         raise FileError(f"Cannot read {path}: {_reason(error)}. Check the path.") from error
     if not content:
@@ -39,7 +40,7 @@ def read_text(path: AnyPath) -> str:
 def check_writable(path: AnyPath) -> None:
     """Refuse a place where no file can be put, so that callers can fail before long work."""
     path = Path(path)
-    with _reporting_write_errors(path):
+    with reporting_write_errors(path):
         if path.exists() and not path.is_file():
             raise OSError(0, "it is a folder" if path.is_dir() else "it is not an ordinary file")
         folder = next(parent for parent in path.resolve().parents if parent.exists())
@@ -51,9 +52,15 @@ def check_writable(path: AnyPath) -> None:
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
     """Refuse an output that cannot be written, or would replace an input or another output."""
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
+    paths = list(filter(None, outputs))
+    for path in paths:
         check_writable(path)
+    check_distinct(paths, inputs)
+
+
+def check_distinct(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs if path}
+    for path in outputs:
         if path.resolve() in taken:
             raise InputError(f"{path} is named twice. Give each output a file of its own.")
         taken.add(path.resolve())
@@ -92,7 +99,7 @@ def staged_folder(path: AnyPath) -> Iterator[Path]:
 @contextmanager
 def _aside(path: Path) -> Iterator[tuple[Path, Path]]:
     """Yield an unused name beside `path`, and `path` with its links followed; then clean up."""
-    with _reporting_write_errors(path):
+    with reporting_write_errors(path):
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         # Not tempfile: what it creates only the owner can read.
@@ -106,7 +113,7 @@ def _aside(path: Path) -> Iterator[tuple[Path, Path]]:
 
 
 @contextmanager
-def _reporting_write_errors(path: Path) -> Iterator[None]:
+def reporting_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except StereoError:

@@ -9,9 +9,11 @@ from stereo.errors import InputError
 from stereo.io.decoding import decode_image
 from stereo.io.files import AnyPath, read_bytes
 from stereo.io.opencv import cv2, swap_red_and_blue
+from stereo.io.tiff import encode_tiff
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".ppm", ".bmp", ".webp")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".ppm", ".pnm", ".bmp", ".webp")
 
+_LONGEST_SIDES = {".png": 1_000_000, ".jpg": 65_500, ".jpeg": 65_500}
 _WHITES = (1, 2**8 - 1, 2**16 - 1)
 
 
@@ -23,15 +25,35 @@ def read_image(path: AnyPath) -> np.ndarray:
 
 def read_mask(path: AnyPath) -> np.ndarray:
     """True where the image is white, or 1 in an image of 0 and 1. Middlebury's grey is False."""
-    levels = np.atleast_3d(read_image(path))[..., :3].min(axis=2)
+    levels = colours_over_black(read_image(path)).min(axis=2)
     brightest = float(levels.max())
     return levels >= np.float32(next((white for white in _WHITES if white >= brightest), brightest))
 
 
+def colours_over_black(image: np.ndarray) -> np.ndarray:
+    """(H, W, 1 or 3), and 0 where the image has no data."""
+    return np.where(has_data(image)[..., None], np.atleast_3d(image)[..., :3], 0)
+
+
+def has_data(image: np.ndarray) -> np.ndarray:
+    """(H, W): False where alpha is 0 or a value is not finite."""
+    image = np.atleast_3d(image)
+    known = image[..., 3] > 0 if image.shape[2] == 4 else np.ones(image.shape[:2], bool)
+    return known & np.isfinite(image).all(axis=2) if image.dtype.kind == "f" else known
+
+
 def encode_image(suffix: str, image: np.ndarray) -> bytes:
-    """A grey or RGB image as the content of a file with that extension."""
-    _, content = cv2.imencode(suffix, swap_red_and_blue(image))
-    return content.tobytes()
+    """A grey, RGB or RGBA image as the content of a file with that extension."""
+    if suffix in (".tif", ".tiff"):
+        return encode_tiff(image)
+    if image.dtype.kind == "f":  # OpenCV would round it to 8 bits without a word.
+        raise InputError(f"A {suffix} file cannot hold a float image. Write .tif.")
+    if max(image.shape[:2]) > _LONGEST_SIDES[suffix]:
+        raise InputError(
+            f"A {suffix} file cannot hold an image of {describe_size(image)}: a side may be at "
+            f"most {_LONGEST_SIDES[suffix]:,} pixels. Choose another format."
+        )
+    return cv2.imencode(suffix, swap_red_and_blue(image))[1].tobytes()
 
 
 def check_same_size(images: Mapping[Any, np.ndarray]) -> None:

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from stereo.errors import DependencyError
+from stereo.errors import DependencyError, InputError
+from stereo.io.pixels import too_large
 
 try:
     import cv2
@@ -16,22 +17,42 @@ except ImportError as error:
         "pip uninstall -y opencv-python && pip install --force-reinstall opencv-python-headless"
     ) from error
 
-__all__ = ["cv2", "silenced", "swap_red_and_blue"]
+__all__ = ["cv2", "decode_with_opencv", "silenced", "swap_red_and_blue"]
 
-_log_level_lock = threading.Lock()
+_levels_lock = threading.Lock()
+_saved_levels: list[int] = []
 
 
 @contextmanager
 def silenced() -> Iterator[None]:
     """Keep OpenCV's log off standard error, for calls whose failure we report ourselves."""
     log = cv2.utils.logging
-    with _log_level_lock:
-        level = log.getLogLevel()
+    # The level is global. With a stack, the last thread to leave restores what the first found.
+    with _levels_lock:
+        _saved_levels.append(log.getLogLevel())
         log.setLogLevel(log.LOG_LEVEL_SILENT)
-        try:
-            yield
-        finally:
-            log.setLogLevel(level)
+    try:
+        yield
+    finally:
+        with _levels_lock:
+            log.setLogLevel(_saved_levels.pop())
+
+
+def decode_with_opencv(content: bytes, source: object) -> np.ndarray:
+    """Grey, RGB or RGBA at the file's own depth. `source` names the file in errors."""
+    try:
+        with silenced():
+            image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    except cv2.error as error:
+        if "CV_IO_MAX_IMAGE" in str(error):
+            raise too_large(source) from error
+        image = None
+    if image is None or image.shape[2:] not in ((), (3,), (4,)):
+        raise InputError(
+            f"{source} is not an image, or is truncated or damaged. "
+            "Give a whole PNG, JPEG, TIFF, PGM, PPM, BMP, WebP or PFM file."
+        )
+    return swap_red_and_blue(image)
 
 
 def swap_red_and_blue(image: np.ndarray) -> np.ndarray:

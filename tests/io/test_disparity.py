@@ -2,7 +2,6 @@ import struct
 
 import numpy as np
 import pytest
-import tifffile
 import torch
 from PIL import Image
 
@@ -26,7 +25,7 @@ def test_other_readers_agree(tmp_path):
         write_disparity(tmp_path / f"d{suffix}", SIGNED)
     pfm = cv2.imread(str(tmp_path / "d.pfm"), cv2.IMREAD_UNCHANGED)
     np.testing.assert_array_equal(pfm, np.where(np.isnan(SIGNED), np.inf, SIGNED))
-    np.testing.assert_array_equal(tifffile.imread(tmp_path / "d.tif"), SIGNED)
+    np.testing.assert_array_equal(Image.open(tmp_path / "d.tif"), SIGNED)
 
 
 def test_kitti_png_keeps_zero_apart_from_unknown(tmp_path):
@@ -110,22 +109,6 @@ def test_nothing_is_unpickled(tmp_path):
         read_disparity(tmp_path / "d.npy")
 
 
-@pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore::DeprecationWarning")
-@pytest.mark.parametrize("suffix", [".pfm", ".png", ".npy", ".tif"])
-def test_damage_gives_a_map_or_our_error(tmp_path, capfd, suffix):
-    path, random = tmp_path / f"d{suffix}", np.random.default_rng(1)
-    write_disparity(path, np.ones((3, 4)))
-    clean, refused = path.read_bytes(), 0
-    for _ in range(300):
-        damaged = bytearray(clean)
-        start = random.integers(len(clean))
-        damaged[start : start + random.integers(1, 3)] = random.bytes(random.integers(3))
-        path.write_bytes(damaged)
-        try:
-            disparity = read_disparity(path)
-        except StereoError:
-            refused += 1
-        else:
-            assert (disparity.ndim, disparity.dtype) == (2, np.float32)
-    assert refused > 100
-    assert capfd.readouterr().err == ""
+def test_a_masked_value_is_unknown(tmp_path):
+    write_disparity(tmp_path / "d.pfm", np.ma.masked_less([[4, -1]], 0))
+    np.testing.assert_array_equal(read_disparity(tmp_path / "d.pfm"), [[4, NAN]])

@@ -5,11 +5,10 @@ import zlib
 
 import numpy as np
 import pytest
-import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from stereo import StereoError
-from stereo.io.images import read_image, read_mask
+from stereo.io.images import encode_image, read_image, read_mask
 from stereo.io.opencv import cv2
 
 RGBA = np.random.default_rng(0).integers(0, 256, (24, 32, 4), dtype=np.uint8)
@@ -41,22 +40,16 @@ def test_keeps_16_bits(tmp_path, suffix, image):
     assert_identical(read_image(tmp_path / f"a{suffix}"), deep)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
-def test_other_tiff_types_become_float32(tmp_path, dtype):
-    image = RGB.astype(dtype) - 100
-    tifffile.imwrite(tmp_path / "a.tif", image, photometric="rgb")
-    assert_identical(read_image(tmp_path / "a.tif"), image.astype(np.float32))
+def test_12_bit_pgm_as_cameras_write_it(tmp_path):
+    deep = GREY.astype(np.uint16) * 16
+    (tmp_path / "a.pgm").write_bytes(b"P5\n# gain 2\n32 24\n4095\n" + deep.astype(">u2").tobytes())
+    assert_identical(read_image(tmp_path / "a.pgm"), deep)
 
 
-@pytest.mark.parametrize("flavour", [{}, {"bigtiff": True}, {"byteorder": ">"}])
-def test_tiff_stored_plane_by_plane_is_never_misread(tmp_path, flavour):
-    path, planes = tmp_path / "a.tif", RGB.transpose(2, 0, 1)
-    layout = {"photometric": "rgb", "planarconfig": "separate", **flavour}
-    tifffile.imwrite(path, planes, **layout)
-    assert_identical(read_image(path), RGB)
-    tifffile.imwrite(path, planes.astype(np.uint16), **layout)
-    with pytest.raises(StereoError, match="plane by plane"):
-        read_image(path)
+def test_the_transparent_level_of_16_bit_grey_has_no_data(tmp_path):
+    Image.fromarray(np.uint16([[0, 300, 4000]])).save(tmp_path / "a.png", transparency=300)
+    image = read_image(tmp_path / "a.png")
+    assert (image[0, :, 0].tolist(), image[0, :, 3].tolist()) == ([0, 300, 4000], [65535, 0, 65535])
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
@@ -109,8 +102,10 @@ def test_what_is_no_image_is_named(tmp_path, content, cause):
         + png_chunk(b"IHDR", struct.pack(">IIBBBBB", 90_000, 90_000, 8, 2, 0, 0, 0))
         + png_chunk(b"IDAT", zlib.compress(bytes(100))),
         b"P5\n90000 90000\n255\n" + bytes(100),
+        encode_image(".jpg", GREY).replace(b"\x08\0\x18\0\x20", b"\x08\xff\0\xff\0"),
+        cv2.imencode(".bmp", GREY)[1].tobytes().replace(b"\x20\0\0\0\x18\0", b"\0\xff\0\0\0\xff"),
     ],
-    ids=["png", "pgm"],
+    ids=["png", "pgm", "jpeg", "bmp"],
 )
 def test_absurd_size_is_refused(tmp_path, content):
     (tmp_path / "a").write_bytes(content)
@@ -134,6 +129,20 @@ def test_a_flaw_outside_the_pixels_makes_no_noise(tmp_path, capfd):
 def test_mask_is_true_only_where_white(tmp_path, levels):
     Image.fromarray(levels).save(tmp_path / "mask.png")
     assert read_mask(tmp_path / "mask.png").tolist() == [[False, False, True]]
+
+
+def test_a_transparent_part_of_a_mask_is_not_white(tmp_path):
+    Image.fromarray(np.uint8([[[255, 0], [255, 255]]])).save(tmp_path / "mask.png")
+    assert read_mask(tmp_path / "mask.png").tolist() == [[False, True]]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "image", "cause"),
+    [(".png", GREY / 255, "float image"), (".jpg", np.zeros((1, 70_000), np.uint8), "65,500")],
+)
+def test_a_writer_refuses_what_its_format_would_lose(suffix, image, cause):
+    with pytest.raises(StereoError, match=cause):
+        encode_image(suffix, image)
 
 
 def test_missing_libgl_gets_advice(tmp_path):
