@@ -4,20 +4,27 @@ import logging
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from stereo.alignment import Alignment
 from stereo.engine import Engine
 from stereo.errors import InputError
+from stereo.inspection.checks import Inspection
+from stereo.inspection.search_range import SearchRange
+from stereo.inspection.survey import Survey, survey_pair
 from stereo.io.files import AnyPath
 from stereo.jit.devices import explaining_full_memory, resolve_device
+from stereo.memory import parse_bytes
 from stereo.methods import DEFAULT_METHOD
 from stereo.methods.method import find_method
 from stereo.networks.weights import load_network
-from stereo.ops._checks import check_flag, check_range
+from stereo.ops._checks import check_flag
 from stereo.result import Result
+from stereo.tiling import TiledEngine
 from stereo.views import Image, Views
 
 _log = logging.getLogger(__name__)
-_DEFAULT_DISP_MAX = 128
+_LESS_MEMORY = "Set a lower --max-memory, shrink the images or the batch, or use the CPU."
 
 
 class Matcher:
@@ -29,9 +36,16 @@ class Matcher:
         preset: for the mc-cnn methods, kitti2012, kitti2015 (the default) or middlebury.
         settings: changes to the method's settings, as a dict.
         disp_min, disp_max: disparities from `disp_min` up to, but without, `disp_max` are
-            searched. They default to 0 and 128.
+            searched. Without `disp_max` the range is found on the first pair and kept; it starts
+            at `disp_min` if that is given. `disp_max` alone means a `disp_min` of 0.
         device: cpu, cuda, cuda:N, or auto for the GPU if it works.
         right_view: also compute `Result.right_disparity`, which doubles the time.
+        vertical: the left image is from the upper camera of two; disparity is y_left - y_right.
+        row_offset: how many pixels lower the right view lies (farther right, if `vertical`).
+        doffs: that of a calibration, which says what disparity lies at infinity.
+        checks: look for faults in the first pair, and give them as `Result.warnings`.
+        max_memory: bytes, or text such as "4GB". What needs more is matched in tiles. The default
+            is most of what the device has free.
     """
 
     def __init__(
@@ -45,17 +59,20 @@ class Matcher:
         disp_max: int | None = None,
         device: str | torch.device = "auto",
         right_view: bool = False,
+        vertical: bool = False,
+        row_offset: float = 0.0,
+        doffs: float = 0.0,
+        checks: bool = True,
+        max_memory: int | str | None = None,
     ) -> None:
         recipe = find_method(method)
         self.settings = recipe.settings(preset, settings)
-        limits = (
-            0 if disp_min is None else disp_min,
-            _DEFAULT_DISP_MAX if disp_max is None else disp_max,
-        )
-        check_range(*limits)
-        self.disp_min, self.disp_max = map(int, limits)
+        self._range = SearchRange(disp_min, disp_max, doffs)
+        self._alignment = Alignment(vertical, row_offset)
         check_flag("right_view", right_view)
-        self._right_view = right_view
+        check_flag("checks", checks)
+        self._right_view, self._checks, self._is_first_pair = right_view, checks, True
+        budget = None if max_memory is None else parse_bytes(max_memory)
 
         kind = recipe.network
         if kind is None and weights is not None:
@@ -64,42 +81,79 @@ class Matcher:
 
         self._warnings: list[str] = []
         self.device = resolve_device(device, self._warn)
-        self._engine = Engine(recipe, self.settings, networks, self.device)
-        if disp_max is None:
-            _log.info("No range given: searching [%d, %d).", self.disp_min, self.disp_max)
+        self._engine = TiledEngine(Engine(recipe, self.settings, networks, self.device), budget)
+
+    @property
+    def disp_min(self) -> int:
+        """The start of the range in use. One that is to be found is provisional until then."""
+        return self._range.limits[0]
+
+    @property
+    def disp_max(self) -> int:
+        """One past the end of the range in use."""
+        return self._range.limits[1]
 
     def __call__(self, left: Image, right: Image) -> Result[Any]:
         """Match two paths, arrays (H, W[, C]) or tensors ([[B, ]C, ]H, W), in RGB order."""
         views = Views.of(left, right)
-        remedy = "Narrow the disparity range, shrink the images or the batch, or use the CPU."
-        disparities = self._searchable(width=views.left.shape[-1])
-        with explaining_full_memory(self.device, remedy):
-            own, other = views.left.to(self.device), views.right.to(self.device)
+        with explaining_full_memory(self.device, _LESS_MEMORY):
+            own, other = self._aligned(views)
+            faults = self._settle(own, other)
+            disparities = self._range.within(width=own.shape[-1])
             maps, right_disparity = self._engine(own, other, disparities), None
             if self._right_view:
-                right_disparity = self._engine.right_disparity(own, other, disparities)
-        disparity, confidence, status = map(views.hand_back, maps)
-        return Result(
-            disparity,
-            confidence,
-            status,
-            tuple(self._warnings),
-            None if right_disparity is None else views.hand_back(right_disparity),
-        )
+                unaligned = self._engine.right_disparity(own, other, disparities)
+                right_disparity = views.hand_back(self._alignment.restore_right(unaligned))
+            disparity, confidence, status = map(views.hand_back, map(self._alignment.restore, maps))
+        return Result(disparity, confidence, status, (*self._warnings, *faults), right_disparity)
+
+    def find_range(self, left: Image, right: Image) -> tuple[int, int]:
+        """Find `disp_min` and `disp_max` anew from this pair, and keep them.
+
+        What the constructor was given stays. So does the range, if nothing in the pair matches.
+        """
+        if not self._range.is_given:
+            with explaining_full_memory(self.device, _LESS_MEMORY):
+                self._range.fit(self._survey(*self._aligned(Views.of(left, right))))
+        return self._range.limits
+
+    def check(self, left: Image, right: Image) -> tuple[str, ...]:
+        """The warnings that this pair deserves. Nothing is matched, logged or kept."""
+        with explaining_full_memory(self.device, _LESS_MEMORY):
+            return self._faults(*self._aligned(Views.of(left, right)))
+
+    def _aligned(self, views: Views) -> tuple[Tensor, Tensor]:
+        return self._alignment.apply(views.left.to(self.device), views.right.to(self.device))
+
+    def _settle(self, left: Tensor, right: Tensor) -> tuple[str, ...]:
+        """Find the range and check the pair, if that is still to do."""
+        is_due, survey = self._is_first_pair, None
+        if not self._range.is_settled:
+            survey = self._survey(left, right)
+            self._range.fit(survey)
+            is_due |= self._range.is_settled  # The frames before this one were blank.
+        faults = self._faults(left, right, survey) if is_due and self._checks else ()
+        self._is_first_pair = False
+        for fault in faults:
+            _log.warning("%s", fault)
+        return faults
+
+    def _survey(self, left: Tensor, right: Tensor) -> Survey:
+        return survey_pair(left, right, self._engine.spare_bytes(left.shape))
+
+    def _faults(self, left: Tensor, right: Tensor, survey: Survey | None = None) -> tuple[str, ...]:
+        if len(left) > 1:
+            return tuple(
+                f"Pair {index} of the batch: {fault}"
+                for index, pair in enumerate(zip(left.split(1), right.split(1), strict=True))
+                for fault in self._faults(*pair)
+            )
+        survey = self._survey(left, right) if survey is None else survey
+        return Inspection(left[0], right[0], survey, self._alignment, self._range).warnings()
 
     def _warn(self, message: str) -> None:
         self._warnings.append(message)
         _log.warning("%s", message)
-
-    def _searchable(self, width: int) -> range:
-        """The range without the disparities that no pixel of the image can have."""
-        disparities = range(max(self.disp_min, 1 - width), min(self.disp_max, width))
-        if not disparities:
-            raise InputError(
-                f"No disparity in [{self.disp_min}, {self.disp_max}) fits an image {width} pixels "
-                "wide. Choose a range nearer to 0."
-            )
-        return disparities
 
 
 def predict(left: Image, right: Image, **options: Any) -> Result[Any]:

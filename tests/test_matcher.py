@@ -1,5 +1,3 @@
-import logging
-
 import numpy as np
 import pytest
 import torch
@@ -145,12 +143,6 @@ def test_numpys_subclasses_and_small_integers_are_taken_as_plain_ones():
     limits = {"disp_min": np.int8(-100), "disp_max": np.int8(100)}
     result = stereo.predict(np.matrix(LEFT), np.matrix(RIGHT), **QUICK | limits)
     assert np.median(result.disparity) == pytest.approx(10, abs=0.1)
-
-
-def test_the_default_range_is_announced(caplog):
-    with caplog.at_level(logging.INFO, "stereo"):
-        Matcher(method="mc-cnn-ad")
-    assert "[0, 128)" in caplog.text
 
 
 @pytest.mark.parametrize(

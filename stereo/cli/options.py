@@ -33,6 +33,15 @@ def _parse_settings(
     return settings
 
 
+_RANGE_OPTIONS = (
+    click.option("--disp-min", type=int, help="The smallest disparity searched; may be negative."),
+    click.option(
+        "--disp-max",
+        type=int,
+        help="One past the largest disparity searched.  [default: found from the pair, or the "
+        "data set's]",
+    ),
+)
 _MATCHER_OPTIONS = (
     click.option(
         "--method", type=click.Choice(list(METHODS)), default=DEFAULT_METHOD, show_default=True
@@ -55,14 +64,45 @@ _MATCHER_OPTIONS = (
         callback=_parse_settings,
         help="Change one of the method's settings. Repeatable.",
     ),
-    click.option("--disp-min", type=int, help="The smallest disparity searched; may be negative."),
-    click.option("--disp-max", type=int, help="One past the largest disparity searched."),
+    *_RANGE_OPTIONS,
     device_option,
+    click.option(
+        "--max-memory",
+        metavar="SIZE",
+        help="Match in tiles to stay within this, such as 512MB or 4GB.  "
+        "[default: most of what the device has free]",
+    ),
+)
+_ALIGNMENT_OPTIONS = (
+    click.option(
+        "--vertical", is_flag=True, help="The left image is from the upper camera of two."
+    ),
+    click.option(
+        "--row-offset",
+        type=float,
+        default=0.0,
+        metavar="PIXELS",
+        help="Correct a right view that lies so much lower. `stereo check` measures it.",
+    ),
+)
+_checks_option = click.option(
+    "--checks/--no-checks", default=True, help="Look for faults in the pair.  [default: checks]"
 )
 
 
-def matcher_options(command: Command) -> Command:
-    """Add the keyword arguments of `Matcher` as options of the same names."""
-    for option in reversed(_MATCHER_OPTIONS):
-        command = option(command)
-    return command
+def combined(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """One decorator that adds the options in this order."""
+
+    def add_options(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add_options
+
+
+# Each stands for the keyword of `Matcher` that has its name.
+matcher_options = combined(*_MATCHER_OPTIONS)
+range_options = combined(*_RANGE_OPTIONS)
+alignment_options = combined(*_ALIGNMENT_OPTIONS)
+pair_options = combined(*_ALIGNMENT_OPTIONS, _checks_option)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from stereo.cli.geometry_options import GeometryOptions, geometry_options
-from stereo.cli.options import PATH, matcher_options
+from stereo.cli.options import PATH, matcher_options, pair_options
 
 
 @click.command("predict")
@@ -26,6 +26,7 @@ from stereo.cli.options import PATH, matcher_options
 @click.option("--status", type=PATH, help="Each pixel's status, from 0 to 4: .png, .npy or .tif.")
 @click.option("--right-out", type=PATH, help="The right view's disparity.")
 @matcher_options
+@pair_options
 @geometry_options
 def command(left: Path, right: Path, **options: Any) -> None:
     """Compute the disparity of a pair and, with a calibration, depth and a point cloud.

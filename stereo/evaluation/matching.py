@@ -24,6 +24,6 @@ def match_with(**options: Any) -> Match:
 
     @lru_cache(maxsize=1)
     def matcher(disp_min: int | None, disp_max: int | None) -> Matcher:
-        return Matcher(disp_min=disp_min, disp_max=disp_max, **options)
+        return Matcher(disp_min=disp_min, disp_max=disp_max, checks=False, **options)
 
     return lambda left, right, disp_min, disp_max: matcher(disp_min, disp_max)(left, right)

@@ -1,0 +1,135 @@
+"""Runs an engine within a budget of memory: in one piece if that fits, else tile by tile."""
+
+import logging
+from bisect import bisect_left
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from stereo.engine import Engine
+from stereo.errors import InputError
+from stereo.memory import describe_bytes, free_bytes
+from stereo.methods.intensity import Intensity
+from stereo.methods.method import Maps
+from stereo.tiles import Margins, Tiles, cut
+
+_log = logging.getLogger(__name__)
+
+_IMAGE_BYTES = 48  # For each pixel: both views while they are standardised, or with their maps.
+_SHARE_OF_FREE = 0.8
+# From the best down: pixels of context, and whether to add all that can occlude a kept pixel.
+_OVERLAPS = ((64, True), (32, True), (32, False), (24, False), (16, False))
+_FAIR_WORK, _MOST_WORK = 3, 16  # Pixels matched for each one kept.
+_PROGRESS_LINES = 10
+_MAP_TYPES = torch.float32, torch.float32, torch.uint8
+
+
+class TiledEngine:
+    """Has the calls of `Engine`. With no `max_memory`, it takes most of what is free."""
+
+    def __init__(self, engine: Engine, max_memory: int | None) -> None:
+        self._engine, self._max_memory = engine, max_memory
+        self._plans: dict[tuple[torch.Size, range], Tiles | None] = {}
+        self._shows_progress = False
+
+    def __call__(self, left: Tensor, right: Tensor, disparities: range) -> Maps:
+        if (tiles := self._plan(left.shape, disparities)) is None:
+            return self._engine(left, right, disparities)
+        return self._match(Intensity.of(left), Intensity.of(right), disparities, tiles)
+
+    def right_disparity(self, left: Tensor, right: Tensor, disparities: range) -> Tensor:
+        if (tiles := self._plan(left.shape, disparities)) is None:
+            return self._engine.right_disparity(left, right, disparities)
+        own, other = Intensity.of(right).mirrored(), Intensity.of(left).mirrored()
+        return self._match(own, other, disparities, tiles).disparity.flip(-1)
+
+    def spare_bytes(self, shape: torch.Size) -> int:
+        """What the budget leaves beside images (B, C, H, W) and their maps."""
+        budget, held = self._budget(), _held_bytes(shape)
+        if held >= budget:
+            raise self._too_big(shape, f"over {describe_bytes(held)}")
+        return budget - held
+
+    def _budget(self) -> int:
+        return self._max_memory or int(_SHARE_OF_FREE * free_bytes(self._engine.device))
+
+    def _plan(self, shape: torch.Size, disparities: range) -> Tiles | None:
+        try:
+            return self._plans[shape, disparities]
+        except KeyError:
+            tiles = self._plans[shape, disparities] = self._new_plan(shape, disparities)
+            self._shows_progress = tiles is not None  # Later frames are the caller's to count.
+            return tiles
+
+    def _new_plan(self, shape: torch.Size, disparities: range) -> Tiles | None:
+        batch, _, height, width = shape
+        held, spare = _held_bytes(shape), self.spare_bytes(shape)
+
+        def working_bytes(pixels: int) -> int:
+            return self._engine.working_bytes(pixels, len(disparities))
+
+        if (whole := working_bytes(batch * height * width)) <= spare:
+            return None
+        sizes = range(height * width + 1)
+        most_pixels = bisect_left(sizes, spare + 1, key=working_bytes) - 1
+        tiles = _best_tiles(height, width, disparities, most_pixels)
+        if tiles is None:
+            least = bisect_left(
+                sizes, True, key=lambda n: _best_tiles(height, width, disparities, n) is not None
+            )
+            # Rounded up, so that the figure works as a budget.
+            needed = describe_bytes(1.05 * (held + working_bytes(least)) + 1e6)
+            raise self._too_big(shape, f"{needed} for {len(disparities)} disparities")
+        _log.info(
+            "One piece would take %s, and the budget is %s: matching %d tiles of %d x %d.",
+            *map(describe_bytes, (held + whole, held + spare)),
+            *(batch * len(tiles), *reversed(tiles.size)),
+        )
+        return tiles
+
+    def _too_big(self, shape: torch.Size, needed: str) -> InputError:
+        batch, _, height, width = shape
+        images = f"{batch} pairs" if batch > 1 else "Images"
+        remedy = "Raise --max-memory" if self._max_memory else "Free some memory"
+        return InputError(
+            f"{images} of {width} x {height} need {needed}, but the budget is "
+            f"{describe_bytes(self._budget())}. {remedy}, or shrink the images."
+        )
+
+    def _match(self, left: Intensity, right: Intensity, disparities: range, tiles: Tiles) -> Maps:
+        like = left.values[:, 0]
+        maps = Maps(*(like.new_empty(like.shape, dtype=dtype) for dtype in _MAP_TYPES))
+        places = list(product(range(len(like)), tiles.rows, tiles.columns))
+        shows_progress, self._shows_progress = self._shows_progress, False
+        for done, (pair, rows, columns) in enumerate(places, 1):
+            window = pair, rows.window, columns.window
+            parts = self._engine.match(_part(left, *window), _part(right, *window), disparities)
+            for whole, part in zip(maps, parts, strict=True):
+                kept = part[0, rows.kept_in_window, columns.kept_in_window]
+                whole[pair, rows.kept, columns.kept] = kept
+            if shows_progress and done * _PROGRESS_LINES % len(places) < _PROGRESS_LINES:
+                _log.info("Tile %d of %d.", done, len(places))
+        return maps
+
+
+def _held_bytes(shape: torch.Size) -> int:
+    batch, _, height, width = shape
+    return _IMAGE_BYTES * batch * height * width
+
+
+def _best_tiles(height: int, width: int, disparities: range, most_pixels: int) -> Tiles | None:
+    """Those with the most context at a fair cost; failing that, with the least that will do."""
+    to_the_left, to_the_right = max(disparities[-1], 0), max(-disparities[0], 0)
+    for overlap, sees_occluders in _OVERLAPS:
+        reach = (to_the_left + to_the_right,) * 2 if sees_occluders else (to_the_left, to_the_right)
+        along = Margins(overlap + reach[0], overlap + reach[1])
+        tiles = cut(height, width, Margins(overlap, overlap), along, most_pixels)
+        if tiles and tiles.work <= _FAIR_WORK * height * width:
+            return tiles
+    return tiles if tiles and tiles.work <= _MOST_WORK * height * width else None
+
+
+def _part(view: Intensity, pair: int, rows: slice, columns: slice) -> Intensity:
+    known = None if view.known is None else view.known[pair, None, rows, columns]
+    return Intensity(view.values[pair, None, :, rows, columns].contiguous(), known)
