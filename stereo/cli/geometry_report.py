@@ -15,7 +15,7 @@ def report_camera(calibration: Calibration) -> None:
     _log.info(
         f"Rectified camera: {describe(calibration.size)}, focal {calibration.focal:g} px, "
         f"principal point {cx:g} {cy:g}, doffs {calibration.doffs:g}, "
-        f"baseline {calibration.baseline:g} m."
+        f"baseline {calibration.baseline:g} m{', vertical' if calibration.vertical else ''}."
     )
 
 

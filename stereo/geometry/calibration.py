@@ -38,6 +38,7 @@ class Calibration:
         principal_point: cx and cy in pixels; by default the middle of the image.
         doffs: the right view's cx less the left one's.
         focal_y: the vertical focal length, if pixels are not square.
+        vertical: the left camera is above the right one. Disparity and `doffs` then run along y.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Calibration:
         principal_point: tuple[float, float] | None = None,
         doffs: float = 0.0,
         focal_y: float | None = None,
+        vertical: bool = False,
     ) -> None:
         width, height = (int(_number("size", side, above=0)) for side in _pair("size", size))
         if principal_point is None:
@@ -59,6 +61,9 @@ class Calibration:
         self.focal_y = self.focal if focal_y is None else _number("focal_y", focal_y, above=0)
         self.baseline = _number("baseline", baseline, above=0)
         self.doffs = _number("doffs", doffs)
+        if not isinstance(vertical, bool):
+            raise InputTypeError(f"vertical must be True or False, not {vertical!r}.")
+        self.vertical = vertical
         if width > _MAX_WIDTH_PER_FOCAL * self.focal:
             raise InputError(
                 f"A focal length of {self.focal:g} is too short for images {width} pixels wide. "
@@ -89,7 +94,7 @@ class Calibration:
         _check_size("The disparity", (disparity.shape[-1], disparity.shape[-2]), self.size)
         parallax = disparity + self.doffs
         parallax[(parallax <= 0) | (parallax == math.inf)] = math.nan
-        return self.focal * self.baseline / parallax
+        return (self.focal_y if self.vertical else self.focal) * self.baseline / parallax
 
     def cloud(
         self,

@@ -48,13 +48,14 @@ def _is_plain(lens: Lens) -> bool:
 
 
 def _is_rectified(left: Lens, right: Lens, rotation: np.ndarray, direction: np.ndarray) -> bool:
+    axis = int(np.abs(direction[:2]).argmax())
     return (
         _is_plain(left)
         and _is_plain(right)
         and np.allclose(rotation, np.eye(3), atol=1e-6)
-        and np.allclose(direction, (-1, 0, 0), atol=1e-6)
+        and np.allclose(direction, -np.eye(3)[axis], atol=1e-6)
         and np.allclose(left.matrix[:, :2], right.matrix[:, :2])
-        and np.isclose(left.matrix[1, 2], right.matrix[1, 2])
+        and np.isclose(left.matrix[1 - axis, 2], right.matrix[1 - axis, 2])
     )
 
 

@@ -14,39 +14,30 @@ from stereo.geometry.sizes import fit_to_size, has_size
 
 _log = logging.getLogger(__name__)
 _LEAST_BASELINE = 1e-9
-_MAX_MISALIGNMENT = 0.5  # Pixels, between the views' focal lengths or their cy.
+_MAX_MISALIGNMENT = 0.5  # Pixels, between the views' focal lengths or principal points.
 
 
 def baseline_of(left: Camera, right: Camera, source: str) -> float:
-    """In the file's unit. Refuses cameras that are not side by side, or are the wrong way round."""
-    if left.projection is not None and right.projection is not None:
-        offset = _position(right.projection) - _position(left.projection)
-        baseline = offset[0]
-    elif (pose := _relative_pose(left, right)) is not None:
-        if np.trace(pose[:3, :3]) < 1:
-            raise InputError(f"{source} turns the cameras over 90 degrees apart. Check the pair.")
-        offset = _position(pose[:3])
-        baseline = np.linalg.norm(offset)
-    else:
-        raise InputError(f"{source} describes only one rectified view. Give both P1 and P2.")
-
+    """In the file's unit. Refuses cameras that are behind one another, or the wrong way round."""
+    offset = _offset(left, right, source)
     if np.linalg.norm(offset) < _LEAST_BASELINE:
         raise InputError(
             f"{source} puts both cameras in one place. Give two different cameras, calibrated "
             "together as a stereo pair."
         )
-    if np.abs(offset).argmax() != 0:
+    axis = int(np.abs(offset).argmax())
+    if axis == 2:
         raise InputError(
-            f"{source} puts one camera above or ahead of the other, but they must be side by "
-            "side. For a vertical rig, turn the images a quarter turn and calibrate on those."
+            f"{source} puts one camera ahead of the other. Give two cameras that are side by "
+            "side, or one above the other."
         )
-    if offset[0] < 0:
+    if offset[axis] < 0:
         raise InputError(
-            f"{source} puts {right.name} to the left of {left.name}. Give the image of "
-            f"{right.name} as the left one, and name that camera first: by the order of the "
-            "files if each has its own, else with --cameras."
+            f"{source} puts {right.name} {('to the left of', 'above')[axis]} {left.name}. Give the "
+            f"image of {right.name} as the left one, and name that camera first: by the order of "
+            "the files if each has its own, else with --cameras."
         )
-    return float(baseline)
+    return float(offset[axis] if _has_projections(left, right) else np.linalg.norm(offset))
 
 
 def calibrate(
@@ -59,11 +50,16 @@ def calibrate(
     views = _views(left, right, size, source)
 
     (focal, _, cx), (_, focal_y, cy), _ = views[0].matrix
+    offset = _offset(left, right, source)
+    if not _has_projections(left, right):
+        offset = views[0].rotation @ offset
+    axis = int(np.abs(offset[:2]).argmax())
     difference = views[1].matrix - views[0].matrix
-    if np.abs([*difference[0, :2], *difference[1]]).max() > _MAX_MISALIGNMENT:
+    if np.abs([*difference[:2, :2].flat, difference[1 - axis, 2]]).max() > _MAX_MISALIGNMENT:
+        centre, lines = (("cy", "rows"), ("cx", "columns"))[axis]
         raise InputError(
-            f"{source} gives the rectified views different focal lengths or cy, so their rows "
-            "cannot line up. Give two cameras that were calibrated together."
+            f"{source} gives the rectified views different focal lengths or {centre}, so their "
+            f"{lines} cannot line up. Give two cameras that were calibrated together."
         )
     camera: dict[str, Any] = {
         "size": left.rectified_size or size,
@@ -71,7 +67,8 @@ def calibrate(
         "focal_y": focal_y,
         "baseline": baseline,
         "principal_point": (cx, cy),
-        "doffs": difference[0, 2],
+        "doffs": difference[axis, 2],
+        "vertical": axis == 1,
     }
     if left.lens and right.lens:
         left_warp = Warp(left.lens, size, views[0], camera["size"])
@@ -99,6 +96,21 @@ def _views(left: Camera, right: Camera, size: Size, source: str) -> list[View]:
         "distortion, and R and T. Give the file with the rest too, or add --rectified if the "
         "images are rectified already."
     )
+
+
+def _has_projections(left: Camera, right: Camera) -> bool:
+    return left.projection is not None and right.projection is not None
+
+
+def _offset(left: Camera, right: Camera, source: str) -> np.ndarray:
+    """From the left camera to the right: in the rectified frame if the file has one, else raw."""
+    if left.projection is not None and right.projection is not None:
+        return _position(right.projection) - _position(left.projection)
+    if (pose := _relative_pose(left, right)) is None:
+        raise InputError(f"{source} describes only one rectified view. Give both P1 and P2.")
+    if np.trace(pose[:3, :3]) < 1:
+        raise InputError(f"{source} turns the cameras over 90 degrees apart. Check the pair.")
+    return _position(pose[:3])
 
 
 def _relative_pose(left: Camera, right: Camera) -> np.ndarray | None:

@@ -133,7 +133,8 @@ def test_a_fault_is_named_with_its_file(tmp_path, write, old, new, message):
     ("changes", "message"),
     [
         ({"t": (0, 0, 0)}, "both cameras in one place"),
-        ({"t": (0.01, -0.2, 0)}, "above or ahead"),
+        ({"t": (0.01, 0, -0.2)}, "one camera ahead of the other"),
+        ({"t": (0.01, 0.2, 0)}, "camera 2 above camera 1.*--cameras"),
         ({"t": (0.2, 0, 0)}, "camera 2 to the left of camera 1.*--cameras"),
         ({"r": np.diag([-1.0, -1, 1])}, "over 90 degrees"),
         ({"k": (SAMPLE.k[0].T, SAMPLE.k[1].T)}, "Transpose"),

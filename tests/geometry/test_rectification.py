@@ -29,8 +29,9 @@ def centroid(image):
 def assert_recovers_points(calibration, rig, resize=lambda image: image):
     for point in POINTS:
         left, right = map(centroid, calibration.rectify(*map(resize, photograph(rig, point))))
-        assert left[1] == pytest.approx(right[1], abs=0.05)
-        z = calibration.depth(np.full(calibration.size[::-1], left[0] - right[0]))[0, 0]
+        along, across = (left - right)[:: -1 if calibration.vertical else 1]
+        assert across == pytest.approx(0, abs=0.05)
+        z = calibration.depth(np.full(calibration.size[::-1], along))[0, 0]
         found = z * np.array([*(left - calibration.principal_point) / calibration.focal, 1])
         np.testing.assert_allclose(found @ calibration.rotation, point, atol=0.004)
 
@@ -41,6 +42,23 @@ def assert_recovers_points(calibration, rig, resize=lambda image: image):
 )
 def test_points_come_back_where_they_were(tmp_path, write, rig):
     assert_recovers_points(read_calibration(*write(tmp_path, rig), **options_for(write, rig)), rig)
+
+
+@pytest.mark.parametrize("write", files.RAW)
+def test_a_vertical_rig(tmp_path, write):
+    rig = replace(PINHOLE, t=(0.004, -0.08, -0.003))
+    calibration = read_calibration(*write(tmp_path, rig), **options_for(write, rig))
+    assert calibration.vertical
+    assert_recovers_points(calibration, rig)
+
+
+@pytest.mark.parametrize("write", [files.opencv_yaml, files.ros])
+def test_a_rectified_vertical_rig_has_its_doffs_and_focal_length_along_y(tmp_path, write):
+    k = files.matrix(500, 370, 240, focal_y=600), files.matrix(500, 370, 250, focal_y=600)
+    rig = replace(files.SAMPLE, k=k, t=(0, -0.1, 0))
+    calibration = read_calibration(*write(tmp_path, rig), **options_for(write, rig))
+    assert calibration.rectify(rig.image, rig.image)[0].shape == rig.image.shape
+    assert calibration.depth(np.full(rig.image.shape, 20.0)) == pytest.approx(600 * 0.1 / 30)
 
 
 def test_skew(tmp_path):
