@@ -110,9 +110,11 @@ class Matcher:
     def find_range(self, left: Image, right: Image) -> tuple[int, int]:
         """Find `disp_min` and `disp_max` anew from this pair, and keep them.
 
-        What the constructor was given stays. So does the range, if nothing in the pair matches.
+        What the constructor was given stays. Earlier pairs have no say: if nothing in this one
+        matches, the range is provisional again.
         """
         if not self._range.is_given:
+            self._range.forget()
             with explaining_full_memory(self.device, _LESS_MEMORY):
                 self._range.fit(self._survey(*self._aligned(Views.of(left, right))))
         return self._range.limits

@@ -35,6 +35,10 @@ class _Commands(click.Group):
             return None
         return import_module(f"stereo.cli.{cmd_name}").command
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # On Windows click would expand even a glob in quotes, which names a sequence.
+        return super().main(*args, windows_expand_args=False, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with show_log():

@@ -30,6 +30,18 @@ def show_log() -> Iterator[None]:
         logger.setLevel(level)
 
 
+@contextmanager
+def filtering_log(log_filter: logging.Filter) -> Iterator[None]:
+    """Apply a filter to what `show_log` prints."""
+    handlers = logging.getLogger("stereo").handlers
+    (handler,) = (handler for handler in handlers if isinstance(handler, _EchoHandler))
+    handler.addFilter(log_filter)
+    try:
+        yield
+    finally:
+        handler.removeFilter(log_filter)
+
+
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     """Iterate under a progress bar, which shows only on a terminal."""
     from rich import progress

@@ -43,6 +43,7 @@ def command(
 
     ROOT holds KITTI, Middlebury, ETH3D or Scene Flow, or your own left/, right/ and truth/.
     Each benchmark is scored by its official rules, over a range that suits it.
+    Under torchrun, the processes share the pairs.
 
     \b
     Examples:
@@ -53,27 +54,32 @@ def command(
     from stereo.evaluation import run, tables
     from stereo.evaluation.report import Report
     from stereo.io.files import check_outputs, staged_folder, write_files
+    from stereo.team import join_team
 
     if results is None:
         scoring.refuse_options(["name"], "needs --results")
     check_outputs([json_path, csv_path, report_path])
     dataset = open_dataset(root, resolution)
-    source = scoring.choose_source(results, name, matcher)
     rules = run.benchmark_for(dataset, benchmark)
     report = Report(rules)
 
-    with ExitStack() as outputs:
-        observers: list[run.Observer] = [report.observe] if report_path else []
+    with join_team() as team, ExitStack() as outputs:
+        source = scoring.choose_source(results, name, matcher, team.own_device)
+        observers: list[run.Observer] = [report] if report_path else []
         if save:
-            observers.append(run.saving_to(outputs.enter_context(staged_folder(save))))
+            folder = outputs.enter_context(staged_folder(save)) if team.is_leader else save
+            observers.append(run.Saver(folder))
         evaluation = run.evaluate(
             dataset,
             source,
             rules,
+            team,
             skip_broken=skip_broken,
             observers=observers,
             track=partial(track, description="Scoring"),
         )
+    if evaluation is None:
+        return
     encoders = {
         json_path: tables.encode_json,
         csv_path: tables.encode_csv,

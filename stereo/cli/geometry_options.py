@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stereo.cli.options import PATH, Command
+from stereo.cli.options import PATH, combined
 from stereo.geometry.choices import LENSES, METRES_PER
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def _parse_length(_context: click.Context, _option: click.Parameter, text: str |
     return float(length[1]) * METRES_PER[length[2]]
 
 
-_OPTIONS = (
+geometry_options = combined(
     click.option(
         "--calib",
         type=PATH,
@@ -89,12 +89,6 @@ _DEPENDENTS = {
     "cloud": ("min_confidence", "max_depth", "keep_doubtful"),
 }
 _NEED_A_CAMERA = "depth", "cloud", "rectified_left", "rectified_right"
-
-
-def geometry_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 @dataclass(frozen=True)

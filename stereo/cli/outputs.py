@@ -17,6 +17,8 @@ from stereo.io.preview import check_preview_path, encode_preview
 
 class Output(NamedTuple):
     field: str
+    usual_suffix: str
+    """For the frames of a sequence, where only their folder is named."""
     check: Callable[[Path], None]
     encode: Callable[[Path, Any], bytes]
 
@@ -35,25 +37,22 @@ def _encode_status(path: Path, status: np.ndarray) -> bytes:
 
 
 def _encode_view(path: Path, image: np.ndarray) -> bytes:
-    suffix = path.suffix.lower()
-    if suffix == ".png" and image.dtype.kind == "f":
-        raise InputError(f"{path} cannot hold a float image. End it with .tif.")
-    return encode_image(suffix, image)
+    return encode_image(path.suffix.lower(), image)
 
 
 _check_float_map = _ending_in(".pfm", ".npy", ".tif", ".tiff")
 _check_view = _ending_in(".png", ".tif", ".tiff")
 
 OUTPUTS = {
-    "out": Output("disparity", check_disparity_path, encode_disparity),
-    "preview": Output("disparity", check_preview_path, encode_preview),
-    "confidence": Output("confidence", _check_float_map, encode_disparity),
-    "status": Output("status", _ending_in(".png", ".npy", ".tif", ".tiff"), _encode_status),
-    "right_out": Output("right_disparity", check_disparity_path, encode_disparity),
-    "depth": Output("depth", _check_float_map, encode_disparity),
-    "cloud": Output("cloud", check_cloud_path, lambda _, cloud: encode_ply(*cloud)),
-    "rectified_left": Output("left", _check_view, _encode_view),
-    "rectified_right": Output("right", _check_view, _encode_view),
+    "out": Output("disparity", ".pfm", check_disparity_path, encode_disparity),
+    "preview": Output("preview", ".png", check_preview_path, lambda p, v: encode_preview(p, *v)),
+    "confidence": Output("confidence", ".pfm", _check_float_map, encode_disparity),
+    "status": Output("status", ".png", _ending_in(".png", ".npy", ".tif", ".tiff"), _encode_status),
+    "right_out": Output("right_disparity", ".pfm", check_disparity_path, encode_disparity),
+    "depth": Output("depth", ".tif", _check_float_map, encode_disparity),
+    "cloud": Output("cloud", ".ply", check_cloud_path, lambda _, cloud: encode_ply(*cloud)),
+    "rectified_left": Output("left", ".png", _check_view, _encode_view),
+    "rectified_right": Output("right", ".png", _check_view, _encode_view),
 }
 
 

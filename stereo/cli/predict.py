@@ -1,20 +1,24 @@
 """`stereo predict`."""
 
-from itertools import count
-from pathlib import Path
+import math
 from typing import Any
 
 import click
 
 from stereo.cli.geometry_options import GeometryOptions, geometry_options
+from stereo.cli.input_options import input_options, take_inputs
 from stereo.cli.options import PATH, matcher_options, pair_options
+from stereo.cli.scoring import refuse_options
 
 
-@click.command("predict")
-@click.option(
-    "--left", type=PATH, required=True, help="The left image: rectified, or raw with --calib."
-)
-@click.option("--right", type=PATH, required=True, help="The right image.")
+def _check_scale(_context: click.Context, _option: click.Parameter, scale: Any) -> Any:
+    if scale and not (scale[0] < scale[1] and math.isfinite(scale[1] - scale[0])):
+        raise click.BadParameter("give two finite numbers, the smaller first.")
+    return scale
+
+
+@click.command("predict", context_settings={"allow_extra_args": True})
+@input_options
 @click.option(
     "--out",
     type=PATH,
@@ -22,64 +26,63 @@ from stereo.cli.options import PATH, matcher_options, pair_options
     "[default: LEFT-disparity.pfm and LEFT-preview.png, in the current folder]",
 )
 @click.option("--preview", type=PATH, help="A colour picture of the disparity, with a scale.")
+@click.option(
+    "--preview-scale",
+    type=(float, float),
+    metavar="FAR NEAR",
+    callback=_check_scale,
+    help="The disparities at the ends of that scale.",
+)
 @click.option("--confidence", type=PATH, help="The confidence, from 0 to 1: .pfm, .npy or .tif.")
 @click.option("--status", type=PATH, help="Each pixel's status, from 0 to 4: .png, .npy or .tif.")
 @click.option("--right-out", type=PATH, help="The right view's disparity.")
+@click.option(
+    "--recheck",
+    type=click.IntRange(min=1),
+    default=25,
+    show_default=True,
+    metavar="N",
+    help="In a sequence, check the pair and find the range again every N frames.",
+)
 @matcher_options
 @pair_options
 @geometry_options
-def command(left: Path, right: Path, **options: Any) -> None:
+@click.pass_context
+def command(context: click.Context, /, recheck: int, preview_scale: Any, **options: Any) -> None:
     """Compute the disparity of a pair and, with a calibration, depth and a point cloud.
+
+    Folders, globs in quotes and videos are sequences. Each output is then a folder, or a path with
+    {name} in it. Run the same command again to resume.
 
     \b
     Examples:
-      stereo predict --left left.png --right right.png --disp-max 64 --out disparity.pfm
+      stereo predict --left left.png --right right.png --out disparity.pfm
       stereo predict --left left.png --right right.png --calib calib.txt --cloud cloud.ply
+      stereo predict --left cam0 --right cam1 --out 'maps/{name}.png' --preview pictures
     """
-    from stereo.cli.geometry_report import report_camera, report_cloud, report_depth
-    from stereo.cli.outputs import OUTPUTS, check_paths, encode_outputs
-    from stereo.io.files import write_files
-    from stereo.io.images import check_same_size, read_image
+    from stereo.cli.outputs import OUTPUTS
+    from stereo.cli.predict_pair import predict_pair
+    from stereo.cli.predict_sequence import predict_sequence
+    from stereo.sequences.frames import is_sequence
+    from stereo.team import join_team
 
+    if context.args:
+        raise click.UsageError(
+            f"{context.args[0]} follows no option. Put a glob, or a path with blanks, in quotes."
+        )
+    inputs = take_inputs(options)
     paths = {name: path for name in OUTPUTS if (path := options.pop(name)) is not None}
     geometry = GeometryOptions.take(options, paths)
-    if "out" not in paths:
-        paths = _unused_names(left.stem) | paths
-    check_paths(paths, inputs=[left, right, options["weights"], *geometry.files])
-    images = {path: read_image(path) for path in (left, right)}
-    check_same_size(images)
-    pair = images[left], images[right]
-    if calibration := geometry.calibration(pair[0]):
-        report_camera(calibration)
-        pair = calibration.rectify(*pair)
-    contents = encode_outputs(paths, left=pair[0], right=pair[1])
+    options["right_view"] = "right_out" in paths
+    is_many = any(map(is_sequence, inputs.sources))
+    if not is_many:
+        refuse_options(["recheck"], "needs a sequence: folders, globs or videos")
+    if "preview" not in paths and (is_many or "out" in paths):
+        refuse_options(["preview_scale"], "needs --preview")
 
-    # Only now, so that a mistyped name is reported without waiting for torch.
-    from stereo.jit.devices import describe
-    from stereo.matcher import Matcher
-
-    matcher = Matcher(right_view="right_out" in paths, **options)
-    result = matcher(*pair)
-    contents |= encode_outputs(paths, **vars(result))
-    if calibration:
-        depth = calibration.depth(result.disparity)
-        report_depth(depth)
-        contents |= encode_outputs(paths, depth=depth)
-        if "cloud" in paths:
-            cloud = calibration.cloud(result, pair[0], **geometry.for_cloud)
-            report_cloud(cloud[0], pixels=depth.size)
-            contents |= encode_outputs(paths, cloud=cloud)
-    write_files(contents)
-    click.echo(f"Matched with {options['method']} on {describe(matcher.device)}.", err=True)
-    for path in paths.values():
-        click.echo(f"Wrote {path}", err=True)
-
-
-def _unused_names(stem: str) -> dict[str, Path]:
-    """The user did not choose these names, so they must not replace an earlier result."""
-    suffixes = (f"-{number}" if number > 1 else "" for number in count(1))
-    candidates = (
-        {"out": Path(f"{stem}-disparity{s}.pfm"), "preview": Path(f"{stem}-preview{s}.png")}
-        for s in suffixes
-    )
-    return next(names for names in candidates if not any(map(Path.exists, names.values())))
+    with join_team() as team:
+        options["device"] = team.own_device(options["device"])
+        if is_many:
+            predict_sequence(inputs, paths, geometry, preview_scale, options, recheck, team)
+        elif team.is_leader:
+            predict_pair(inputs, paths, geometry, preview_scale, options)

@@ -1,6 +1,6 @@
 """What the commands that score or submit have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,12 @@ resolution_option = click.option(
 )
 
 
-def choose_source(results: Path | None, name: str | None, matcher: dict[str, Any]) -> "Source":
+def choose_source(
+    results: Path | None,
+    name: str | None,
+    matcher: dict[str, Any],
+    own_device: Callable[[str], str] = str,
+) -> "Source":
     """The files in `results` if that is given; else the method that `matcher_options` describe."""
     from stereo.evaluation.estimates import MethodRun, ResultFiles
     from stereo.evaluation.matching import match_with
@@ -36,7 +41,8 @@ def choose_source(results: Path | None, name: str | None, matcher: dict[str, Any
         return ResultFiles(results, name)
     options = dict(matcher)
     disp_min, disp_max = options.pop("disp_min"), options.pop("disp_max")
-    return MethodRun(match_with(**options), describe_method(options), disp_min, disp_max)
+    match = match_with(**options | {"device": own_device(options["device"])})
+    return MethodRun(match, describe_method(options), disp_min, disp_max)
 
 
 def describe_method(options: Mapping[str, Any]) -> str:

@@ -26,4 +26,11 @@ def match_with(**options: Any) -> Match:
     def matcher(disp_min: int | None, disp_max: int | None) -> Matcher:
         return Matcher(disp_min=disp_min, disp_max=disp_max, checks=False, **options)
 
-    return lambda left, right, disp_min, disp_max: matcher(disp_min, disp_max)(left, right)
+    def match(
+        left: np.ndarray, right: np.ndarray, disp_min: int | None, disp_max: int | None
+    ) -> Matched:
+        chosen = matcher(disp_min, disp_max)
+        chosen.find_range(left, right)  # If none is given. A set's pairs show different scenes.
+        return chosen(left, right)
+
+    return match

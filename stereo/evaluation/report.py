@@ -39,13 +39,13 @@ class _Panel:
 
 
 class Report:
-    """Pass `observe` to `evaluate`, then its result to `encode`. Only small pictures are kept."""
+    """An `Observer` that keeps only small pictures. Pass the evaluation to `encode`."""
 
     def __init__(self, benchmark: Benchmark) -> None:
         self._benchmark = benchmark
         self._panels: dict[str, _Panel] = {}
 
-    def observe(self, pair: Pair, estimate: Estimate, truth: Truth) -> None:
+    def observe(self, pair: Pair, estimate: Estimate, truth: Truth) -> _Panel:
         filled, estimated = self._benchmark.prepare(estimate.disparity, truth)
         ranked_truth = next(iter(truth.regions.values()))
         scored = np.isfinite(ranked_truth)
@@ -65,7 +65,10 @@ class Report:
             curves["by confidence"] = error_by_density(bad, confidence[scored], _DENSITIES)
             curves["best possible"] = error_by_density(bad, np.where(bad, 0, 1), _DENSITIES)
         embedded = {title: _embed(picture) for title, picture in pictures.items()}
-        self._panels[pair.name] = _Panel(embedded, limits, curves)
+        return _Panel(embedded, limits, curves)
+
+    def keep(self, name: str, observation: _Panel) -> None:
+        self._panels[name] = observation
 
     def encode(self, evaluation: Evaluation) -> bytes:
         worst_first = sorted(

@@ -1,9 +1,10 @@
 """Scoring a whole data set."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,13 +17,21 @@ from stereo.evaluation.estimates import Estimate, Source
 from stereo.evaluation.measures import pool
 from stereo.io.disparity import read_disparity, write_disparity
 from stereo.io.images import check_same_size, describe_size, read_mask
+from stereo.team import Team
 
 _log = logging.getLogger(__name__)
 
 _TOLERATED_OUT_OF_RANGE = 0.01  # As a share of the scored pixels.
 
-Observer = Callable[[Pair, Estimate, Truth], None]
-"""Sees each scored pair's maps, which an `Evaluation` does not keep."""
+
+class Observer(Protocol):
+    """Sees each scored pair's maps, which an `Evaluation` does not keep."""
+
+    def observe(self, pair: Pair, estimate: Estimate, truth: Truth) -> Any:
+        """Runs in the process that scored the pair."""
+
+    def keep(self, name: str, observation: Any) -> None:
+        """Runs in the leader, with what `observe` gave."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +68,16 @@ def evaluate(
     dataset: Dataset,
     source: Source,
     benchmark: Benchmark,
+    team: Team,
     *,
     skip_broken: bool = False,
     observers: Sequence[Observer] = (),
     track: Track = iter,
-) -> Evaluation:
-    """Score every pair that has truth; of a preprocessed folder, those held out, if any are."""
+) -> Evaluation | None:
+    """Score every pair that has truth; of a preprocessed folder, those held out, if any are.
+
+    The team shares the pairs, and only its leader gets the evaluation.
+    """
     pairs = dataset.validation_pairs or dataset.pairs
     if not pairs:
         raise InputError(
@@ -74,15 +87,26 @@ def evaluate(
     if not skip_broken:
         check_present((pair, (*source.files_needed(pair), *pair.truth_files)) for pair in pairs)
 
-    results, skipped = [], []
-    for pair in track(pairs):
+    def attempt(pair: Pair) -> tuple[PairResult, list[Any]] | str:
         try:
-            results.append(_evaluate_pair(pair, source, benchmark, observers))
+            return _evaluate_pair(pair, source, benchmark, observers)
         except BrokenPairError as error:
             if not skip_broken:
                 raise
             _log.warning("Skipped. %s", error)
-            skipped.append(str(error))
+            return str(error)
+
+    results, skipped = [], []
+    for outcome in team.map(attempt, track(pairs) if team.is_leader else pairs):
+        if isinstance(outcome, str):
+            skipped.append(outcome)
+            continue
+        result, observations = outcome
+        results.append(result)
+        for observer, observation in zip(observers, observations, strict=True):
+            observer.keep(result.name, observation)
+    if not team.is_leader:
+        return None
     if not results:
         raise InputError(f"No pair could be scored. {skipped[0]}")
 
@@ -110,11 +134,17 @@ def evaluate_files(
     return Evaluation(benchmark, str(truth), str(estimate), [result], result.scores)
 
 
-def saving_to(folder: Path) -> Observer:
-    """Writes each estimate where `ResultFiles` finds it again."""
-    return lambda pair, estimate, _: write_disparity(
-        folder / f"{pair.name}.pfm", estimate.disparity
-    )
+@dataclass(frozen=True)
+class Saver:
+    """An `Observer` that writes each estimate where `ResultFiles` finds it again."""
+
+    folder: Path
+
+    def observe(self, pair: Pair, estimate: Estimate, truth: Truth) -> np.ndarray:
+        return estimate.disparity
+
+    def keep(self, name: str, observation: np.ndarray) -> None:
+        write_disparity(self.folder / f"{name}.pfm", observation)
 
 
 def _score_pair(name: str, estimate: Estimate, truth: Truth, benchmark: Benchmark) -> PairResult:
@@ -127,7 +157,7 @@ def _score_pair(name: str, estimate: Estimate, truth: Truth, benchmark: Benchmar
 
 def _evaluate_pair(
     pair: Pair, source: Source, benchmark: Benchmark, observers: Sequence[Observer]
-) -> PairResult:
+) -> tuple[PairResult, list[Any]]:
     with naming(pair):
         truth = pair.read_truth()
     estimate = source.estimate(pair)
@@ -135,9 +165,7 @@ def _evaluate_pair(
         _warn_if_out_of_range(pair, truth, *estimate.searched)
     with naming(pair):
         result = _score_pair(pair.name, estimate, truth, benchmark)
-        for observe in observers:
-            observe(pair, estimate, truth)
-    return result
+        return result, [observer.observe(pair, estimate, truth) for observer in observers]
 
 
 def _warn_if_out_of_range(pair: Pair, truth: Truth, disp_min: int, disp_max: int) -> None:

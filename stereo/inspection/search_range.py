@@ -36,8 +36,12 @@ class SearchRange:
         self.doffs = float(doffs)
         self.is_given = self.is_settled = disp_max is not None
         self.expects_negative = self.limits[0] < 0
+        self._initial_limits = self.limits
         self._given_start = None if disp_min is None else int(disp_min)
         self._announced: tuple[int, int] | None = None
+
+    def forget(self) -> None:
+        self.limits, self.is_settled = self._initial_limits, self.is_given
 
     def fit(self, survey: Survey) -> None:
         if survey:

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from stereo import write_disparity
+from stereo import read_disparity, write_disparity
 from stereo.cli import main
 from tests.datasets import mock_data as mock
+from tests.pairs import shifted_noise
+from tests.torchrun import on_two_processes
 
 KITTI_RESULTS = {"000000_10": 5, "000001_10": 5, "000002_10": 50}
 
@@ -148,3 +150,31 @@ def test_what_cannot_work_is_refused_first(tmp_path, options, cause):
     result = evaluate(mock.kitti(tmp_path / "testing", truths=()), *options)
     assert result.exit_code != 0
     assert cause in result.stderr
+
+
+def test_two_processes_give_the_figures_and_files_of_one(tmp_path):
+    root = tmp_path / "in"
+    for name, shift in {"a": 5, "b": 60, "broken": 5, "c": 30, "d": 9}.items():
+        for side, view in zip(("left", "right"), shifted_noise(shift, 48, 192), strict=True):
+            mock.save_image(root / side / f"{name}.png", view)
+        write_disparity(root / "truth" / f"{name}.pfm", np.full((48, 192), shift))
+    (root / "right/broken.png").write_bytes(b"?")
+
+    def arguments(run):
+        outputs = {"--json": "s.json", "--report": "r.html", "--save": "maps"}
+        files = [f"{option}={tmp_path / run / name}" for option, name in outputs.items()]
+        return root, "--method=mc-cnn-ad", "--device=cpu", "--skip-broken", *files
+
+    def outcome(run):
+        document = json.loads((tmp_path / run / "s.json").read_text())
+        for entry in (document["total"], *document["pairs"]):
+            del entry["seconds"]
+        pictures = re.findall('src="(.*?)"', (tmp_path / run / "r.html").read_text("utf-8"))
+        maps = {path.name: path.read_bytes() for path in (tmp_path / run / "maps").iterdir()}
+        return document, pictures, maps
+
+    assert "4 of 5" in evaluate(*arguments("one")).stdout
+    shared = on_two_processes("evaluate", *arguments("two"))
+    assert (shared.returncode, shared.stdout.count("4 of 5")) == (0, 1), shared.stderr
+    assert outcome("two") == outcome("one")
+    assert np.median(read_disparity(tmp_path / "two/maps/b.pfm")) == pytest.approx(60, abs=0.25)

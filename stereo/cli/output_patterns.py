@@ -1,0 +1,60 @@
+"""Where the files of a sequence's frames go."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import click
+
+from stereo.cli.outputs import OUTPUTS, check_paths
+from stereo.errors import InputError
+from stereo.io.disparity import DISPARITY_SUFFIXES
+from stereo.io.files import check_distinct
+from stereo.io.images import IMAGE_SUFFIXES
+from stereo.io.video import VIDEO_SUFFIXES
+from stereo.sequences.frames import Frames
+from stereo.sequences.inputs import NAME, Inputs, for_frame
+
+_FILE_SUFFIXES = {*DISPARITY_SUFFIXES, *IMAGE_SUFFIXES, *VIDEO_SUFFIXES, ".ply"}
+
+
+class OutputPatterns:
+    def __init__(self, paths: Mapping[str, Path]) -> None:
+        """Each path is a folder, or holds `NAME`."""
+        if not paths:
+            raise click.UsageError("Name a folder for the sequence's maps, as in --out maps.")
+        self.patterns = {output: _as_pattern(output, path) for output, path in paths.items()}
+
+    @property
+    def folder(self) -> Path:
+        """The one that holds all files of the first output."""
+        first = next(iter(self.patterns.values()))
+        return next(folder for folder in first.parents if NAME not in str(folder))
+
+    def paths(self, name: str) -> dict[str, Path]:
+        return {output: for_frame(pattern, name) for output, pattern in self.patterns.items()}
+
+    def check(self, inputs: Inputs, frames: Frames, others: Iterable[Path | None]) -> None:
+        """Refuse, before any is written, files that would replace others or become frames."""
+        names = frames.known_names
+        masks = {for_frame(mask, name) for mask in inputs.masks if mask for name in names}
+        check_paths(self.paths(names[0]), inputs=())
+        for path in self.paths(names[0]).values():
+            is_image = path.suffix.lower() in IMAGE_SUFFIXES
+            if is_image and path.parent.resolve() in map(Path.resolve, inputs.sources):
+                raise InputError(f"{path} would lie among the frames. Name another folder.")
+        check_distinct(
+            (path for name in names for path in self.paths(name).values()),
+            inputs=[*frames.files, *masks, *others],
+        )
+
+
+def _as_pattern(output: str, path: Path) -> Path:
+    if NAME in str(path):
+        return path
+    usual = OUTPUTS[output].usual_suffix
+    if path.suffix.lower() in _FILE_SUFFIXES and not path.is_dir():
+        raise InputError(
+            f"{path} names one file, but a sequence gives one for each frame. Name a folder, or a "
+            f"pattern such as '{path.with_suffix('') / (NAME + usual)}'."
+        )
+    return path / (NAME + usual)

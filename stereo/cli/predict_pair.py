@@ -1,0 +1,47 @@
+"""`stereo predict` for one pair: all files are written, or none."""
+
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stereo.cli.geometry_options import GeometryOptions
+from stereo.cli.outputs import check_paths
+from stereo.cli.prediction import Prediction, describe_work
+from stereo.io.files import write_files
+from stereo.io.preview import Limits
+from stereo.sequences.inputs import Inputs
+
+
+def predict_pair(
+    inputs: Inputs,
+    paths: dict[str, Path],
+    geometry: GeometryOptions,
+    preview_scale: Limits | None,
+    matcher_options: dict[str, Any],
+) -> None:
+    frame = inputs.single_frame()
+    if "out" not in paths:
+        paths = _unused_names(frame.name) | paths
+    check_paths(paths, inputs=[*inputs.files(frame), matcher_options["weights"], *geometry.files])
+    views = inputs.views(frame)
+    prediction = Prediction.set_up(geometry, views, preview_scale)
+    views = prediction.rectify(views)
+    contents = prediction.encode_views(paths, views)
+
+    matcher = prediction.matcher(matcher_options)
+    write_files(contents | prediction.encode_maps(paths, views, matcher(*views)))
+    click.echo(describe_work(matcher_options["method"], matcher) + ".", err=True)
+    for path in paths.values():
+        click.echo(f"Wrote {click.format_filename(path)}", err=True)
+
+
+def _unused_names(stem: str) -> dict[str, Path]:
+    """The user did not choose these names, so they must not replace an earlier result."""
+    suffixes = (f"-{number}" if number > 1 else "" for number in count(1))
+    candidates = (
+        {"out": Path(f"{stem}-disparity{s}.pfm"), "preview": Path(f"{stem}-preview{s}.png")}
+        for s in suffixes
+    )
+    return next(names for names in candidates if not any(map(Path.exists, names.values())))

@@ -1,0 +1,118 @@
+"""`stereo predict` for folders, globs and videos."""
+
+import logging
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stereo import __version__
+from stereo.cli.console import filtering_log, track
+from stereo.cli.geometry_options import GeometryOptions
+from stereo.cli.output_patterns import OutputPatterns
+from stereo.cli.prediction import Prediction, describe_work
+from stereo.datasets.faults import listing
+from stereo.errors import FileError, InputError
+from stereo.io.preview import Limits
+from stereo.result import Result
+from stereo.sequences.frames import Frame, Frames, open_frames
+from stereo.sequences.inputs import Inputs, Views
+from stereo.sequences.journal import Journal
+from stereo.sequences.labels import FrameLabels
+from stereo.sequences.run import Outcome, SequenceRun
+from stereo.team import Team
+
+_log = logging.getLogger(__name__)
+
+_FREE_TO_CHANGE = ("device", "max_memory", "checks")  # A run may go on elsewhere.
+
+
+@dataclass(frozen=True)
+class _Task:
+    sources: Inputs
+    patterns: OutputPatterns
+    prediction: Prediction
+
+    def inputs(self, frame: Frame) -> list[Path]:
+        return self.sources.files(frame)
+
+    def outputs(self, frame: Frame) -> list[Path]:
+        return list(self.patterns.paths(frame.name).values())
+
+    def load(self, frame: Frame) -> Views:
+        return self.prediction.rectify(self.sources.views(frame))
+
+    def encode(self, frame: Frame, views: Views, result: Result[Any]) -> dict[Path, bytes]:
+        paths = self.patterns.paths(frame.name)
+        maps = self.prediction.encode_maps(paths, views, result)
+        return maps | self.prediction.encode_views(paths, views)
+
+
+def predict_sequence(
+    inputs: Inputs,
+    paths: dict[str, Path],
+    geometry: GeometryOptions,
+    preview_scale: Limits | None,
+    matcher_options: dict[str, Any],
+    recheck: int,
+    team: Team,
+) -> None:
+    with filtering_log(FrameLabels(shows_notes=team.is_leader)):
+        frames, patterns = open_frames(*inputs.sources), OutputPatterns(paths)
+        patterns.check(inputs, frames, others=[matcher_options["weights"], *geometry.files])
+        first = _first_views(inputs, frames)
+        prediction = Prediction.set_up(geometry, first, preview_scale)
+        first = prediction.rectify(first)
+
+        # The run does the checks, so that they do not fall on whichever frame comes first.
+        matcher = prediction.matcher(matcher_options | {"checks": False})
+        if "preview" in paths and not preview_scale:
+            prediction = replace(prediction, preview_scale=matcher.find_range(*first))
+
+        settings = {
+            "version": __version__,
+            "inputs": [inputs.layout, inputs.right_first, recheck],
+            "geometry": [vars(geometry), repr(prediction.calibration), prediction.preview_scale],
+            "matcher": {k: v for k, v in matcher_options.items() if k not in _FREE_TO_CHANGE},
+        }
+        journal = Journal(patterns.folder, team.rank, settings)
+        task = _Task(inputs, patterns, prediction)
+        finds_range, checks = matcher_options["disp_max"] is None, matcher_options["checks"]
+        run = SequenceRun(task, matcher, finds_range, checks, recheck, journal, team)
+        outcomes = run.outcomes(frames, pixels=first[0].shape[0] * first[0].shape[1])
+        share = len(range(team.rank, frames.expected_count, team.size)) or None
+        own = list(track(outcomes, "Matching", share) if team.is_leader else outcomes)
+
+    shares = team.gather(own)
+    if team.is_leader:
+        sharing = f", in {team.size} processes" if team.size > 1 else ""
+        _log.info("%s%s.", describe_work(matcher_options["method"], matcher), sharing)
+        _report(sorted(chain(*shares)), patterns)
+
+
+def _first_views(inputs: Inputs, frames: Frames) -> Views:
+    """Of the first frame that can be read. Camera and colour scale are set up from them."""
+    faults = []
+    for frame in frames:
+        try:
+            return inputs.views(frame)
+        except (InputError, FileError) as error:
+            faults.append(f"{frame.name}: {error}")
+    raise InputError(f"No frame can be read:{listing(faults)}")
+
+
+def _report(outcomes: list[Outcome], patterns: OutputPatterns) -> None:
+    faults = [f"{outcome.name}: {outcome.fault}" for outcome in outcomes if outcome.fault]
+    kept = sum(outcome.was_done for outcome in outcomes)
+    if kept:
+        _log.info("Kept %d of %d frames from an earlier run.", kept, len(outcomes))
+    if written := len(outcomes) - kept - len(faults):
+        places = ", ".join(map(click.format_filename, patterns.patterns.values()))
+        _log.info("Wrote %d of %d frames to %s", written, len(outcomes), places)
+    if faults:
+        raise InputError(
+            f"Skipped {len(faults)} of {len(outcomes)} frames. Mend them and run the same command "
+            f"again, which keeps what is done:{listing(faults)}"
+        )

@@ -1,0 +1,1 @@
+"""Many frames with one matcher: from folders, globs and videos to files."""

@@ -1,0 +1,127 @@
+"""Matching a sequence: reading and writing on other threads, all work of the device on this one."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from stereo.errors import FileError, InputError
+from stereo.io.files import write_files
+from stereo.result import Result
+from stereo.sequences.frames import Frame
+from stereo.sequences.guides import KeyFrame
+from stereo.sequences.inputs import Views
+from stereo.sequences.journal import Journal
+from stereo.sequences.labels import about_frame
+from stereo.sequences.overlap import draw_ahead, map_ahead
+from stereo.team import Team
+
+if TYPE_CHECKING:
+    from stereo.matcher import Matcher
+
+_log = logging.getLogger(__name__)
+
+_MOST_THREADS = 8
+_PIXELS_IN_FLIGHT = 16_000_000  # For reading, and again for writing. Bounds the memory.
+
+
+class Task(Protocol):
+    """What is to be made of each frame."""
+
+    def inputs(self, frame: Frame) -> list[Path]: ...
+    def outputs(self, frame: Frame) -> list[Path]: ...
+    def load(self, frame: Frame) -> Views: ...
+    def encode(self, frame: Frame, views: Views, result: Result[Any]) -> dict[Path, bytes]: ...
+
+
+class Outcome(NamedTuple):
+    position: int
+    name: str
+    was_done: bool
+    """Whether an earlier run had made its files."""
+    fault: str | None
+
+
+@dataclass
+class _Job:
+    position: int
+    frame: Frame
+    key: KeyFrame
+    origin: bytes
+    was_done: bool
+    fault: str | None = None
+    views: Views | None = None
+    guide: Views | None = None
+    result: Result[Any] | None = None
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """A fault in the frame is reported, and costs only this frame."""
+        with about_frame(self.frame.name):
+            try:
+                yield
+            except (InputError, FileError) as error:
+                self.fault = str(error)
+                _log.warning("Skipped. %s", error)
+
+
+@dataclass
+class SequenceRun:
+    task: Task
+    matcher: "Matcher"
+    finds_range: bool
+    checks: bool
+    recheck: int
+    """The number of frames in a block, of which the first is its key frame."""
+    journal: Journal
+    team: Team
+    _guide: Views | None = None
+
+    def outcomes(self, frames: Iterable[Frame], pixels: int) -> Iterator[Outcome]:
+        """Make this process's share of the frames, which have about that many pixels."""
+        threads = max(min(_PIXELS_IN_FLIGHT // pixels, _MOST_THREADS, os.cpu_count() or 1), 1)
+        loaded = map_ahead(self._load, draw_ahead(self._plan(frames)), threads)
+        return map_ahead(self._write, map(self._match, loaded), threads)
+
+    def _plan(self, frames: Iterable[Frame]) -> Iterator[_Job]:
+        for position, frame in enumerate(frames):
+            if position % self.recheck == 0:
+                key = KeyFrame(frame, self.task.load)
+            if self.team.owns(position):
+                guides = self.task.inputs(key.frame) if self.finds_range else []
+                origin = self.journal.origin([*self.task.inputs(frame), *guides])
+                was_done = self.journal.has(origin, self.task.outputs(frame))
+                yield _Job(position, frame, key, origin, was_done)
+
+    def _load(self, job: _Job) -> _Job:
+        if not job.was_done:
+            with job.attempt():
+                is_key = job.frame is job.key.frame
+                job.views = job.key.views() if is_key else self.task.load(job.frame)
+                job.guide = job.views if is_key else job.key.guide_for(job.views)
+        return job
+
+    def _match(self, job: _Job) -> _Job:
+        if job.views and job.guide:
+            with job.attempt():
+                if self.finds_range and job.guide is not self._guide:
+                    self._guide = None  # Should finding fail, the old range is gone too.
+                    self.matcher.find_range(*job.guide)
+                    self._guide = job.guide
+                if self.checks and job.guide is job.views:
+                    for warning in self.matcher.check(*job.views):
+                        _log.warning("%s", warning)
+                job.result = self.matcher(*job.views)
+        return job
+
+    def _write(self, job: _Job) -> Outcome:
+        if job.views and job.result:
+            with job.attempt():
+                contents = self.task.encode(job.frame, job.views, job.result)
+            if not job.fault:
+                write_files(contents)  # A full disk is no fault of the frame, and ends the run.
+                self.journal.add(job.origin, self.task.outputs(job.frame))
+        return Outcome(job.position, job.frame.name, job.was_done, job.fault)

@@ -1,0 +1,132 @@
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from stereo import StereoError
+from stereo.io.opencv import cv2
+from stereo.io.video import Picture, Video
+from stereo.sequences.frames import is_sequence, open_frames
+from stereo.sequences.pairing import pair_by_time
+from tests.sequences.videos import write_video
+
+IMAGES = np.random.default_rng(0).integers(0, 256, (10, 16, 32, 3), np.uint8)
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def touch(*names):
+    for path in map(Path, names):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+
+
+def listed(*sources):
+    frames = open_frames(*map(Path, sources))
+    return [(frame.name, *(path.as_posix() for path in frame.files)) for frame in frames]
+
+
+@pytest.mark.parametrize(
+    ("sources", "left", "right", "name"),
+    [
+        (("a", "b"), "a/#.png", "b/#.JPG", "#"),
+        (("a", "b"), "a/#.png", "b/00#.png", "#"),
+        (("a", "b"), "a/left#.png", "b/right#.png", "left#"),
+        (("a", "b"), "a/roll_#_L.png", "b/roll_#_R.png", "roll_#_L"),
+        (("a", "b"), "a/imgL#.png", "b/imgR#.png", "imgL#"),
+        (("a", "b"), "a/cam0-#.png", "b/cam1-#.png", "cam0-#"),
+        (("a [1]", "b [1]/*.png"), "a [1]/#.png", "b [1]/#.png", "#"),
+        (("A*", "B*"), "A#.png", "B#.tif", "A#"),
+        (("*.0.jp2", "*.1.jp2"), "#.0.jp2", "#.1.jp2", "#.0"),
+        (("s/*/im0.png", "s/*/im1.png"), "s/#/im0.png", "s/#/im1.png", "#/im0"),
+        (("**/c2/*", "**/c3/*"), "x/y/c2/#.png", "x/y/c3/#.png", "x/y/c2/#"),
+    ],
+)
+def test_partners_are_found_by_name_and_a_gap_shifts_nothing(sources, left, right, name):
+    def numbered(number, *texts):
+        return tuple(text.replace("#", str(number)) for text in texts)
+
+    touch(*numbered(10, left, right), *numbered(2, left, right), *numbered(3, left))
+    expected = [numbered(2, name, left, right), numbered(3, name, left)]
+    assert listed(*sources) == [*expected, numbered(10, name, left, right)]
+
+
+def test_litter_is_no_frame():
+    touch("a/1.png", "a/._1.png", "a/Thumbs.db", "a/times.txt", "a/old.png/2.png")
+    assert listed("a") == listed("a/*") == [("1", "a/1.png")]
+
+
+def test_a_file_is_no_glob_whatever_its_name():
+    touch("a[1].png")
+    assert [is_sequence(Path(name)) for name in ("a[1].png", "a[2].png")] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("sources", "message"),
+    [
+        (("a", "a"), "among both the left and the right"),
+        (("a", "times"), "No names pair up"),
+        (("a", "twice"), "would be the same frame"),
+        (("a", "."), "There is no image in ."),
+        (("a", "b/*.png"), "There is no image in b"),
+        (("a", "b"), "b does not exist"),
+        (("a/1.png", "a"), "is a single file, but a is a folder"),
+        (("a", "empty.mp4"), "empty.mp4 is a video"),
+        (("absent.mp4",), "Cannot read absent.mp4"),
+        (("empty.mp4",), "empty.mp4 is empty"),
+        (("text.mp4",), "text.mp4 is no video"),
+        (("30.avi", "60.avi"), "30 frames a second, but 60.avi has 60"),
+    ],
+)
+def test_what_is_no_sequence_is_named(sources, message):
+    touch("a/1.png", "times/1007.png", "twice/1.png", "twice/1.jpg", "empty.mp4")
+    Path("text.mp4").write_text("<html>")
+    for rate in (30, 60):
+        write_video(f"{rate}.avi", IMAGES, rate)
+    with pytest.raises(StereoError, match=message):
+        listed(*sources)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["左 %d.MKV", *([os.fsdecode(b"\xe9.mkv"), "12:30.mkv"] if sys.platform == "linux" else [])],
+    ids=ascii,
+)
+def test_a_video_gives_its_frames_in_rgb_order_from_any_path(name):
+    write_video("v.mkv", IMAGES).rename(name)
+    frames = list(open_frames(Path(name)))
+    assert [frame.name for frame in frames[:2]] == ["000000", "000001"]
+    np.testing.assert_array_equal([frame.read()[0] for frame in frames], IMAGES)
+
+
+def test_a_grey_video_keeps_16_bits():
+    deep = IMAGES[..., 0].astype(np.uint16) * 16 + 3
+    options = [cv2.VIDEOWRITER_PROP_DEPTH, cv2.CV_16U, cv2.VIDEOWRITER_PROP_IS_COLOR, 0]
+    video = Video(write_video("v.mkv", deep, options=options))
+    np.testing.assert_array_equal([picture.pixels for picture in video], deep)
+
+
+def test_a_truncated_video_gives_what_it_has_and_says_so(caplog):
+    path = write_video("v.avi", IMAGES)
+    path.write_bytes(path.read_bytes()[: -5 * IMAGES[0].size])
+    pictures = list(Video(path))
+    assert f"ends after {len(pictures)} frames, but states 10" in caplog.text
+    np.testing.assert_array_equal([picture.pixels for picture in pictures[:4]], IMAGES[:4])
+
+
+def test_frames_beyond_the_shorter_video_have_no_partner():
+    *_, last = open_frames(write_video("l.avi", IMAGES), write_video("r.avi", IMAGES[:-1]))
+    with pytest.raises(StereoError, match=r"r\.avi has no frame at 0\.30 s"):
+        last.read()
+
+
+def test_a_dropped_frame_does_not_put_two_videos_out_of_step():
+    left = [Picture(n, n / 30, False) for n in (0, 1, 3, 4)]
+    right = [Picture(n, n / 30 + 0.01, False) for n in (0, 2, 3, 4, 5)]
+    pairs = [tuple(p and p.pixels for p in pair) for pair in pair_by_time(left, right, 30)]
+    assert pairs == [(0, 0), (1, None), (None, 2), (3, 3), (4, 4), (None, 5)]
