@@ -33,7 +33,10 @@ class Prediction:
         # Only now, so that a mistyped name is reported without waiting for torch.
         from stereo.matcher import Matcher
 
-        return Matcher(**options, doffs=self.calibration.doffs if self.calibration else 0)
+        if camera := self.calibration:
+            vertical = options["vertical"] or camera.vertical
+            options = {**options, "doffs": camera.doffs, "vertical": vertical}
+        return Matcher(**options)
 
     def rectify(self, views: Views) -> Views:
         return self.calibration.rectify(*views) if self.calibration else views

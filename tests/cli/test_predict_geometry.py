@@ -93,6 +93,17 @@ def test_a_turned_camera_is_rectified_and_depth_uses_the_new_intrinsics(tmp_path
     assert np.nanmedian(np.abs(errors)) < 0.025  # Half a pixel.
 
 
+def test_a_calibration_tells_that_the_rig_is_vertical(tmp_path):
+    for name in ("l.png", "r.png"):
+        cv2.imwrite(name, cv2.transpose(cv2.imread(name)))
+    k = (files.matrix(200, 60, 100),) * 2
+    files.opencv_xml(tmp_path, replace(files.SAMPLE, size=(120, 200), k=k, t=(0, -0.1, 0)))
+    for camera in ("--calib stereo.xml --calib-unit m", f"{CAMERA} --vertical"):
+        predict(f"{camera} --depth z.tif")
+        assert read_disparity("z.tif")[130, [60, 10]] == pytest.approx((0.5, 2), rel=0.02)
+        Path("z.tif").unlink()
+
+
 def test_two_files_and_the_rectified_images(tmp_path):
     k = (files.matrix(200, 100, 60),) * 2
     paths = files.euroc(tmp_path, replace(files.PINHOLE, size=(200, 120), k=k))
