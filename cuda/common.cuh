@@ -1,6 +1,6 @@
 // Types and index helpers for every kernel. No NVIDIA header is included, because the pip wheels
-// ship none. The compiler defines SCALAR, the element type of this build, and FEATURES, the newest
-// architecture whose instructions may be used (86 is sm_86).
+// ship none. The compiler defines SCALAR, the element type of this build, SIZE for a file that
+// asks for it, and FEATURES, the newest architecture whose instructions may be used (86 is sm_86).
 #pragma once
 
 #include "instructions.cuh"
@@ -27,6 +27,22 @@ __device__ inline int ceil_div(int count, int size) { return (count + size - 1) 
 __device__ inline i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 __device__ inline i64 warp_index() { return thread_index() / WARP; }
 __device__ inline int lane_index() { return threadIdx.x % WARP; }
+
+// N words that move with the widest accesses that their number allows.
+template <int N> struct alignas(N % 4 == 0 ? 16 : N % 2 == 0 ? 8 : 4) Words {
+    u32 words[N];
+
+    __device__ u32& operator[](int i) { return words[i]; }
+    __device__ u32 operator[](int i) const { return words[i]; }
+};
+
+template <int N> __device__ inline Words<N> load_words(const void* first) {
+    return *static_cast<const Words<N>*>(first);
+}
+
+template <int N> __device__ inline void store_words(void* first, const Words<N>& words) {
+    *static_cast<Words<N>*>(first) = words;
+}
 
 // A position in a batch of maps (B, H, W).
 struct Pixel {

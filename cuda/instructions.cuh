@@ -52,6 +52,33 @@ __device__ inline float2 unpack_halves(u32 pair) {
     return values;
 }
 
+// The minimum of each half, for two 16-bit integers under 1,024 in a register. Before DPX the
+// fastest way is to compare them as halves, which order as their bits do.
+__device__ inline u32 min_pairs(u32 a, u32 b) {
+    u32 result;
+#if FEATURES >= 90
+    asm("min.u16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+#elif FEATURES >= 80
+    asm("min.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+#elif FEATURES >= 53
+    u32 is_less;
+    asm("set.lt.u32.f16x2 %0, %1, %2;" : "=r"(is_less) : "r"(a), "r"(b));
+    result = (a & is_less) | (b & ~is_less);
+#else
+    result = __vminu2(a, b);
+#endif
+    return result;
+}
+
+// min(a + b, c) of such pairs.
+__device__ inline u32 add_min_pairs(u32 a, u32 b, u32 c) {
+#if FEATURES >= 90
+    return __viaddmin_u16x2(a, b, c);
+#else
+    return min_pairs(a + b, c);
+#endif
+}
+
 __device__ inline int warp_min(int value) {
 #if FEATURES >= 80
     return __reduce_min_sync(ALL_LANES, value);

@@ -1,36 +1,54 @@
-// What the learned method takes from a summed volume (B, H, W, D) of halves that are not negative.
-// `maps` is (4, B, H, W): the winner with a parabola fit, the runner-up, the margin between them and
-// the lowest cost. A warp for each pixel, lanes over D.
-#include "cells.cuh"
+// What the learned method takes from a summed volume (B, H, W, D) of halves, which are not negative
+// and so order as their bits do (see row_winners.cuh). `maps` is (4, B, H, W): the winner with a
+// parabola fit, the runner-up, the margin between them and the lowest cost.
+// Size: 4 8 16 32 128
+#include "row_winners.cuh"
 
-constexpr int RIVAL_DISTANCE = 2;
+struct Totals {
+    static constexpr int BARRED = 0x7c00;  // infinity
+    static constexpr int AHEAD = SIZE <= 8 ? 4 : SIZE <= 16 ? 2 : 1;
+    static constexpr int PAIRS = SIZE == 4 ? 2 : 4;  // in one load; D is a multiple of eight
+    struct Raw { Words<PAIRS> loads[SIZE / 2 / PAIRS]; };
 
-// The right view's winner lies on a diagonal of the volume. Rather than gather that, each cell bids
-// for its partner in `right_bids` (B, H, W), with its cost in the high half and itself in the low.
-KERNEL read_out(const half* __restrict__ volume, float* __restrict__ maps, int* right_bids,
-                i64 pixels, int width, int disp_min, int count) {
-    const Pixel p(warp_index(), 1, width);
-    if (p.index >= pixels) return;
+    const half* volume;
+    int pitch;
 
-    const int pitch = ceil_div(count, CELLS) * CELLS;
-    const half* costs = volume + p.index * pitch;
-    const Minimum best = find_minimum(costs, pitch);
-    const Minimum rival = find_minimum(costs, pitch, best.cell, RIVAL_DISTANCE);
-    for (int cell = lane_index(); cell < count; cell += WARP) {
-        const int partner = partner_of(p.x, disp_min + cell, 1);
-        if (inside(partner, width))
-            atomicMin(right_bids + p.index - p.x + partner, costs[cell].bits << 16 | cell);
+    __device__ Raw fetch(i64 pixel) const {
+        Raw raw;
+#pragma unroll
+        for (int i = 0; i < SIZE / 2 / PAIRS; ++i) {
+            const int cell = lane_index() * SIZE + 2 * PAIRS * i;
+#pragma unroll
+            for (int j = 0; j < PAIRS; ++j) raw.loads[i][j] = BARRED * 0x10001;
+            if (cell < pitch) raw.loads[i] = load_words<PAIRS>(volume + pixel * pitch + cell);
+        }
+        return raw;
     }
-    if (lane_index() != 0) return;
 
+    __device__ void unpack(const Raw& raw, int (&keys)[SIZE]) const {
+#pragma unroll
+        for (int i = 0; i < SIZE; ++i)
+            keys[i] = __byte_perm(keys[i], raw.loads[i / 2 / PAIRS][i / 2 % PAIRS], i % 2 ? 0x7610 : 0x5410);
+    }
+};
+
+KERNEL read_out(const half* __restrict__ volume, float* __restrict__ maps, int* right_keys, i64 rows,
+                int width, int disp_min, int count, int pitch) {
+    const Winner winner = sweep_row(Totals{volume, pitch}, right_keys, rows, width, disp_min);
+    if (winner.pixel < 0) return;
+
+    const int cell = cell_of(winner.best);
+    const float lowest = unpack_halves(winner.best).y;
     float offset = 0;
-    if (best.cell > 0 && best.cell < count - 1) {
-        const float lower = costs[best.cell - 1] - best.cost, higher = costs[best.cell + 1] - best.cost;
+    if (cell > 0 && cell < count - 1) {
+        const half* costs = volume + winner.pixel * pitch + cell;
+        const float lower = costs[-1] - lowest, higher = costs[1] - lowest;
         offset = (lower - higher) / (2 * (lower + higher));  // lower > 0: ties go to the first cell
     }
-    const bool has_rival = rival.cost < INF;
-    maps[p.index] = disp_min + best.cell + offset;
-    maps[pixels + p.index] = disp_min + (has_rival ? rival.cell : best.cell);
-    maps[2 * pixels + p.index] = has_rival ? rival.cost - best.cost : 0;
-    maps[3 * pixels + p.index] = best.cost;
+    const bool has_rival = cost_of(winner.rival) < Totals::BARRED;
+    const i64 pixels = rows * width;
+    maps[winner.pixel] = disp_min + cell + offset;
+    maps[pixels + winner.pixel] = disp_min + (has_rival ? cell_of(winner.rival) : cell);
+    maps[2 * pixels + winner.pixel] = has_rival ? unpack_halves(winner.rival).y - lowest : 0;
+    maps[3 * pixels + winner.pixel] = lowest;
 }

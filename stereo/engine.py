@@ -51,7 +51,7 @@ class Engine:
 
     def working_bytes(self, pixels: int, disparities: int) -> int:
         """An upper estimate of the memory that one call of `match` takes at its peak."""
-        footprint = self._method.footprints[self.device.type]
+        footprint = self._method.footprint(self._settings, self.device.type == "cuda")
         return int(pixels * (footprint.per_pixel + disparities * footprint.per_cell))
 
     @contextmanager

@@ -13,7 +13,7 @@ from stereo import ops
 from stereo.io.images import read_image
 from stereo.io.opencv import cv2
 from stereo.matcher import Matcher
-from stereo.methods.intensity import standardize
+from stereo.ops.standardize import standardize
 from stereo.resources import SAMPLES
 
 _WARM_UP_CALLS = {"cuda": 3, "cpu": 1}

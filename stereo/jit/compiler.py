@@ -18,24 +18,24 @@ def supported_architectures() -> list[int]:
     return list(nvrtc.nvrtcGetSupportedArchs())
 
 
-def cache_entry(source: Source, scalar: str, target: Target) -> str:
+def cache_entry(source: Source, variant: str, target: Target) -> str:
     """A file name that changes with anything that could change the code."""
-    inputs = (source.text, read_headers(), _flags(scalar, target), nvrtc_version())
+    inputs = (source.text, read_headers(), _flags(source, variant, target), nvrtc_version())
     key = hashlib.sha256(repr(inputs).encode()).hexdigest()[:20]
-    return f"{source.name}-{scalar}-{target.name}-{key}"
+    return f"{source.name}-{variant}-{target.name}-{key}"
 
 
-def build(source: Source, scalar: str, target: Target) -> bytes:
+def build(source: Source, variant: str, target: Target) -> bytes:
     """The code for one file, from the cache if it is there."""
-    entry = cache_entry(source, scalar, target)
+    entry = cache_entry(source, variant, target)
     code = cache.load(entry)
     if code is None:
-        code = compile_source(source, scalar, target)
+        code = compile_source(source, variant, target)
         cache.store(entry, code)
     return code
 
 
-def compile_source(source: Source, scalar: str, target: Target) -> bytes:
+def compile_source(source: Source, variant: str, target: Target) -> bytes:
     headers = read_headers()
     program = nvrtc.nvrtcCreateProgram(
         source.text.encode(),
@@ -45,7 +45,7 @@ def compile_source(source: Source, scalar: str, target: Target) -> bytes:
         [name.encode() for name in headers],
     )
     try:
-        flags = [flag.encode() for flag in _flags(scalar, target)]
+        flags = [flag.encode() for flag in _flags(source, variant, target)]
         (failed,) = nvrtc.unchecked.nvrtcCompileProgram(program, len(flags), flags)
         if failed:
             log = _fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
@@ -57,13 +57,13 @@ def compile_source(source: Source, scalar: str, target: Target) -> bytes:
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def _flags(scalar: str, target: Target) -> list[str]:
+def _flags(source: Source, variant: str, target: Target) -> list[str]:
     return [
         f"--gpu-architecture={target.name}",
         "--std=c++17",
         "--generate-line-info",
         f"-DFEATURES={target.features}",
-        f"-DSCALAR={scalar}",
+        *(f"-D{name}={value}" for name, value in source.macros(variant).items()),
     ]
 
 

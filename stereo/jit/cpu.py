@@ -1,16 +1,22 @@
 """The CPU's compiler and launcher: Numba functions, run on torch's number of threads."""
 
+import math
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 from numba.extending import intrinsic
 from torch import Tensor
 
+_MAX_KEPT_BYTES = 2**28
+_kept = threading.local()
 
-def cpu_kernel(*fastmath: str) -> Callable[[Callable[..., Any]], Any]:
+
+def cpu_kernel(*fastmath: str, inline: bool = False) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function on first use, with the given LLVM fast-math flags.
 
     Keep a kernel and the functions it calls in one file: Numba's cache watches only that file.
@@ -18,6 +24,8 @@ def cpu_kernel(*fastmath: str) -> Callable[[Callable[..., Any]], Any]:
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
         options = {"nogil": True, "error_model": "numpy", "fastmath": set(fastmath)}
+        if inline:  # A call that passes arrays costs a reference count for each.
+            options["inline"] = "always"
         try:
             return numba.njit(cache=True, **options)(function)
         except RuntimeError:  # No folder is writable.
@@ -46,6 +54,19 @@ def spread(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
         kernel(edges[0], edges[1], *arrays)
         for other in others:
             other.result()
+
+
+def scratch_bytes(shape: tuple[int, ...]) -> np.ndarray:
+    """Memory that is valid until this thread asks again. Up to 256 MB of it is kept for then.
+
+    The system clears each fresh page on first touch, which would add a fifth to a census frame.
+    """
+    size = math.prod(shape)
+    if size > _MAX_KEPT_BYTES:
+        return np.empty(shape, np.uint8)
+    if len(getattr(_kept, "bytes", ())) < size:
+        _kept.bytes = np.empty(size, np.uint8)
+    return _kept.bytes[:size].reshape(shape)
 
 
 @intrinsic

@@ -63,11 +63,11 @@ class Gpu:
             f"NVRTC {compiler.nvrtc_version()}, CUDA {driver_version()} driver)"
         )
 
-    def function(self, file: str, scalar: str, name: str) -> Any:
-        key = (file, scalar, name)
+    def function(self, file: str, variant: str, name: str) -> Any:
+        key = (file, variant, name)
         if key not in self._functions:
             with _lock, self._current():
-                module = self._module(file, scalar)
+                module = self._module(file, variant)
                 self._functions[key] = driver.cuModuleGetFunction(module, name.encode())
         return self._functions[key]
 
@@ -98,19 +98,19 @@ class Gpu:
                 "torch, or use the CPU."
             )
 
-    def _module(self, file: str, scalar: str) -> Any:
-        if (file, scalar) not in self._modules:
+    def _module(self, file: str, variant: str) -> Any:
+        if (file, variant) not in self._modules:
             if torch.cuda.is_current_stream_capturing():
                 raise DeviceError(
                     f"The {file} kernel cannot be loaded during CUDA graph capture. "
                     "Run the same code once before capturing it."
                 )
-            code = compiler.build(read_source(file), scalar, self.target)
+            code = compiler.build(read_source(file), variant, self.target)
             try:
-                self._modules[file, scalar] = driver.cuModuleLoadData(code)
+                self._modules[file, variant] = driver.cuModuleLoadData(code)
             except DeviceError as error:
                 raise DeviceError(f"{self} refused the {file} kernel: {error}") from error
-        return self._modules[file, scalar]
+        return self._modules[file, variant]
 
     @contextmanager
     def _current(self) -> Iterator[None]:

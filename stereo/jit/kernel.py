@@ -15,6 +15,7 @@ from stereo.jit.sources import Parameter, read_source
 WARP = 32
 _ALIGNMENT = 16  # The widest load of any kernel.
 _INT_LIMIT = 2**31
+_FIRST_TENSOR_CORES = 75
 
 _DTYPES = {
     "double": torch.float64,
@@ -23,6 +24,7 @@ _DTYPES = {
     "bfloat16": torch.bfloat16,
     "i64": torch.int64,
     "int": torch.int32,
+    "u32": torch.int32,
     "i16": torch.int16,
     "u8": torch.uint8,
 }
@@ -41,12 +43,23 @@ def dense(tensor: Tensor) -> Tensor:
     return tensor.clone() if tensor.data_ptr() % _ALIGNMENT else tensor
 
 
+def has_tensor_cores(tensor: Tensor) -> bool:
+    """Whether kernels that call `multiply_tile` exist on the tensor's device."""
+    return tensor.is_cuda and open_gpu(tensor.device.index).target.features >= _FIRST_TENSOR_CORES
+
+
 class Kernel:
     """The kernel `name` of `cuda/<file>.cu`, compiled on its first launch on each GPU."""
 
-    def __init__(self, file: str, name: str | None = None) -> None:
+    def __init__(self, file: str, name: str | None = None, variant: str | None = None) -> None:
         self.file = file
         self.name = name or file
+        self._variant = variant
+
+    @cached_property
+    def sizes(self) -> dict[int, "Kernel"]:
+        """The builds of a file with a `Size` line."""
+        return {int(size): Kernel(self.file, self.name, size) for size in self._variants}
 
     def spread(self, threads: int, *arguments: Argument) -> None:
         """Launch at least `threads` threads, for a kernel that leaves the block size open."""
@@ -55,7 +68,7 @@ class Kernel:
     def __call__(
         self, *arguments: Argument, blocks: int, block: tuple[int, int], shared_bytes: int = 0
     ) -> None:
-        scalar, values = self.pack(arguments)
+        variant, values = self.pack(arguments)
         devices = {argument.device for argument in arguments if isinstance(argument, Tensor)}
         if len(devices) != 1 or (device := next(iter(devices))).type != "cuda":
             found = " and ".join(sorted(map(str, devices)))
@@ -63,30 +76,30 @@ class Kernel:
         if blocks >= _INT_LIMIT:
             raise InputError(f"{self.name}: the input is too large for one launch; split it.")
         gpu = open_gpu(device.index)
-        gpu.launch(gpu.function(self.file, scalar, self.name), blocks, block, shared_bytes, values)
+        gpu.launch(gpu.function(self.file, variant, self.name), blocks, block, shared_bytes, values)
 
     def pack(self, arguments: tuple[Argument, ...]) -> tuple[str, list[Any]]:
-        """The element type that the arguments select, and each of them as a ctypes value."""
+        """The variant that the arguments select, and each of them as a ctypes value."""
         if len(arguments) != len(self._parameters):
             raise InputTypeError(
                 f"{self.name} takes {len(self._parameters)} arguments, not {len(arguments)}."
             )
         pairs = list(zip(self._parameters, arguments, strict=True))
-        scalar = self._scalars[0]
+        variant = self._variant or self._variants[0]
         for parameter, argument in pairs:
             if parameter.type == "Scalar" and isinstance(argument, Tensor):
                 name = _TYPE_NAMES.get(argument.dtype)
-                scalar = name if name in self._scalars else scalar
+                variant = name if name in self._variants else variant
                 break
-        return scalar, [self._value(parameter, argument, scalar) for parameter, argument in pairs]
+        return variant, [self._value(parameter, argument, variant) for parameter, argument in pairs]
 
     @cached_property
     def _parameters(self) -> list[Parameter]:
         return read_source(self.file).kernels[self.name]
 
     @cached_property
-    def _scalars(self) -> list[str]:
-        return read_source(self.file).scalars
+    def _variants(self) -> list[str]:
+        return read_source(self.file).variants
 
     def _value(self, parameter: Parameter, argument: Any, scalar: str) -> Any:
         if parameter.is_pointer:

@@ -1,6 +1,7 @@
-"""Reads the kernel files: their text, their element types and each kernel's parameters.
+"""Reads the kernel files: their text, their variants and each kernel's parameters.
 
-A file with the line `// Scalar: float half` is built once for each type named there.
+A file with the line `// Scalar: float half` is built once for each type named there, and one with
+the line `// Size: 4 8` once for each number.
 """
 
 import re
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from stereo.resources import CUDA_SOURCES
 
-_SCALARS = re.compile(r"^// Scalar: (.+)$", re.MULTILINE)
+_VARIANTS = re.compile(r"^// (Scalar|Size): (.+)$", re.MULTILINE)
 _KERNEL = re.compile(r"^KERNEL\s+(?:__launch_bounds__\([^)]*\)\s+)?(\w+)\(([^)]*)\)", re.MULTILINE)
 _PARAMETER = re.compile(r"(?:const\s+)?(\w+)(\*?)\s+(?:__restrict__\s+)?(\w+)")
 
@@ -27,9 +28,13 @@ class Source:
     text: str
 
     @property
-    def scalars(self) -> list[str]:
-        declared = _SCALARS.search(self.text)
-        return declared[1].split() if declared else ["float"]
+    def variants(self) -> list[str]:
+        declared = _VARIANTS.search(self.text)
+        return declared[2].split() if declared else ["float"]
+
+    def macros(self, variant: str) -> dict[str, str]:
+        declared = _VARIANTS.search(self.text)
+        return {"SCALAR": "float", declared[1].upper() if declared else "SCALAR": variant}
 
     @property
     def kernels(self) -> dict[str, list[Parameter]]:
@@ -54,6 +59,6 @@ def read_headers() -> dict[str, str]:
 
 
 def all_builds() -> list[tuple[Source, str]]:
-    """Every kernel file with each of its element types."""
+    """Every kernel file with each of its variants."""
     sources = [read_source(path.stem) for path in sorted(CUDA_SOURCES.glob("*.cu"))]
-    return [(source, scalar) for source in sources for scalar in source.scalars]
+    return [(source, variant) for source in sources for variant in source.variants]

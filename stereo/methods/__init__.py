@@ -2,6 +2,7 @@
 
 METHODS = {
     "learned": "learned",
+    "census": "census",
     "mc-cnn-fast": "mc_cnn_fast",
     "mc-cnn-census": "mc_cnn_census",
     "mc-cnn-ad": "mc_cnn_ad",

@@ -7,12 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from stereo import ops
-from stereo.errors import InputError
 from stereo.methods.evidence import gather_evidence
 from stereo.methods.method import Footprint, Maps, Method
 from stereo.methods.refinement import refine
 from stereo.networks.learned import LearnedNetwork
-from stereo.ops._checks import check_number, check_whole
+from stereo.ops._checks import check_number, check_paths, check_whole
 from stereo.status import Status
 
 _MAX_PASSES = 16
@@ -30,9 +29,7 @@ class LearnedSettings:
 
     def __post_init__(self) -> None:
         check_whole("passes", self.passes, 1, _MAX_PASSES)
-        check_whole("paths", self.paths, 4, 8)
-        if self.paths not in (4, 8):
-            raise InputError(f"paths must be 4 or 8, not {self.paths}.")
+        check_paths(self.paths)
         for name in ("p1", "p2", "edge"):
             check_number(name, getattr(self, name), 0.001, 100)
 
@@ -71,5 +68,8 @@ def _status(disparity: Tensor, confidence: Tensor) -> Tensor:
     return status.masked_fill_((partner < 0) | (partner >= width), Status.OUT_OF_FRAME.value)
 
 
-_FOOTPRINTS = {"cpu": Footprint(3000, 9), "cuda": Footprint(1300, 4.5)}
-METHOD = Method(match, LearnedSettings(), _FOOTPRINTS, network=LearnedNetwork)
+def _footprint(_settings: LearnedSettings, on_gpu: bool) -> Footprint:
+    return Footprint(1300, 4.5) if on_gpu else Footprint(3000, 9)
+
+
+METHOD = Method(match, LearnedSettings(), _footprint, network=LearnedNetwork)

@@ -18,7 +18,6 @@ from stereo.status import Status
 Cost = Callable[..., Tensor]
 """Takes `disp_min`, `disp_max` and `view` as keywords, and gives that view's volume."""
 
-FLOAT32_FOOTPRINTS = dict.fromkeys(("cpu", "cuda"), Footprint(200, 13))
 _MAX_REPEATS = 64
 
 
@@ -50,6 +49,10 @@ class McCnnSettings:
         check_number("blur_sigma", self.blur_sigma, MIN_SIGMA, MAX_SIGMA)
         check_whole("arm_length", self.arm_length, 1, MAX_ARM_LENGTH)
         check_flag("fill", self.fill)
+
+
+def float32_footprint(_settings: McCnnSettings, _on_gpu: bool) -> Footprint:
+    return Footprint(200, 13)
 
 
 def match_by_cost(

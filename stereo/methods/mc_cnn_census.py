@@ -5,7 +5,7 @@ from functools import partial
 from torch import Tensor
 
 from stereo import ops
-from stereo.methods.mc_cnn import FLOAT32_FOOTPRINTS, McCnnSettings, match_by_cost
+from stereo.methods.mc_cnn import McCnnSettings, float32_footprint, match_by_cost
 from stereo.methods.method import Maps, Method
 
 _KITTI = McCnnSettings(
@@ -23,4 +23,4 @@ def match(left: Tensor, right: Tensor, disparities: range, settings: McCnnSettin
 
 
 _PRESETS = {"kitti2012": _KITTI, "kitti2015": _KITTI, "middlebury": _MIDDLEBURY}
-METHOD = Method(match, _KITTI, FLOAT32_FOOTPRINTS, _PRESETS)
+METHOD = Method(match, _KITTI, float32_footprint, _PRESETS)

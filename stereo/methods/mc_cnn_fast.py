@@ -52,5 +52,8 @@ def fix_border(volume: Tensor, radius: int, view: View) -> None:
     border.copy_(torch.where(torch.maximum(border, clean).isposinf(), border, clean))
 
 
-_FOOTPRINTS = {"cpu": Footprint(1600, 9), "cuda": Footprint(600, 4.5)}
-METHOD = Method(match, PRESETS["kitti2015"], _FOOTPRINTS, PRESETS, FastTower)
+def _footprint(_settings: McCnnSettings, on_gpu: bool) -> Footprint:
+    return Footprint(600, 4.5) if on_gpu else Footprint(1600, 9)
+
+
+METHOD = Method(match, PRESETS["kitti2015"], _footprint, PRESETS, FastTower)

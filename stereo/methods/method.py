@@ -36,8 +36,8 @@ class Method:
     settings and, if the method has one, the network."""
     defaults: Any
     """A frozen dataclass of settings."""
-    footprints: Mapping[str, Footprint]
-    """By the type of device."""
+    footprint: Callable[[Any, bool], Footprint]
+    """Takes the settings, and whether the device is a GPU."""
     presets: Mapping[str, Any] = field(default_factory=dict)
     network: type[Network] | None = None
 

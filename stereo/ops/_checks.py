@@ -72,6 +72,12 @@ def check_number(name: str, value: float, low: float = 0, high: float = math.inf
         raise InputError(f"{name} must be {limits}, not {value}.")
 
 
+def check_paths(paths: int) -> None:
+    check_whole("paths", paths, 4, 8)
+    if paths not in (4, 8):
+        raise InputError(f"paths must be 4 or 8, not {paths}.")
+
+
 def check_flag(name: str, value: bool) -> None:
     if not isinstance(value, bool):
         raise InputTypeError(f"{name} must be True or False, not {value!r}.")

@@ -6,9 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stereo.jit.kernel import WARP, ceil_div, dense
+from stereo.jit.kernel import WARP, Kernel, ceil_div, dense
 
 CELLS = 8  # As in cells.cuh.
+NO_KEY = 0x7FFF0000  # As in row_winners.cuh: above every cost, for cell 0.
 
 
 def empty_volume(image: Tensor, count: int, dtype: torch.dtype) -> Tensor:
@@ -30,6 +31,11 @@ def padded(volume: Tensor) -> Tensor:
     """The volume with a multiple of eight cells a pixel, the new ones out of range."""
     missing = padded_count(volume.shape[-1]) - volume.shape[-1]
     return dense(F.pad(volume, (0, missing), value=math.inf) if missing else volume)
+
+
+def cells_per_lane(count: int, kernel: Kernel) -> int:
+    """The smallest of the kernel's sizes with which one warp holds `count` cells."""
+    return min(size for size in kernel.sizes if size * WARP >= count)
 
 
 def walker_threads(volume: Tensor) -> int:

@@ -9,8 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from stereo.jit.cpu import cpu_kernel, spread
-from stereo.jit.gpu import open_gpu
-from stereo.jit.kernel import WARP, Kernel, ceil_div, dense
+from stereo.jit.kernel import WARP, Kernel, ceil_div, dense, has_tensor_cores
 from stereo.ops._checks import FEATURE, View, check_range, check_tensors, orient
 from stereo.ops._stage import stage
 from stereo.ops._volumes import empty_volume
@@ -19,7 +18,6 @@ _PLAIN = Kernel("correlation_volume")
 _BACKWARD = Kernel("correlation_volume", "correlation_volume_backward")
 _TILES = Kernel("correlation_tiles")
 _WARPS, _PIXELS, _SPAN, _GROUP = 4, 16, 64, 32  # As in correlation_tiles.cu.
-_FIRST_TENSOR_CORES = 75
 
 
 def correlation_volume(
@@ -59,8 +57,7 @@ def _correlation_volume(own: Tensor, other: Tensor, disp_min: int, count: int, s
         return volume.to(own.dtype)
 
     volume = empty_volume(own, count, own.dtype)
-    has_tensor_cores = open_gpu(own.device.index).target.features >= _FIRST_TENSOR_CORES
-    if own.dtype == torch.float16 and has_tensor_cores:
+    if own.dtype == torch.float16 and has_tensor_cores(own):
         vectors = [_vectors(side) for side in (own, other)]
         if missing := -channels % _GROUP:
             vectors = [F.pad(side, (0, missing)) for side in vectors]

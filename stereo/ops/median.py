@@ -1,9 +1,6 @@
 """The median filter."""
 
-import math
-
 import numpy as np
-import torch.nn.functional as F
 from torch import Tensor
 
 from stereo.jit.cpu import cpu_kernel, spread
@@ -28,42 +25,41 @@ def median(disparity: Tensor) -> Tensor:
 
 @stage(fake=like_first)
 def _median(disparity: Tensor) -> Tensor:
-    batch, height, width = disparity.shape
+    _, height, width = disparity.shape
     output = like_first(disparity)
     if disparity.is_cuda:
         _KERNEL.spread(output.numel(), dense(disparity), output, output.numel(), height, width)
     else:
-        framed = dense(F.pad(disparity, (_RADIUS,) * 4, value=math.nan))
-        spread(_median_rows, batch * height, framed, output)
+        _filter_on_cpu(dense(disparity).detach().numpy(), output.numpy())
     return output
 
 
+def _filter_on_cpu(maps: np.ndarray, output: np.ndarray) -> None:
+    """OpenCV is fast but knows only whole windows. The others are done again."""
+    from stereo.io.opencv import cv2  # Here, so that the other ops work where it cannot load.
+
+    for values, medians in zip(maps, output, strict=True):
+        cv2.medianBlur(values, _SIDE, medians)
+        is_unknown, window = np.isnan(values).view(np.uint8), np.ones((_SIDE, _SIDE), np.uint8)
+        is_partial = cv2.dilate(is_unknown, window, borderValue=(1,))
+        spread(_redo_rows, len(values), values, is_partial, medians)
+
+
 @cpu_kernel()
-def _median_rows(start: int, stop: int, framed: np.ndarray, output: np.ndarray) -> None:
-    """Ranks by counting, as median.cu does, since that runs on a whole row at a time."""
-    _, height, width = output.shape
-    known, smaller = np.empty(width, np.int32), np.empty(width, np.int32)
-    for row in range(start, stop):
-        image, y = divmod(row, height)
-        window, results = framed[image, y : y + _SIDE], output[image, y]
-        known[:] = 0
-        for place in range(_SIDE * _SIDE):
-            values = window[place // _SIDE, place % _SIDE :]
-            for x in range(width):
-                known[x] += not np.isnan(values[x])
-
-        results[:] = -np.inf
-        for place in range(_SIDE * _SIDE):
-            values = window[place // _SIDE, place % _SIDE :]
-            smaller[:] = 0
-            for other_place in range(_SIDE * _SIDE):
-                others = window[other_place // _SIDE, other_place % _SIDE :]
-                for x in range(width):
-                    smaller[x] += others[x] < values[x]
-            for x in range(width):
-                is_better = (smaller[x] <= known[x] // 2) & (values[x] > results[x])
-                results[x] = values[x] if is_better else results[x]
-
-        for x in range(width):
-            if np.isnan(window[_RADIUS, x + _RADIUS]):
-                results[x] = np.nan
+def _redo_rows(
+    start: int, stop: int, values: np.ndarray, is_partial: np.ndarray, medians: np.ndarray
+) -> None:
+    height, width = values.shape
+    ordered = np.empty(_SIDE * _SIDE, np.float32)
+    for y in range(start, stop):
+        for x in np.flatnonzero(is_partial[y]):
+            known = 0
+            for v in range(max(y - _RADIUS, 0), min(y + _RADIUS + 1, height)):
+                for u in range(max(x - _RADIUS, 0), min(x + _RADIUS + 1, width)):
+                    if np.isnan(values[v, u]):
+                        continue
+                    place, known = known, known + 1
+                    while place > 0 and ordered[place - 1] > values[v, u]:
+                        ordered[place], place = ordered[place - 1], place - 1
+                    ordered[place] = values[v, u]
+            medians[y, x] = np.nan if np.isnan(values[y, x]) else ordered[known // 2]

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from stereo.jit.cpu import cpu_kernel, spread
-from stereo.jit.kernel import WARP, Kernel
+from stereo.jit.kernel import WARP, Kernel, ceil_div
+from stereo.ops._volumes import NO_KEY, cells_per_lane
 
 _KERNEL = Kernel("read_out")
 _RIVAL_DISTANCE = 2
-_NO_BID = 0x7FFF0000  # Above every cost, for cell 0.
 
 
 class ReadOut(NamedTuple):
@@ -29,18 +29,18 @@ class ReadOut(NamedTuple):
 
 def read_out(totals: Tensor, disp_min: int, count: int) -> ReadOut:
     """`totals` is a result of `guided_sgm`."""
-    batch, height, width, _ = totals.shape
+    batch, height, width, pitch = totals.shape
     maps = totals.new_empty((4, batch, height, width), dtype=torch.float32)
-    bids = totals.new_full((batch, height, width), _NO_BID, dtype=torch.int32)
+    keys = totals.new_full((batch, height, width), NO_KEY, dtype=torch.int32)
     if totals.is_cuda:
-        _KERNEL.spread(
-            bids.numel() * WARP, totals, maps, bids, bids.numel(), width, disp_min, count
-        )
+        threads = batch * height * ceil_div(width, WARP) * WARP
+        sizes = batch * height, width, disp_min, count, pitch
+        _KERNEL.sizes[cells_per_lane(count, _KERNEL)].spread(threads, totals, maps, keys, *sizes)
     else:
-        rows = totals.flatten(0, 1), maps.flatten(1, 2), bids.flatten(0, 1)
+        rows = totals.flatten(0, 1), maps.flatten(1, 2), keys.flatten(0, 1)
         spread(_read_rows, batch * height, *rows, disp_min, count)
     winner, runner_up, margin, lowest = maps
-    return ReadOut(winner, runner_up, margin, lowest, (bids & 0xFFFF).float() + disp_min)
+    return ReadOut(winner, runner_up, margin, lowest, (keys & 0xFFFF).float() + disp_min)
 
 
 @cpu_kernel()

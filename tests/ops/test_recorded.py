@@ -6,9 +6,9 @@ import torch
 
 from stereo import ops
 from stereo.methods import mc_cnn_census, mc_cnn_fast
-from stereo.methods.intensity import standardize
 from stereo.networks.fast_tower import FastTower
 from stereo.networks.weights import load_network
+from stereo.ops.standardize import standardize
 from tests.ops.inputs import each_view
 
 SETTINGS = {

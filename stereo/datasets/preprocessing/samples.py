@@ -12,7 +12,8 @@ from stereo.datasets.faults import naming
 from stereo.datasets.model import Pair, keep_only
 from stereo.datasets.preprocessing.options import Options
 from stereo.errors import InputError
-from stereo.methods.intensity import standardize, to_grey
+from stereo.methods.intensity import to_grey
+from stereo.ops.standardize import standardize
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,341 @@
+"""census_sgm on the CPU, 32 disparities at a time and always in the order of memory.
+
+The paths that run down the image stop in the middle and leave their L for the upper half, and
+those that run up do so for the lower half. Then each goes on through the other half, where all that
+a row still lacks are its own two paths. So one byte a cell serves a pair of paths, and each cost is
+counted twice. For more than two threads the halves are cut into bands, and the paths first run
+ahead to where each band starts.
+"""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stereo.jit.cpu import cpu_kernel, scratch_bytes, spread
+from stereo.jit.kernel import ceil_div
+from stereo.jit.lanes import (
+    LANES,
+    add_saturating,
+    differing_bits,
+    load,
+    lowest,
+    splat,
+    store,
+    where_less,
+    widen,
+)
+
+_DIRECTIONS = ((0, 1), (1, 1), (-1, 1), (1, 0))  # (dx, dy). The last is that of rows.
+_NIBBLES = 8
+_BARRED = 255
+_RIVAL_DISTANCE = 2
+_PITCH_STEP, _MAX_UNROLLED = 64, 256  # Each pitch up to there is compiled apart.
+
+
+class _Pair(NamedTuple):
+    words: np.ndarray
+    """The left ones, (H, W)."""
+    partners: np.ndarray
+    """(H, 8, W + pitch): the right words' nibbles. Column x meets cell c at W - 1 - x + c."""
+    jumps: np.ndarray
+    """(directions, H + 2, W + 2): P2 for the step onto each pixel, in a frame of zeros."""
+    barred: np.ndarray
+    """(pitch,): 255 for the cells past the range."""
+    p1: int
+    chunks: Any
+    """As long as a pixel has runs of 32 cells."""
+    slants: tuple[int, ...]
+    """dx of the paths that run down. Numba compiles for the length of a tuple, and so unrolls."""
+
+
+def run(
+    words: Tensor,
+    left: Tensor,
+    maps: Tensor,
+    right_keys: Tensor,
+    disparities: range,
+    paths: int,
+    penalties: tuple[int, int, float],
+) -> None:
+    batch, height, width = left.shape
+    pitch, slants = ceil_div(len(disparities), _PITCH_STEP) * _PITCH_STEP, paths // 2 - 1
+    stored = scratch_bytes((slants, height, width, pitch))
+    per_half = max(torch.get_num_threads() // 2, 1)
+    edges = [height * band // (2 * per_half) for band in range(2 * per_half + 1)]
+    upper, lower = edges[: per_half + 1], edges[per_half:]
+    down = [range(top, bottom) for top, bottom in pairwise(lower)]
+    up = [range(bottom - 1, top - 1, -1) for bottom, top in pairwise(upper[::-1])]
+    halves = (range(lower[0]), down), (range(height - 1, lower[0] - 1, -1), up)
+
+    for image in range(batch):
+        pair = _prepare(words[:, image], left[image], disparities, pitch, slants, penalties)
+        starts = []
+        for half, bands in halves:
+            state = _new_state((slants, width), pitch)
+            for rows in (half, *bands[:-1]):
+                spread(_run_ahead, width, pair, _limits(rows), state, stored, rows is half)
+                starts.append(state.copy())
+        limits = np.array([_limits(rows) for rows in down + up])
+        results = maps[0, image], maps[1, image], right_keys[image]
+        settings = disparities.start, len(disparities)
+        spread(
+            _finish_bands, len(starts), pair, limits, np.stack(starts), stored, *settings, *results
+        )
+
+
+def _limits(rows: range) -> tuple[int, int, int]:
+    return rows.start, rows.stop, rows.step
+
+
+def _prepare(
+    words: Tensor,
+    left: Tensor,
+    disparities: range,
+    pitch: int,
+    slants: int,
+    penalties: tuple[int, int, float],
+) -> _Pair:
+    (height, width), (p1, p2, edge) = left.shape, penalties
+    directions = np.array([*_DIRECTIONS[:slants], _DIRECTIONS[-1]])
+    pair = _Pair(
+        words[0].numpy(),
+        np.empty((height, _NIBBLES, width + pitch), np.uint8),
+        np.zeros((slants + 1, height + 2, width + 2), np.uint8),
+        np.where(np.arange(pitch) < len(disparities), 0, _BARRED).astype(np.uint8),
+        p1,
+        (0,) * (pitch // LANES) if pitch <= _MAX_UNROLLED else np.empty(pitch // LANES),
+        tuple(dx for dx, _ in _DIRECTIONS[:slants]),
+    )
+    columns = np.clip(width - 1 - disparities.start - np.arange(width + pitch), 0, width - 1)
+    spread(_mirror_rows, height, words[1], columns, pair.partners)
+    spread(_find_jumps, height, left, directions, *np.float32([p1, p2, edge]), pair.jumps)
+    return pair
+
+
+@cpu_kernel()
+def _mirror_rows(
+    start: int, stop: int, words: np.ndarray, columns: np.ndarray, partners: np.ndarray
+) -> None:
+    mirrored = np.empty(len(columns), np.uint32)
+    for y in range(start, stop):
+        for place in range(len(columns)):
+            mirrored[place] = words[y, np.uintp(columns[place])]
+        for nibble in range(_NIBBLES):
+            plane, shift = partners[y, nibble], np.uint32(4 * nibble)
+            for place in range(len(plane)):
+                plane[place] = np.uint32(mirrored[place] >> shift) & np.uint32(15)
+
+
+@cpu_kernel()
+def _find_jumps(
+    start: int,
+    stop: int,
+    left: np.ndarray,
+    directions: np.ndarray,
+    p1: float,
+    p2: float,
+    edge: float,
+    jumps: np.ndarray,
+) -> None:
+    """A step from outside the image stays free, which makes a path start afresh."""
+    for index, (dx, dy) in enumerate(directions):
+        first = max(dx, 0)
+        for y in range(max(start, dy), stop):
+            here, before = left[y, first:], left[y - dy, first - dx :]
+            row = jumps[index, y + 1, first + 1 :]
+            for x in range(left.shape[1] - abs(dx)):
+                row[x] = np.int32(max(p1, p2 * (edge / (edge + abs(here[x] - before[x])))))
+
+
+@cpu_kernel()
+def _new_state(lines: tuple[int, ...], pitch: int) -> np.ndarray:
+    """For each line: the minimum of L in the first byte, L from byte 32 on, and barred cells."""
+    state = np.full((*lines, pitch + 2 * LANES), _BARRED, np.uint8)
+    state[..., 0] = 0
+    return state
+
+
+@cpu_kernel(inline=True)
+def _count_costs(pair: _Pair, y: int, x: int, costs: np.ndarray, at: int) -> None:
+    places, word = pair.partners.shape[2], pair.words[y, np.uintp(x)]
+    first = _NIBBLES * y * places + pair.words.shape[1] - 1 - x
+    for cell in range(0, len(pair.chunks) * LANES, LANES):
+        distance = load(pair.barred, cell)
+        for nibble in range(_NIBBLES):
+            others = load(pair.partners, first + nibble * places + cell)
+            distance = add_saturating(distance, differing_bits(word >> 4 * nibble & 15, others))
+        store(costs, at + cell, distance)
+
+
+@cpu_kernel(inline=True)
+def _advance(pair: _Pair, state: np.ndarray, line: int, costs: np.ndarray, at: int, p2: int) -> int:
+    """Take one line's step in place, and return the flat index at which its L starts."""
+    stride = (len(pair.chunks) + 2) * LANES
+    first, floor = line * stride + LANES, state.flat[line * stride]
+    shift, ceiling = splat(np.uint8(pair.p1)), splat(np.uint8(floor + p2))
+    least, below = splat(np.uint8(_BARRED)), load(state, first - 1)
+    for cell in range(0, stride - 2 * LANES, LANES):
+        shifted = add_saturating(min(below, load(state, first + cell + 1)), shift)
+        best = min(min(load(state, first + cell), shifted), ceiling)
+        path = add_saturating(best - splat(floor), load(costs, at + cell))
+        below = load(state, first + cell + LANES - 1)
+        store(state, first + cell, path)
+        least = min(least, path)
+    state.flat[line * stride] = lowest(least)
+    return first
+
+
+@cpu_kernel(inline=True)
+def _jump(jumps: np.ndarray, direction: int, dx: int, y: int, x: int, sense: int) -> int:
+    """Going up, the step onto a pixel is the one recorded at the pixel before."""
+    is_up = sense < 0
+    return jumps[np.uintp(direction), np.uintp(y + 1 + is_up), np.uintp(x + 1 + is_up * dx)]
+
+
+@cpu_kernel()
+def _run_ahead(
+    start: int,
+    stop: int,
+    pair: _Pair,
+    rows: tuple[int, int, int],
+    state: np.ndarray,
+    stored: np.ndarray,
+    stores: bool,
+) -> None:
+    """Diagonals wrap round the sides, so line i is in column i + dx y of row y, modulo W."""
+    (height, width), pitch = pair.words.shape, len(pair.chunks) * LANES
+    costs = np.empty(pitch, np.uint8)
+    for y in range(*rows):
+        for slant, dx in enumerate(pair.slants):
+            x = (start + dx * y) % width
+            for line in range(start, stop):
+                _count_costs(pair, y, x, costs, 0)
+                p2 = _jump(pair.jumps, slant, dx, y, x, rows[2])
+                first = _advance(pair, state, slant * width + line, costs, 0, p2)
+                place = ((slant * height + y) * width + x) * pitch
+                if stores:
+                    for cell in range(0, pitch, LANES):
+                        store(stored, place + cell, load(state, first + cell))
+                x = x + 1 if x + 1 < width else 0
+
+
+@cpu_kernel()
+def _finish_bands(
+    start: int,
+    stop: int,
+    pair: _Pair,
+    bands: np.ndarray,
+    states: np.ndarray,
+    stored: np.ndarray,
+    disp_min: int,
+    count: int,
+    winners: np.ndarray,
+    margins: np.ndarray,
+    right_keys: np.ndarray,
+) -> None:
+    _, _, width, pitch = stored.shape
+    costs, sums = np.empty(width * pitch, np.uint8), np.empty(width * pitch, np.uint16)
+    for band in range(start, stop):
+        first, end, sense = bands[band]
+        for y in range(first, end, sense):
+            _go_right(pair, y, sense, states[band], stored, costs, sums)
+            results = winners[y], margins[y], right_keys[y]
+            _go_left(pair, y, costs, sums, disp_min, count, *results)
+
+
+@cpu_kernel()
+def _go_right(
+    pair: _Pair,
+    y: int,
+    sense: int,
+    state: np.ndarray,
+    stored: np.ndarray,
+    costs: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Count a row's costs, and sum all of its paths but the leftward one."""
+    (height, width), pitch = pair.words.shape, len(pair.chunks) * LANES
+    along, jumps = _new_state((1,), pitch), pair.jumps[-1, y + 1, 1:]
+    turn = y % width
+    for x in range(width):
+        at = x * pitch
+        _count_costs(pair, y, x, costs, at)
+        _advance(pair, along, 0, costs, at, jumps[x])
+        for slant, dx in enumerate(pair.slants):
+            line = x - dx * turn
+            line += width * (line < 0) - width * (line >= width)
+            p2 = _jump(pair.jumps, slant, dx, y, x, sense)
+            first = _advance(pair, state, slant * width + line, costs, at, p2)
+            place = ((slant * height + y) * width + x) * pitch
+            for cell in range(0, pitch, LANES):
+                total = load(sums, at + cell) if slant else widen(load(along, LANES + cell))
+                total += widen(load(state, first + cell)) + widen(load(stored, place + cell))
+                store(sums, at + cell, total)
+
+
+@cpu_kernel()
+def _go_left(
+    pair: _Pair,
+    y: int,
+    costs: np.ndarray,
+    sums: np.ndarray,
+    disp_min: int,
+    count: int,
+    winners: np.ndarray,
+    margins: np.ndarray,
+    right_keys: np.ndarray,
+) -> None:
+    """Add a row's last path, and pick both views' winners."""
+    width, pitch = len(winners), len(pair.chunks) * LANES
+    none = np.uint16((2 * len(pair.slants) + 2) * _BARRED - 1)
+    along, jumps = _new_state((1,), pitch), pair.jumps[-1, y + 1, 2:]
+    cells = np.arange(pitch).astype(np.uint16)
+    right_costs = np.full(width + pitch, none, np.uint16)  # Mirrored, as the partners are.
+    right_cells = np.zeros_like(right_costs)
+    for place in range(width):
+        x = np.uintp(width - 1 - place)
+        at, least = (width - 1 - place) * pitch, splat(none)
+        _advance(pair, along, 0, costs, at, jumps[x])
+        for cell in range(0, pitch, LANES):
+            total = load(sums, at + cell) + widen(load(along, LANES + cell))
+            store(sums, at + cell, total)
+            least = min(least, total)
+            held, held_cells = load(right_costs, place + cell), load(right_cells, place + cell)
+            store(right_cells, place + cell, where_less(held, total, held_cells, load(cells, cell)))
+            store(right_costs, place + cell, min(total, held))
+        best, offset, margins[x] = _pick(sums, at, pitch, cells, count, lowest(least), none)
+        winners[x] = np.float32(disp_min + best) + offset
+
+    for place in range(max(-disp_min, 0), min(width - disp_min, width + pitch)):
+        right_keys[width - 1 - disp_min - place] = right_costs[place] << 16 | right_cells[place]
+
+
+@cpu_kernel(inline=True)
+def _pick(
+    sums: np.ndarray, at: int, pitch: int, cells: np.ndarray, count: int, least: int, none: int
+) -> tuple[Any, ...]:
+    """The first cell that costs `least`, its subpixel offset, and its margin."""
+    found = rivals = nothing = splat(np.uint16(0xFFFF))
+    for cell in range(0, pitch, LANES):
+        totals = load(sums, at + cell)
+        found = min(found, where_less(splat(least), totals, nothing, load(cells, cell)))
+    best = np.intp(lowest(found))
+
+    first_near = splat(np.uint16(best - _RIVAL_DISTANCE))
+    near = splat(np.uint16(2 * _RIVAL_DISTANCE + 1))
+    for cell in range(0, pitch, LANES):
+        distance = load(cells, cell) - first_near
+        rivals = min(rivals, where_less(distance, near, nothing, load(sums, at + cell)))
+    rival = lowest(rivals)
+
+    lower = np.float32(sums[np.uintp(at + max(best - 1, 0))] - least)
+    higher = np.float32(sums[np.uintp(at + min(best + 1, count - 1))] - least)
+    offset = (lower - higher) / (np.float32(2) * max(lower, higher))
+    return (
+        best,
+        offset if 0 < best < count - 1 else np.float32(0),
+        np.float32(rival - least if rival < none else 0),
+    )

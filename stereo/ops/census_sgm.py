@@ -1,0 +1,83 @@
+"""The census method's SGM, from words to winners. Private: it checks no arguments."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from stereo.jit.kernel import WARP, Kernel, ceil_div, dense
+from stereo.ops import _census_sgm_cpu
+from stereo.ops._volumes import NO_KEY, cells_per_lane
+
+_TABLES = Kernel("census_words", "census_tables")
+_PATHS = Kernel("census_paths")
+_WINNERS = {4: Kernel("census_winners"), 8: Kernel("census_winners", "census_winners_of_eight")}
+_WARPS, _BUNDLE = 4, 16  # As in census_paths.cu.
+_SECTOR = 32  # Bytes. Warps that shared one would make the memory read it before writing it.
+MAX_PENALTY = 127  # The CPU keeps the sum of two in a byte.
+
+
+class Winners(NamedTuple):
+    """Each is (B, H, W)."""
+
+    disparity: Tensor
+    """With a subpixel fit."""
+    margin: Tensor
+    """Over the best disparity that is more than 2 px away; 0 if there is none."""
+    right_keys: Tensor
+    """int32: a right pixel's lowest cost in the high half, and that cost's cell in the low."""
+
+
+def census_sgm(
+    words: Tensor, left: Tensor, disparities: range, paths: int, p1: int, p2: int, edge: float
+) -> Winners:
+    """Sum 4 or 8 paths over the Hamming distances between words, in whole numbers.
+
+    A cell out of frame is compared with the right image's nearest column.
+
+    Args:
+        words: from `census_words`.
+        left: (B, H, W). Where it steps by `edge` along a path, p2 has halved.
+    """
+    maps = left.new_empty((2, *left.shape))
+    right_keys = left.new_full(left.shape, NO_KEY, dtype=torch.int32)
+    run = _run_on_gpu if left.is_cuda else _census_sgm_cpu.run
+    run(words, dense(left), maps, right_keys, disparities, paths, (p1, p2, edge))
+    return Winners(maps[0], maps[1], right_keys)
+
+
+def _run_on_gpu(
+    words: Tensor,
+    left: Tensor,
+    maps: Tensor,
+    right_keys: Tensor,
+    disparities: range,
+    paths: int,
+    penalties: tuple[int, int, float],
+) -> None:
+    batch, height, width = shape = left.shape
+    disp_min, count = disparities.start, len(disparities)
+    size = cells_per_lane(count, _PATHS)
+    unit = max(size, _SECTOR)
+    pitch = ceil_div(count, unit) * unit
+
+    length = ceil_div(width + pitch, size)
+    guides = words.new_empty((*shape, 2))
+    partners = words.new_empty((batch, height, 2 * size - 4, length, 4))
+    tables = guides, partners
+    _TABLES.spread(
+        partners.numel() // 4, left, words, *tables, *shape, disp_min, size, length, *penalties
+    )
+
+    volumes = left.new_empty((paths, *shape, pitch), dtype=torch.uint8)
+    bundles = 2 * ceil_div(height, _BUNDLE) + (paths - 2) * ceil_div(width, _BUNDLE)
+    blocks, block = batch * bundles * _BUNDLE // _WARPS, (_WARPS * WARP, 1)
+    _PATHS.sizes[size](
+        *tables, volumes, *shape, count, pitch, length, penalties[0], blocks=blocks, block=block
+    )
+
+    rows = batch * height
+    _WINNERS[paths].sizes[size].spread(
+        rows * ceil_div(width, WARP) * WARP,
+        *(volumes, maps, right_keys, rows, width, disp_min, count, pitch),
+    )

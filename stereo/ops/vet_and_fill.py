@@ -1,0 +1,119 @@
+"""Drops the census method's doubtful winners and fills their places. Private."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stereo.jit.cpu import cpu_kernel, spread
+from stereo.jit.kernel import WARP, Kernel, ceil_div, dense
+from stereo.ops.census_sgm import Winners
+from stereo.status import Status
+
+_VET = Kernel("vet_and_fill", "vet")
+_FILL = Kernel("vet_and_fill", "fill_vetted")
+_ROWS, _REACH, _STRIDE, _VOTE_TOLERANCE, _VIEW_TOLERANCE = 16, 4, 2, 2, 1  # As in the kernels.
+VOTERS = 25
+_OK, _OCCLUDED, _MISMATCHED, _OUT_OF_FRAME = map(int, list(Status)[:4])
+
+
+def vet_and_fill(
+    winners: Winners, disp_min: int, min_votes: int, even_margin: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The dense disparity, its confidence and its status.
+
+    A winner passes if the right view's is within 1 px of it. It is kept if at least `min_votes` of
+    the 5 x 5 pixels around it, two apart, pass and are within 2 px of it. Any other pixel takes the
+    smaller of the nearest kept values on its left and on its right.
+
+    Args:
+        even_margin: the margin at which a kept pixel's confidence is one half.
+    """
+    found, margin, right_keys = map(dense, winners)
+    batch, height, width = found.shape
+    maps = (
+        torch.empty_like(found),
+        torch.empty_like(found),
+        torch.empty_like(found, dtype=torch.uint8),
+    )
+    if found.is_cuda:
+        kept = right_keys.new_empty((batch, height, ceil_div(width, WARP)))
+        tiles = batch * ceil_div(height, _ROWS) * kept.shape[2]
+        settings = height, width, disp_min, min_votes
+        _VET(found, right_keys, kept, *settings, blocks=tiles, block=(WARP, _ROWS))
+        pixels = found.numel()
+        _FILL.spread(
+            pixels, found, margin, right_keys, kept, *maps, pixels, width, disp_min, even_margin
+        )
+    else:
+        agreed = found.new_full((batch, height + 2 * _REACH, width + 2 * _REACH), torch.nan)
+        inputs = found, right_keys, agreed, disp_min
+        spread(_check_rows, batch * height, *inputs)
+        spread(
+            _fill_rows, batch * height, *inputs, min_votes, margin, np.float32(even_margin), *maps
+        )
+    return maps
+
+
+@cpu_kernel()
+def _check_rows(
+    start: int,
+    stop: int,
+    winners: np.ndarray,
+    right_keys: np.ndarray,
+    agreed: np.ndarray,
+    disp_min: int,
+) -> None:
+    _, height, width = winners.shape
+    for row in range(start, stop):
+        image, y = divmod(row, height)
+        for x, winner in enumerate(winners[image, y]):
+            whole = int(np.rint(winner))
+            if 0 < x - whole < width - 1:
+                seen = (right_keys[image, y, x - whole] & 0xFFFF) + disp_min
+                if abs(seen - whole) <= _VIEW_TOLERANCE:
+                    agreed[image, y + _REACH, x + _REACH] = winner
+
+
+@cpu_kernel()
+def _fill_rows(
+    start: int,
+    stop: int,
+    winners: np.ndarray,
+    right_keys: np.ndarray,
+    agreed: np.ndarray,
+    disp_min: int,
+    min_votes: int,
+    margins: np.ndarray,
+    even_margin: float,
+    disparity: np.ndarray,
+    confidence: np.ndarray,
+    status: np.ndarray,
+) -> None:
+    _, height, width = winners.shape
+    votes = np.empty(width, np.int32)
+    for row in range(start, stop):
+        image, y = divmod(row, height)
+        own, values = agreed[image, y + _REACH, _REACH:], disparity[image, y]
+        votes[:] = 0
+        for dy in range(0, 2 * _REACH + 1, _STRIDE):
+            for dx in range(0, 2 * _REACH + 1, _STRIDE):
+                voters = agreed[image, y + dy, dx:]
+                for x in range(width):
+                    votes[x] += abs(voters[x] - own[x]) <= np.float32(_VOTE_TOLERANCE)
+
+        nearest = np.float32(np.inf)
+        for x in range(width):
+            values[x] = nearest = own[x] if votes[x] >= min_votes else nearest
+        nearest = np.float32(np.inf)
+        for x in range(width - 1, -1, -1):
+            if votes[x] >= min_votes:
+                nearest, margin = own[x], margins[image, y, x]
+                confidence[image, y, x], status[image, y, x] = margin / (margin + even_margin), _OK
+                continue
+            value = min(values[x], nearest)
+            values[x] = value if value < np.inf else winners[image, y, x]
+            whole, label = int(np.rint(values[x])), _OUT_OF_FRAME
+            if 0 <= x - whole < width:
+                seen = (right_keys[image, y, x - whole] & 0xFFFF) + disp_min
+                label = _OCCLUDED if seen > whole + _VIEW_TOLERANCE else _MISMATCHED
+            confidence[image, y, x], status[image, y, x] = 0, label
