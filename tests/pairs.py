@@ -1,5 +1,6 @@
 """Small stereo pairs whose answer is known."""
 
+import cv2
 import numpy as np
 
 from stereo import read_disparity
@@ -25,6 +26,13 @@ def sample(rows=slice(None)):
     """The shipped pair and its truth."""
     left, right = (read_image(SAMPLES / f"{view}.png")[rows] for view in ("left", "right"))
     return left, right, read_disparity(SAMPLES / "truth.png")[rows]
+
+
+def lowered(image, rows):
+    """The image with its content that many rows farther down."""
+    shift = np.array([[1, 0, 0], [0, 1, rows]], float)
+    options = {"flags": cv2.INTER_CUBIC, "borderMode": cv2.BORDER_REPLICATE}
+    return cv2.warpAffine(image, shift, image.shape[1::-1], **options)
 
 
 def bad_percent(disparity, truth, threshold=2):

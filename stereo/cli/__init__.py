@@ -12,6 +12,7 @@ from stereo.errors import StereoError
 
 COMMANDS = (
     "predict",
+    "check",
     "evaluate",
     "summarize",
     "score",

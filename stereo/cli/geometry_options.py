@@ -27,7 +27,7 @@ def _parse_length(_context: click.Context, _option: click.Parameter, text: str |
     return float(length[1]) * METRES_PER[length[2]]
 
 
-geometry_options = combined(
+camera_options = combined(
     click.option(
         "--calib",
         type=PATH,
@@ -65,6 +65,9 @@ geometry_options = combined(
     click.option(
         "--doffs", type=float, help="With --focal: the right cx less the left cx.  [default: 0]"
     ),
+)
+geometry_options = combined(
+    camera_options,
     click.option("--depth", type=PATH, help="The depth in metres: .tif, .pfm or .npy."),
     click.option("--cloud", type=PATH, help="A coloured point cloud in metres: .ply."),
     click.option(
@@ -132,7 +135,7 @@ class GeometryOptions:
 
 
 def _pop_given(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    values = {name: options.pop(name) for name in names}
+    values = {name: options.pop(name, None) for name in names}
     return {name: v for name, v in values.items() if v is not None and v is not False}
 
 

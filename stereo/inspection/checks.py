@@ -8,17 +8,19 @@ from torch import Tensor
 
 from stereo.alignment import Alignment
 from stereo.inspection.features import Points, match_points, shrink
+from stereo.inspection.picture import draw_rows
 from stereo.inspection.search_range import SearchRange, choose_range, extent, reaches_below
 from stereo.inspection.survey import Survey
 
 _SMALLEST_SIDE = 32  # Below, finding no points says nothing about the pair.
+_CHANCE_COVERAGE = 0.03  # A symmetric scene matches its mirror image here and there.
 _MOST = 80  # Percent. The rest of the points may be wrong, or belong to a thing that moved.
-_STILL = 0.25  # Pixels, as are the next two. KITTI's rows are off by up to 0.45 and 0.35.
+_STILL = 0.35  # Pixels, as are the next two. KITTI's rows are off by up to 0.45 and 0.35.
 _OFFSET_LIMIT = 0.65
 _SCATTER_LIMIT = 0.8
 _DOMINANCE = 4  # How many times longer than the other a shift must be to give the rig's axis.
 _LEAST_TURN = 0.1  # Degrees.
-_NEAR_PATCHES = 24  # More than agree by chance.
+_NEAR_PATCHES = 16  # More than agree by chance.
 
 
 class Inspection:
@@ -47,6 +49,26 @@ class Inspection:
         faults = tuple(filter(None, (self._swapped(), self._out_of_line())))
         return faults or tuple(filter(None, [self._out_of_range()]))
 
+    def figures(self) -> dict[str, str]:
+        """What was measured, for people to read."""
+        figures = {}
+        if self.points is not None:
+            drops = -self.points.shifts[1]
+            figures["Points"] = f"{len(drops)} found in both views"
+            figures[self._lines.capitalize()] = (
+                f"offset {np.median(drops):+.2f} px; {_MOST} % of points are within "
+                f"{_scatter(drops):.2f} px of that"
+            )
+        if self._survey:
+            figures["Disparities"] = "about {} to {}".format(*extent(self._survey))
+        figures["Range"] = "[{}, {})".format(*self._range.outlook(self._survey))
+        return figures
+
+    def picture(self) -> np.ndarray:
+        """RGB: the views side by side, or one above the other if the rig is vertical."""
+        picture = draw_rows(self.left, self.right, self.points, self._scatter_limit)
+        return picture.swapaxes(0, 1) if self._alignment.vertical else picture
+
     def _blank(self) -> str | None:
         views = {"left": self.left.grey, "right": self.right.grey}
         blank = [name for name, grey in views.items() if _is_blank(grey)]
@@ -59,8 +81,8 @@ class Inspection:
         )
 
     def _same(self) -> str | None:
-        if not np.array_equal(self.left.grey, self.right.grey, equal_nan=True) and (
-            self.points is None or np.percentile(np.hypot(*self.points.shifts), 95) > _STILL
+        if not (
+            np.array_equal(self.left.grey, self.right.grey, equal_nan=True) or self._is_still()
         ):
             return None
         return (
@@ -68,8 +90,16 @@ class Inspection:
             "other camera's image as the right one."
         )
 
+    def _is_still(self) -> bool:
+        """As a copy is that was saved anew."""
+        if self.points is None or not self._survey:
+            return False
+        has_depth = max(map(abs, extent(self._survey))) > self._survey.step
+        return not has_depth and _typical(np.hypot(*self.points.shifts)) <= _STILL
+
     def _unrelated(self) -> str | None:
-        if self.points or self._survey or min(self.left.grey.shape) < _SMALLEST_SIDE:
+        is_tiny = min(self.left.grey.shape) < _SMALLEST_SIDE
+        if is_tiny or self.points or self._survey.coverage > _CHANCE_COVERAGE:
             return None
         return (
             "Hardly anything in one view is found in the other. Either the scene has no texture: "

@@ -14,7 +14,7 @@ _BLIND_LENGTH = 128
 _FARTHEST = 2**19
 
 # Chance matches come in small clusters. So does a near object, but a far end is always broad.
-_NEAR_PATCHES = 4
+_NEAR_PATCHES = 3
 _FAR_SHARE = 0.02
 _SKY_SHARE = 0.1  # So much may seem one step past infinity: no rectification is perfect.
 _MARGIN_SHARE = 0.25
@@ -85,7 +85,7 @@ def reaches_below(survey: Survey, disparity: float) -> bool:
 def choose_range(survey: Survey, doffs: float, start: int | None = None) -> tuple[int, int]:
     """The scene's extent with a margin, from `start` if that is given."""
     far, near = extent(survey)
-    margin = math.ceil(_MARGIN_SHARE * (near - min(far, 0))) + _MARGIN_STEPS * survey.step
+    margin = math.ceil(_MARGIN_SHARE * (max(near, 0) - min(far, 0))) + _MARGIN_STEPS * survey.step
     if start is None:
         # Sky and blank walls escape the survey, so reach back to 0, though not past infinity.
         start = max(min(far - margin, 0), near + margin - MAX_DISPARITIES)

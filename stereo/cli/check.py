@@ -1,0 +1,79 @@
+"""`stereo check`."""
+
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stereo.cli.geometry_options import GeometryOptions, camera_options
+from stereo.cli.input_options import input_options, take_inputs
+from stereo.cli.options import PATH, alignment_options, range_options
+
+
+@click.command("check")
+@input_options
+@click.option(
+    "--out",
+    type=PATH,
+    help="A picture of both views with their rows drawn: .png or .jpg.  "
+    "[default: LEFT-rows.png, in the current folder]",
+)
+@range_options
+@alignment_options
+@camera_options
+@click.pass_context
+def command(context: click.Context, /, out: Path | None, **options: Any) -> None:
+    """Say what is wrong with a pair, as `stereo predict` would see it with the same options.
+
+    The exit status is 1 if anything is.
+
+    \b
+    Examples:
+      stereo check --left left.png --right right.png
+      stereo check --left raw0.png --right raw1.png --calib camchain.yaml --out rows.png
+    """
+    from stereo.cli.geometry_report import report_camera
+    from stereo.io.files import check_outputs, write_files
+    from stereo.io.images import encode_image
+    from stereo.io.preview import check_preview_path
+    from stereo.sequences.frames import is_sequence
+
+    inputs, geometry = take_inputs(options), GeometryOptions.take(options, {})
+    if any(map(is_sequence, inputs.sources)):
+        raise click.UsageError("Give the images of one pair. `stereo predict` checks sequences.")
+    frame = inputs.single_frame()
+    out = out or _unused_name(frame.name)
+    check_preview_path(out)
+    check_outputs([out], [*inputs.files(frame), *geometry.files])
+    pair = inputs.views(frame)
+    vertical, doffs = options["vertical"], 0.0
+    if calibration := geometry.calibration(pair[0]):
+        report_camera(calibration)
+        pair = calibration.rectify(*pair)
+        vertical, doffs = vertical or calibration.vertical, calibration.doffs
+
+    # Only now, so that a mistyped name is reported without waiting for torch.
+    from stereo.alignment import Alignment
+    from stereo.inspection.checks import Inspection
+    from stereo.inspection.search_range import SearchRange
+    from stereo.inspection.survey import survey_pair
+    from stereo.views import Views
+
+    searched = SearchRange(options["disp_min"], options["disp_max"], doffs)
+    alignment, views = Alignment(vertical, options["row_offset"]), Views.of(*pair)
+    left, right = alignment.apply(views.left, views.right)
+    inspection = Inspection(left[0], right[0], survey_pair(left, right), alignment, searched)
+    write_files({out: encode_image(out.suffix.lower(), inspection.picture())})
+
+    faults = inspection.warnings()
+    for name, figure in inspection.figures().items():
+        click.echo(f"{name:<13}{figure}")
+    click.echo("\n".join(f"Fault: {fault}" for fault in faults) or "No fault found.")
+    click.echo(f"Wrote {click.format_filename(out)}", err=True)
+    context.exit(1 if faults else 0)
+
+
+def _unused_name(stem: str) -> Path:
+    names = (Path(f"{stem}-rows{f'-{number}' if number > 1 else ''}.png") for number in count(1))
+    return next(name for name in names if not name.exists())
