@@ -1,6 +1,7 @@
 """What commands show on standard error: the library's log and progress bars."""
 
 import logging
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -13,7 +14,8 @@ Item = TypeVar("Item")
 class _EchoHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        click.echo(prefix + record.getMessage(), err=True)
+        # Not err=True, which bypasses the stream by which a progress bar keeps lines above it.
+        click.echo(click.format_filename(prefix + record.getMessage()), sys.stderr)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from stereo.team import Team
 _log = logging.getLogger(__name__)
 
 _FREE_TO_CHANGE = ("device", "max_memory", "checks")  # A run may go on elsewhere.
+_MOST_BAD_AT_THE_START = 100  # Then the cause is rather an option, such as a wrong mask.
 
 
 @dataclass(frozen=True)
@@ -95,12 +96,13 @@ def predict_sequence(
 def _first_views(inputs: Inputs, frames: Frames) -> Views:
     """Of the first frame that can be read. Camera and colour scale are set up from them."""
     faults = []
-    for frame in frames:
+    paired = (frame for frame in frames if len(frame.files) == len(inputs.sources))
+    for frame in islice(paired, _MOST_BAD_AT_THE_START):
         try:
             return inputs.views(frame)
         except (InputError, FileError) as error:
             faults.append(f"{frame.name}: {error}")
-    raise InputError(f"No frame can be read:{listing(faults)}")
+    raise InputError(f"None of the first {len(faults)} frames can be read:{listing(faults)}")
 
 
 def _report(outcomes: list[Outcome], patterns: OutputPatterns) -> None:

@@ -163,7 +163,7 @@ def test_two_processes_give_the_figures_and_files_of_one(tmp_path):
     def arguments(run):
         outputs = {"--json": "s.json", "--report": "r.html", "--save": "maps"}
         files = [f"{option}={tmp_path / run / name}" for option, name in outputs.items()]
-        return root, "--method=mc-cnn-ad", "--device=cpu", "--skip-broken", *files
+        return root, "--method=census", "--device=cpu", "--skip-broken", *files
 
     def outcome(run):
         document = json.loads((tmp_path / run / "s.json").read_text())

@@ -17,7 +17,7 @@ from tests.commands import refusal, succeed
 from tests.pairs import sample
 
 LEFT, RIGHT = (np.array(Image.fromarray(v).convert("L").reduce(6)) for v in sample()[:2])
-QUICK = ["predict", "--method", "mc-cnn-ad", "--disp-max", 16, "--out", "d.pfm"]
+QUICK = ["predict", "--method", "census", "--disp-max", 16, "--no-checks", "--out", "d.pfm"]
 PAIR = ["--left", "l.png", "--right", "r.png"]
 
 

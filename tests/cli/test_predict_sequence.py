@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from stereo import Matcher, read_disparity
@@ -16,7 +17,7 @@ from tests.commands import refusal, stereo, succeed
 from tests.sequences.videos import write_video
 from tests.torchrun import on_two_processes
 
-METHOD = ["--method", "mc-cnn-ad"]
+METHOD = ["--method", "census"]
 FOLDERS = ["predict", "--left", "l", "--right", "r", *METHOD]
 GIVEN = [*FOLDERS, "--disp-max", 16, "--out", "maps"]
 
@@ -49,6 +50,15 @@ def contents(folder):
 def _in_a_folder_with_four_frames(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save(wall(shift) for shift in (3, 4, 5, 6))
+
+
+@pytest.fixture(autouse=True)
+def _on_one_thread():
+    """As under torchrun. Tiny frames are also many times faster so."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture
@@ -221,7 +231,7 @@ def test_a_map_that_its_format_cannot_hold_costs_only_its_frame():
     save([wall(5)[::-1]])
     result = stereo(*GIVEN, "--disp-min", -8, "--out", "maps/{name}.png")
     assert "0: A KITTI PNG holds disparities from 0" in result.stderr
-    assert not Path("maps/0.png").exists()
+    assert shifts() == {1: 4, 2: 5, 3: 6}
 
 
 def test_a_full_disk_ends_the_run(monkeypatch):

@@ -1,10 +1,6 @@
 import json
-import os
 import shutil
 import signal
-import socket
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -17,6 +13,7 @@ from stereo.networks.weights import load_network, read_provenance, save_network
 from stereo.training import loop, run
 from tests.commands import refusal, succeed
 from tests.pairs import shifted_noise
+from tests.torchrun import on_two_processes
 
 SMALL = ["--crop", 48, 32, "--disparities", 16, "--batch", 2]
 
@@ -163,24 +160,8 @@ def test_two_processes_pass_through_both_phases(tiny, tmp_path):
 
 
 def run_on_two_processes(*options):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    torchrun = ["torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1"]
-    command = [
-        *torchrun,
-        "--master-port",
-        port,
-        "-m",
-        "stereo",
-        "train",
-        "--device",
-        "cpu",
-        *options,
-    ]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    subprocess.run(
-        [sys.executable, "-m", *map(str, command)], check=True, env=os.environ | loopback
-    )
+    run = on_two_processes("train", "--device", "cpu", *options)
+    assert run.returncode == 0, run.stderr
 
 
 @pytest.mark.parametrize(
