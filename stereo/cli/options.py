@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,8 +11,15 @@ from stereo.methods import DEFAULT_METHOD, METHODS, PRESETS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+
+class _Path(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        # Globs and patterns come in quotes, where the shell leaves ~ as it is.
+        return super().convert(os.path.expanduser(value), param, ctx)  # noqa: PTH111
+
+
 # The library checks paths itself, so that the command and Python give the same messages.
-PATH = click.Path(path_type=Path)
+PATH = _Path(path_type=Path)
 
 device_option = click.option(
     "--device",

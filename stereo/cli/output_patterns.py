@@ -8,7 +8,7 @@ import click
 from stereo.cli.outputs import OUTPUTS, check_paths
 from stereo.errors import InputError
 from stereo.io.disparity import DISPARITY_SUFFIXES
-from stereo.io.files import check_distinct
+from stereo.io.files import check_distinct, resolved
 from stereo.io.images import IMAGE_SUFFIXES
 from stereo.io.video import VIDEO_SUFFIXES
 from stereo.sequences.frames import Frames
@@ -40,7 +40,7 @@ class OutputPatterns:
         check_paths(self.paths(names[0]), inputs=())
         for path in self.paths(names[0]).values():
             is_image = path.suffix.lower() in IMAGE_SUFFIXES
-            if is_image and path.parent.resolve() in map(Path.resolve, inputs.sources):
+            if is_image and resolved(path.parent) in map(resolved, inputs.sources):
                 raise InputError(f"{path} would lie among the frames. Name another folder.")
         check_distinct(
             (path for name in names for path in self.paths(name).values()),

@@ -9,9 +9,9 @@ import click
 from stereo.cli.geometry_options import GeometryOptions
 from stereo.cli.outputs import check_paths
 from stereo.cli.prediction import Prediction, describe_work
-from stereo.io.files import write_files
+from stereo.io.files import exists, write_files
 from stereo.io.preview import Limits
-from stereo.sequences.inputs import Inputs
+from stereo.sequences.inputs import Inputs, for_frame
 
 
 def predict_pair(
@@ -22,6 +22,7 @@ def predict_pair(
     matcher_options: dict[str, Any],
 ) -> None:
     frame = inputs.single_frame()
+    paths = {output: for_frame(path, frame.name) for output, path in paths.items()}
     if "out" not in paths:
         paths = _unused_names(frame.name) | paths
     check_paths(paths, inputs=[*inputs.files(frame), matcher_options["weights"], *geometry.files])
@@ -44,4 +45,4 @@ def _unused_names(stem: str) -> dict[str, Path]:
         {"out": Path(f"{stem}-disparity{s}.pfm"), "preview": Path(f"{stem}-preview{s}.png")}
         for s in suffixes
     )
-    return next(names for names in candidates if not any(map(Path.exists, names.values())))
+    return next(names for names in candidates if not any(map(exists, names.values())))

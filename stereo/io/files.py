@@ -12,6 +12,16 @@ from stereo.errors import FileError, InputError, InputTypeError, StereoError
 AnyPath = str | os.PathLike[str]
 
 
+def exists(path: Path) -> bool:
+    """Unlike `Path.exists`, False for a name that is too long or in a forbidden folder."""
+    return os.path.exists(path)  # noqa: PTH110
+
+
+def resolved(path: Path) -> Path:
+    """Unlike `Path.resolve`, leaves a loop of links for reading or writing to report."""
+    return Path(os.path.realpath(path))
+
+
 def read_bytes(path: AnyPath, limit: int = -1) -> bytes:
     """The content of a file that exists and is not empty, or its first `limit` bytes."""
     if not isinstance(path, str | os.PathLike):
@@ -43,7 +53,7 @@ def check_writable(path: AnyPath) -> None:
     with reporting_write_errors(path):
         if path.exists() and not path.is_file():
             raise OSError(0, "it is a folder" if path.is_dir() else "it is not an ordinary file")
-        folder = next(parent for parent in path.resolve().parents if parent.exists())
+        folder = next(parent for parent in resolved(path).parents if parent.exists())
         if not folder.is_dir():
             raise OSError(0, f"{folder} is not a folder")
         if not os.access(folder, os.W_OK):
@@ -59,11 +69,11 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
 
 
 def check_distinct(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path}
+    taken = {resolved(path) for path in inputs if path}
     for path in outputs:
-        if path.resolve() in taken:
+        if resolved(path) in taken:
             raise InputError(f"{path} is named twice. Give each output a file of its own.")
-        taken.add(path.resolve())
+        taken.add(resolved(path))
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
@@ -100,7 +110,7 @@ def staged_folder(path: AnyPath) -> Iterator[Path]:
 def _aside(path: Path) -> Iterator[tuple[Path, Path]]:
     """Yield an unused name beside `path`, and `path` with its links followed; then clean up."""
     with reporting_write_errors(path):
-        target = path.resolve()
+        target = resolved(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         # Not tempfile: what it creates only the owner can read.
         stage = target.parent / f".stereo-{secrets.token_hex(8)}.partial"

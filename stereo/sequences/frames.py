@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from stereo.errors import InputError
+from stereo.io.files import exists
 from stereo.io.images import check_same_size, read_image
 from stereo.io.video import VIDEO_SUFFIXES, Picture, Video
 from stereo.sequences.listing import is_listing, list_images
@@ -70,7 +71,7 @@ def open_frames(*sources: Path) -> Frames:
 def _kind(source: Path) -> str:
     if is_listing(source):
         return "is a folder or glob"
-    if not source.exists():
+    if not exists(source):
         return "does not exist"
     return "is a video" if is_sequence(source) else "is a single file"
 

@@ -1,11 +1,11 @@
 """The image files that a folder or a glob stands for."""
 
-import os
 import re
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from stereo.errors import FileError, InputError
+from stereo.io.files import exists
 from stereo.io.images import IMAGE_SUFFIXES
 
 _WILDCARD = re.compile(r"(\*\*/|\*|\?|\[[^/]+?\])")
@@ -20,14 +20,14 @@ class Entry(NamedTuple):
 
 
 def is_listing(source: Path) -> bool:
-    # os.path, because pathlib raises for a name that is too long or, on Windows, has a wildcard.
-    return os.path.isdir(source) or bool(_WILDCARD.search(_split(source)[1]))  # noqa: PTH112
+    root, pattern = _split(source)
+    return bool(_WILDCARD.search(pattern)) if pattern else root.is_dir()
 
 
 def list_images(source: Path) -> list[Entry]:
     """Never empty. Hidden files, such as the `._` twins that macOS leaves, are passed over."""
     root, pattern = _split(source)
-    pattern = pattern or "*"
+    pattern = f"{pattern}/*" if pattern.endswith("**") else pattern or "*"
     named_suffix = PurePosixPath(pattern).suffix.lower()
     try:
         next(root.iterdir(), None)  # Globbing takes a forbidden folder for an empty one.
@@ -59,7 +59,7 @@ def list_images(source: Path) -> list[Entry]:
 
 def _split(source: Path) -> tuple[Path, str]:
     """The part that exists, whatever brackets its name has, and the pattern beneath it."""
-    root = next(path for path in (source, *source.parents) if os.path.exists(path))  # noqa: PTH110
+    root = next(path for path in (source, *source.parents) if exists(path))
     return root, "/".join(source.parts[len(root.parts) :])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from stereo.errors import InputError
+from stereo.io.files import resolved
 from stereo.io.video import Picture
 from stereo.sequences.listing import Entry
 
@@ -25,7 +26,7 @@ _RULES: tuple[Callable[[Entry], str], ...] = (
 
 def pair_by_name(left: Sequence[Entry], right: Sequence[Entry]) -> list[Partners[Entry]]:
     """In natural order, with None for a missing partner."""
-    if twice := {entry.path.resolve() for entry in left} & {e.path.resolve() for e in right}:
+    if twice := {resolved(entry.path) for entry in left} & {resolved(e.path) for e in right}:
         raise InputError(
             f"{min(twice)} is among both the left and the right images. "
             "Tell them apart with globs, such as --left '*_L.png' --right '*_R.png'."

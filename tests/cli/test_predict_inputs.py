@@ -138,3 +138,11 @@ def test_a_mistake_is_named(options, message):
     save("clear.png", np.dstack([LEFT, 0 * LEFT]))
     assert message in refusal(*QUICK, *options)
     assert not Path("d.pfm").exists()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege there")
+@pytest.mark.parametrize("name", ["loop/a.png", "x" * 300 + ".png"], ids=["loop", "long"])
+@pytest.mark.parametrize("option", ["--left", "--left-mask", "--preview"])
+def test_an_impossible_path_gets_a_message(option, name):
+    Path("loop").symlink_to("loop")
+    assert refusal("predict", "--method", "census", *PAIR, option, name).startswith("Error: Cannot")

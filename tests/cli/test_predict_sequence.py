@@ -133,6 +133,13 @@ def test_videos_and_joined_frames_give_the_maps_of_folders():
         assert "Kept 4 of 4" in succeed(*command).stderr
 
 
+def test_the_home_folder_is_found_inside_quotes(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    succeed(*GIVEN, "--left", "~/l/*.png", "--out", "~/maps/{name}.npy")
+    assert shifts() == {0: 3, 1: 4, 2: 5, 3: 6}
+
+
 def test_masks_for_each_frame():
     for number in range(4):
         Image.fromarray(np.indices((48, 192))[0] >= number).save(f"mask{number}.png")
