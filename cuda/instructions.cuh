@@ -52,6 +52,12 @@ __device__ inline float2 unpack_halves(u32 pair) {
     return values;
 }
 
+// As __logf, without the steps that it spends on denormal arguments.
+__device__ inline float log_of_normal(float value) {
+    asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value * 0.69314718f;
+}
+
 // The minimum of each half, for two 16-bit integers under 1,024 in a register. Before DPX the
 // fastest way is to compare them as halves, which order as their bits do.
 __device__ inline u32 min_pairs(u32 a, u32 b) {

@@ -7,6 +7,7 @@
 constexpr int TILE = 256;
 constexpr int SAMPLES = 4;
 constexpr int SOLVER_STEPS = 5;
+constexpr float GLEAM_SHIFT = 97;  // rows of a tile, so that no disparity matches the views' gleams
 
 // A rotated grid, which resolves near-vertical and near-horizontal edges in four steps.
 __constant__ float SAMPLE_X[SAMPLES] = {-0.375f, -0.125f, 0.125f, 0.375f};
@@ -21,7 +22,7 @@ struct Layer {
     float tile, sx, sy, tx, ty, s, t, period, contrast;
     float brightness, right_gain, shade_u, shade_v, shade_rim, shade_crease;
     float shadow_tile, shadow_x, shadow_y, shadow_level, shadow_edge, shadow_depth, shadow_shift;
-    float mirror_tile, mirror_scale, mirror_level, mirror_gain, mirror_shift, window, clarity;
+    float gleam_tile, gleam_scale, gleam_level, gleam_gain;
 };
 
 // A point of a layer: its offset from the centre in left pixels, and in the layer's own axes.
@@ -71,13 +72,9 @@ __device__ inline bool covers(const Layer& layer, const float* tiles, Point p) {
     return noise < layer.gap_level && radius + layer.ragged * (noise + 1) < 1;
 }
 
-__device__ inline bool is_window(const Layer& layer, Point p) {
-    return layer.window > 0 && fabsf(p.u) < layer.window && p.v > -0.85f && p.v < -0.15f;
-}
-
-// The nearest layer at a sample, and the nearest that is not glass. `view` is 0 left and 1 right.
-__device__ inline void trace(const Layer* layers, int count, const float* tiles, float x, float y,
-                             int view, Hit& nearest, Hit& opaque) {
+// The nearest layer at a sample. `view` is 0 left and 1 right.
+__device__ inline Hit trace(const Layer* layers, int count, const float* tiles, float x, float y, int view) {
+    Hit nearest;
     for (int index = 0; index < count; ++index) {
         const Layer& layer = layers[index];
         const float dy = y - layer.y;
@@ -94,10 +91,9 @@ __device__ inline void trace(const Layer* layers, int count, const float* tiles,
         }
         const Hit hit{index, dx, dy, plane + layer.slope_x * dx + height};
         const Point p(layer, dx, dy);
-        if (hit.disparity <= opaque.disparity || !covers(layer, tiles, p)) continue;
-        if (hit.disparity > nearest.disparity) nearest = hit;
-        if (!is_window(layer, p)) opaque = hit;
+        if (hit.disparity > nearest.disparity && covers(layer, tiles, p)) nearest = hit;
     }
+    return nearest;
 }
 
 __device__ inline float surface(const Layer& layer, const float* tiles, Hit hit, int view) {
@@ -107,20 +103,14 @@ __device__ inline float surface(const Layer& layer, const float* tiles, Hit hit,
     const float blocker = texel(tiles, layer.shadow_tile,
                                 layer.t + p.dx * layer.shadow_x + view * layer.shadow_shift,
                                 layer.s + p.dy * layer.shadow_y);
+    const float gleam = texel(tiles, layer.gleam_tile, layer.s + p.dx * layer.gleam_scale,
+                              layer.t + p.dy * layer.gleam_scale + view * GLEAM_SHIFT);
     const float shadow = __saturatef(0.5f + (blocker - layer.shadow_level) * layer.shadow_edge);
     return __expf(layer.brightness + view * layer.right_gain + layer.contrast * pattern +
                   layer.shade_u * p.u + layer.shade_v * p.v -
                   layer.shade_rim * (p.u * p.u + p.v * p.v) +
-                  (p.u > layer.crease_at ? layer.shade_crease : 0) - layer.shadow_depth * shadow);
-}
-
-// What a glossy layer mirrors has a disparity of its own, `mirror_shift` less than the layer's.
-__device__ inline float reflection(const Layer& layer, const float* tiles, Hit hit, int view) {
-    if (layer.mirror_gain == 0) return 0;
-    const float mirrored = texel(tiles, layer.mirror_tile,
-                                 layer.s + (hit.dx - view * layer.mirror_shift) * layer.mirror_scale,
-                                 layer.t + hit.dy * layer.mirror_scale);
-    return layer.mirror_gain * fmaxf(mirrored - layer.mirror_level, 0);
+                  (p.u > layer.crease_at ? layer.shade_crease : 0) - layer.shadow_depth * shadow +
+                  layer.gleam_gain * fmaxf(gleam, layer.gleam_level));
 }
 
 // `tilts` (B, 3) moves the right view's samples down by a + b x + c y, as imperfect rectification does.
@@ -137,20 +127,15 @@ KERNEL render_scenes(const float* __restrict__ scenes, const float* __restrict__
 
     float sum = 0;
     for (int i = 0; i < SAMPLES; ++i) {
-        Hit nearest, opaque;
-        trace(layers, count, tiles, p.x + SAMPLE_X[i], y + SAMPLE_Y[i], view, nearest, opaque);
-        const Layer& front = layers[nearest.layer];
-        const float light = surface(layers[opaque.layer], tiles, opaque, view);
-        sum += (nearest.layer == opaque.layer ? light : light * front.clarity) +
-               reflection(front, tiles, nearest, view);
+        const Hit hit = trace(layers, count, tiles, p.x + SAMPLE_X[i], y + SAMPLE_Y[i], view);
+        sum += surface(layers[hit.layer], tiles, hit, view);
     }
     images[p.index] = sum / SAMPLES;
     if (view == 1) return;
 
-    Hit own, seen, unused[2];
-    trace(layers, count, tiles, p.x, p.y, 0, own, unused[0]);
+    const Hit own = trace(layers, count, tiles, p.x, p.y, 0);
     const float partner = p.x - own.disparity;
-    trace(layers, count, tiles, partner, p.y, 1, seen, unused[1]);
+    const Hit seen = trace(layers, count, tiles, partner, p.y, 1);
     const i64 index = (i64(scene) * height + p.y) * width + p.x;
     truth[index] = own.disparity;
     visible[index] = partner >= 0 && partner <= width - 1 && seen.disparity < own.disparity + 0.5f;

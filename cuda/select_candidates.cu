@@ -1,6 +1,5 @@
 // Blends each pixel's candidates as the refiner's head asks, and the gradient of that.
-// The head (pixels, HEAD) holds a logit for each slot, and a query whose dot product with a
-// candidate's features is added to its logit. `output` is (3, pixels): the change of disparity,
+// The head is (pixels, HEAD), see candidates.cuh. `output` is (3, pixels): the change of disparity,
 // the confidence logit, and for training the softmax's mean of exp(-|offset - target|).
 // Eight lanes share a pixel, each with four slots.
 // Scalar: half bfloat16 float
@@ -8,12 +7,6 @@
 
 constexpr int TEAM = FEATURES_PER_SLOT;
 constexpr int OWN = SLOTS / TEAM;
-
-// Where the parts of the head start. The query has one part for magnitudes and one for signs.
-constexpr int MAGNITUDE_QUERY = SLOTS, SIGNED_QUERY = MAGNITUDE_QUERY + FEATURES_PER_SLOT;
-constexpr int RESIDUAL = SIGNED_QUERY + SIGNED_FEATURES, CONFIDENCE = RESIDUAL + 1;
-constexpr int HEAD = SIGNED_QUERY + CELLS;
-constexpr float RESIDUAL_SCALE = 0.5f;
 
 __device__ inline float team_sum(float value) {
     for (int distance = TEAM / 2; distance > 0; distance /= 2)
@@ -43,12 +36,7 @@ struct Blend {
 #pragma unroll
         for (int i = 0; i < OWN; ++i) {
             load_cells(features + (pixel * SLOTS + slot(i)) * FEATURES_PER_SLOT).unpack(keys[i]);
-            float logit = head[pixel * HEAD + slot(i)];
-#pragma unroll
-            for (int j = 0; j < FEATURES_PER_SLOT; ++j) {
-                logit += by_magnitude[j] * fabsf(keys[i][j]);
-                if (j < SIGNED_FEATURES) logit += by_sign[j] * keys[i][j];
-            }
+            const float logit = head[pixel * HEAD + slot(i)] + queried(keys[i], by_magnitude, by_sign);
             weights[i] = slot(i) < CANDIDATES ? logit : -INF;
             highest = fmaxf(highest, weights[i]);
             moves[i] = offsets[pixel * SLOTS + slot(i)];

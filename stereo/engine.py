@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from stereo.jit.replay import Replay
+from stereo.jit.streams import side_by_side
 from stereo.methods.intensity import Intensity
 from stereo.methods.method import Maps, Method
 from stereo.methods.partners import at_partner
@@ -22,16 +24,15 @@ class Engine:
         self._method = method
         self._settings = settings
         self._networks = [network.for_inference(device) for network in networks]
+        self._replays = Replay(), Replay()
         self.device = device
 
     def __call__(self, left: Tensor, right: Tensor, disparities: range) -> Maps:
-        """Match images (B, C, H, W) as the user gave them."""
-        return self.match(Intensity.of(left), Intensity.of(right), disparities)
+        """Match images (B, C, H, W) as the user gave them. Like frames replay a CUDA graph."""
+        return Maps(*self._replays[0](self._left_maps, (left, right), disparities))
 
     def right_disparity(self, left: Tensor, right: Tensor, disparities: range) -> Tensor:
-        # In a mirror, the right view is the left one.
-        own, other = Intensity.of(right).mirrored(), Intensity.of(left).mirrored()
-        return self.match(own, other, disparities).disparity.flip(-1)
+        return self._replays[1](self._right_maps, (left, right), disparities)[0]
 
     def match(self, left: Intensity, right: Intensity, disparities: range) -> Maps:
         """Match standardised images, or parts of them."""
@@ -53,6 +54,17 @@ class Engine:
         """An upper estimate of the memory that one call of `match` takes at its peak."""
         footprint = self._method.footprint(self._settings, self.device.type == "cuda")
         return int(pixels * (footprint.per_pixel + disparities * footprint.per_cell))
+
+    def _left_maps(self, left: Tensor, right: Tensor, disparities: range) -> Maps:
+        own, other = side_by_side(
+            self.device, lambda: Intensity.of(left), lambda: Intensity.of(right)
+        )
+        return self.match(own, other, disparities)
+
+    def _right_maps(self, left: Tensor, right: Tensor, disparities: range) -> list[Tensor]:
+        # In a mirror, the right view is the left one.
+        own, other = Intensity.of(right).mirrored(), Intensity.of(left).mirrored()
+        return [self.match(own, other, disparities).disparity.flip(-1)]
 
     @contextmanager
     def _inference(self) -> Iterator[None]:

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from stereo.jit.kernel import has_tensor_cores
+
 REPOSITORY = Path(__file__).parent.parent
 
 
@@ -34,6 +36,14 @@ def _seeded():
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def tensor_cores():
+    """The GPU, for kernels that older cards do without."""
+    if not has_tensor_cores(torch.empty(0, device="cuda")):
+        pytest.skip("this target has no tensor cores")
+    return "cuda"
 
 
 @pytest.fixture(scope="session")

@@ -38,3 +38,11 @@ def lowered(image, rows):
 def bad_percent(disparity, truth, threshold=2):
     known = np.isfinite(truth)
     return 100 * np.mean(~(np.abs(disparity - truth)[known] <= threshold))
+
+
+def slanted_plane():
+    """Disparity 10 at the left edge and 12 at the right."""
+    wall = cv2.GaussianBlur(np.random.default_rng(0).random((64, 256), np.float32), (0, 0), 0.8)
+    y, x = np.indices(wall.shape, np.float32)
+    truth = 10 + x / 128
+    return cv2.remap(wall, x - truth, y, cv2.INTER_LANCZOS4), wall, truth

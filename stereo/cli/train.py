@@ -30,7 +30,6 @@ from stereo.methods import DEFAULT_METHOD, METHODS
 @click.option("--crop", type=(int, int), metavar="WIDTH HEIGHT", help="The size of a crop.")
 @click.option("--disparities", "disparity_count", type=int, help="The range's length in training.")
 @click.option("--rate", type=float, help="A factor on the learning rates.")
-@click.option("--gloss", is_flag=True, help="Give generated scenes reflections and glass.")
 @click.option("--seed", type=int, default=0, show_default=True)
 @click.option(
     "--validate", "validation", type=PATH, help="A folder to score on, never to train on."

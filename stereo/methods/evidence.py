@@ -1,17 +1,22 @@
 """The first half of the learned method: descriptors, SGM, and what the refiner needs of them."""
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from stereo import ops
+from stereo.jit.streams import side_by_side
 from stereo.methods.partners import at_partner
-from stereo.methods.proposals import Proposal, weighted_means
-from stereo.networks.descriptor import Descriptor, local_contrast
+from stereo.methods.proposals import Proposal, Proposals
+from stereo.networks.descriptor import Descriptor
 from stereo.networks.learned import LearnedNetwork, halved, halved_range
 from stereo.ops._volumes import padded_count
+from stereo.ops.cell_means import cell_means
 from stereo.ops.describe_candidates import Evidence
 from stereo.ops.guided_sgm import guided_sgm
+from stereo.ops.pixel_features import refiner_context
 from stereo.ops.read_out import ReadOut, read_out
 from stereo.status import Status
 
@@ -26,17 +31,24 @@ def gather_evidence(
     disparities: range,
     penalties: Tensor,
     paths: int,
-) -> tuple[Evidence, Proposal, list[Proposal]]:
-    """The evidence, the map that the refiner starts from, and SGM's five proposals.
+) -> tuple[Evidence, Proposal, Proposals]:
+    """The evidence, the map that the refiner starts from, and the proposals.
 
     The images are (B, 1, H, W) with H and W even.
     """
     images, wide_range = torch.cat([left, right]), halved_range(disparities)
-    correlations, totals, local = _match(network.local, images, disparities, penalties, paths)
-    _, wide_totals, wide = _match(network.wide, halved(images), wide_range, penalties, paths)
-    wide_winner, wide_margin, wide_lowest = (
-        F.interpolate(plane[:, None], scale_factor=2.0)[:, 0]
-        for plane in (2 * wide.winner, wide.margin, wide.lowest)
+
+    def match_wide() -> tuple[Tensor, Tensor]:
+        _, totals, wide = _match(network.wide, halved(images), wide_range, penalties, paths)
+        planes = torch.stack([2 * wide.winner, wide.margin.tanh(), wide.lowest])
+        return totals, F.interpolate(planes, scale_factor=2.0)
+
+    (correlations, totals, local), (wide_totals, (wide_winner, wide_sureness, wide_lowest)) = (
+        side_by_side(
+            images.device,
+            partial(_match, network.local, images, disparities, penalties, paths),
+            match_wide,
+        )
     )
 
     seen, in_frame = at_partner(local.right_winner, local.winner)
@@ -45,7 +57,7 @@ def gather_evidence(
     from_left = ops.fill_occlusions(local.winner, labels)
     from_right = ops.fill_occlusions(local.winner.flip(2), labels.flip(2)).flip(2)
 
-    passed, sureness, wide_sureness = agrees.float(), local.margin.tanh(), wide_margin.tanh()
+    passed, sureness = agrees.float(), local.margin.tanh()
     start = Proposal(torch.minimum(from_left, from_right), passed * (0.3 + 0.7 * sureness))
     proposals = [
         Proposal(local.winner, passed),
@@ -57,13 +69,15 @@ def gather_evidence(
 
     image, other = left[:, 0], right[:, 0]
     difference = image - at_partner(other, local.winner)[0]
-    *_, (brighter_by, _) = weighted_means(difference, passed, _LEVELLING_STEPS)
+    means = image.new_empty((2, 1, *image.shape))
+    cell_means(difference, passed, _LEVELLING_STEPS, means)
+    brighter_by = means[0, 0]
     maps = image, image - brighter_by, other, local.right_winner, local.lowest, wide_lowest
-    context = torch.stack([*_appearance(left), local.lowest, _squash(local.margin, 8), passed], -1)
+    context = refiner_context(image, local.lowest, local.margin, passed)
     evidence = Evidence(
         torch.stack(maps), context, correlations, totals, wide_totals, disparities, wide_range
     )
-    return evidence, start, proposals
+    return evidence, start, Proposals(proposals)
 
 
 def _match(
@@ -75,22 +89,3 @@ def _match(
     )
     totals = guided_sgm(correlations, images.chunk(2)[0][:, 0], penalties, count, paths)
     return correlations, totals, read_out(totals, disp_min, count)
-
-
-def _appearance(image: Tensor) -> list[Tensor]:
-    detail, contrast = local_contrast(image)
-    framed = F.pad(image, (1, 1, 1, 1), mode="replicate")
-    along = framed[..., 1:-1, 2:] - framed[..., 1:-1, :-2]
-    down = framed[..., 2:, 1:-1] - framed[..., :-2, 1:-1]
-    planes = (
-        image / 2,
-        detail / contrast,
-        _squash(contrast, 30),
-        _squash(along, 15),
-        _squash(down, 15),
-    )
-    return [plane[:, 0] for plane in planes]
-
-
-def _squash(values: Tensor, gain: float) -> Tensor:
-    return torch.asinh(gain / 2 * values) / 2

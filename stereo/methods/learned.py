@@ -53,9 +53,8 @@ def match(
     gathered = gather_evidence(
         network, left, right, disparities, settings.penalties(left), settings.paths
     )
-    *_, last = refine(network.refiner, *gathered, settings.passes)
-    disparity = last.disparity[:, :height, :width].clamp(disparities[0], disparities[-1])
-    confidence = last.confidence_logit[:, :height, :width].sigmoid()
+    refined = refine(network.refiner, *gathered, settings.passes)
+    disparity, confidence = (plane[:, :height, :width].contiguous() for plane in refined)
     return Maps(disparity, confidence, _status(disparity, confidence))
 
 

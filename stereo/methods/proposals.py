@@ -1,13 +1,15 @@
 """The maps that the refiner's candidates are read from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from stereo.jit.kernel import ceil_div
+from stereo.ops.cell_means import cell_means
+from stereo.ops.describe_candidates import PROPOSALS
+
+_MEAN_STEPS = (4, 4, 4)
 
 
 class Proposal(NamedTuple):
@@ -17,19 +19,19 @@ class Proposal(NamedTuple):
     confidence: Tensor
 
 
-def weighted_means(values: Tensor, weights: Tensor, steps: Sequence[int]) -> Iterator[Proposal]:
-    """Weighted means over ever larger cells, each with its mean weight, enlarged to (B, H, W).
+class Proposals:
+    """The current map, SGM's five, and the current map's means over cells of three sizes."""
 
-    The cells grow by each of the `steps` in turn.
-    """
-    size = values.shape[1:]
-    weights = weights + 1e-4
-    sums = torch.stack([values * weights, weights], 1)
-    for step in steps:
-        # Cells must tile the image exactly: a shift of a few rows is a large error on a floor.
-        tiled = tuple(ceil_div(side, step) * step for side in sums.shape[2:])
-        if tiled != sums.shape[2:]:
-            sums = F.interpolate(sums, tiled, mode="bilinear")
-        sums = F.avg_pool2d(sums, step)
-        total, weight = F.interpolate(sums, size, mode="bilinear").unbind(1)
-        yield Proposal(total / weight, weight)
+    def __init__(self, from_sgm: Sequence[Proposal]) -> None:
+        like = from_sgm[0].disparity
+        self._planes = like.new_empty((2, PROPOSALS, *like.shape))
+        for planes, maps in zip(self._planes, zip(*from_sgm, strict=True), strict=True):
+            torch.stack(maps, out=planes[1 : 1 + len(maps)])
+
+    def around(self, current: Proposal) -> tuple[Tensor, Tensor]:
+        """The disparities and confidences, each (9, B, H, W). They hold until the next call."""
+        disparities, confidences = self._planes
+        disparities[0], confidences[0] = current
+        means = self._planes[:, -len(_MEAN_STEPS) :]
+        cell_means(current.disparity, current.confidence.square(), _MEAN_STEPS, means)
+        return disparities, confidences

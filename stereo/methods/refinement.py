@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
-from stereo.methods.proposals import Proposal, weighted_means
+from stereo.methods.proposals import Proposal, Proposals
 from stereo.networks.layers import compute_dtype
 from stereo.networks.refiner import Refiner
 from stereo.ops.describe_candidates import Evidence, describe_candidates, from_quads, to_quads
+from stereo.ops.refiner_ends import close_pass, open_pass
 from stereo.ops.select_candidates import select_candidates
-
-_MEAN_STEPS = (4, 4, 4)
 
 
 class Pass(NamedTuple):
@@ -23,31 +21,50 @@ class Pass(NamedTuple):
     support: Tensor
     """How much of the choice fell on candidates near the truth, if that was given."""
 
+    def proposal(self, disparities: range) -> Proposal:
+        within_range = self.disparity.detach().clamp(disparities[0], disparities[-1])
+        return Proposal(within_range, self.confidence_logit.detach().sigmoid())
+
 
 def refine(
+    refiner: Refiner, evidence: Evidence, current: Proposal, proposals: Proposals, passes: int
+) -> Proposal:
+    """The result of the last pass."""
+    if refiner.ends is None:
+        *_, last = each_pass(refiner, evidence, current, proposals, passes)
+        return last.proposal(evidence.disparities)
+
+    state = None
+    for _ in range(passes):
+        disparities, confidences = proposals.around(current)
+        features, full = open_pass(refiner.ends, evidence, disparities, confidences)
+        state = refiner.u_net(full, state)
+        current = Proposal(
+            *close_pass(refiner.ends, disparities, features, full, state, evidence.disparities)
+        )
+        del features, full  # Or they would live on while the next pass makes its own.
+    return current
+
+
+def each_pass(
     refiner: Refiner,
     evidence: Evidence,
     current: Proposal,
-    from_sgm: list[Proposal],
+    proposals: Proposals,
     passes: int,
     truth: Tensor | None = None,
 ) -> Iterator[Pass]:
-    """Yield each pass. Gradients flow between passes only through the refiner's state."""
-    state = None
+    """The differentiable form. Gradients flow between passes only through the refiner's state."""
+    state, dtype = None, compute_dtype(refiner.stem.weight)
     for _ in range(passes):
-        means = weighted_means(current.disparity, current.confidence.square(), _MEAN_STEPS)
-        proposals, confidences = map(torch.stack, zip(current, *from_sgm, *means, strict=True))
-        features, offsets = describe_candidates(
-            evidence, proposals, confidences, compute_dtype(refiner.stem.weight)
-        )
+        features, offsets = describe_candidates(evidence, *proposals.around(current), dtype)
         head, state = refiner(features, state)
         targets = None if truth is None else to_quads(truth - current.disparity)
         move, confidence_logit, support = from_quads(
             select_candidates(head, features, offsets, targets)
         )
-        del features, offsets, head  # Or they would live on while the next pass makes its own.
+        del features, offsets, head
 
-        disparity = current.disparity + move
-        yield Pass(disparity, confidence_logit, support)
-        within_range = disparity.detach().clamp(evidence.disparities[0], evidence.disparities[-1])
-        current = Proposal(within_range, confidence_logit.detach().sigmoid())
+        result = Pass(current.disparity + move, confidence_logit, support)
+        yield result
+        current = result.proposal(evidence.disparities)

@@ -1,14 +1,66 @@
 """Building blocks that the networks share."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from stereo.ops import normalize
+from stereo.ops.narrow_conv import narrow_conv, pack_filters
 
-def conv3x3(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, stride, padding=dilation, dilation=dilation)
+
+class Packable(nn.Module):
+    """Runs faster in inference once `pack` has put its weights in a kernel's order."""
+
+    def pack(self) -> None:
+        raise NotImplementedError
+
+
+class Conv3x3(nn.Conv2d, Packable):
+    """Padded to keep the size."""
+
+    def __init__(self, inputs: int, outputs: int, dilation: int = 1, bias: bool = True) -> None:
+        super().__init__(inputs, outputs, 3, padding=dilation, dilation=dilation, bias=bias)
+        self.packed: Tensor | None = None
+
+    def pack(self) -> None:
+        self.packed = pack_filters(self.weight)
+
+    def rectified(self, features: Tensor, residual: Tensor | None = None) -> Tensor:
+        if self.packed is None:
+            return conv_relu(self, features, residual)
+        return narrow_conv(features, self.packed, self.bias, residual, self.dilation[0], False)
+
+    def normalized(self, features: Tensor) -> Tensor:
+        if self.packed is None:
+            return normalize(self(features))
+        return narrow_conv(features, self.packed, self.bias, None, self.dilation[0], True)
+
+
+class Tower(nn.Module):
+    """Convolutions with ReLUs between them, which end in a unit vector for each pixel."""
+
+    convs: nn.ModuleList
+
+    def inputs(self, images: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, images: Tensor) -> Tensor:
+        last, features = self._hidden(images)
+        return last.normalized(features)
+
+    def unnormalized(self, images: Tensor) -> Tensor:
+        last, features = self._hidden(images)
+        return last(features)
+
+    def _hidden(self, images: Tensor) -> tuple[Conv3x3, Tensor]:
+        *hidden, last = cast(Sequence[Conv3x3], self.convs)
+        features = self.inputs(images)
+        for conv in hidden:
+            features = conv.rectified(features)
+        return last, features
 
 
 def compute_dtype(weight: Tensor) -> torch.dtype:
@@ -70,8 +122,8 @@ class ResidualBlock(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.first = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
-        self.second = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        self.first = Conv3x3(channels, channels, bias=False)
+        self.second = Conv3x3(channels, channels, bias=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        return conv_relu(self.second, conv_relu(self.first, features), features)
+        return self.second.rectified(self.first.rectified(features), features)

@@ -5,6 +5,7 @@ from typing import ClassVar, TypeVar
 import torch
 from torch import nn
 
+from stereo.networks.layers import Packable
 from stereo.ops._checks import check_whole
 
 AnyNetwork = TypeVar("AnyNetwork", bound="Network")
@@ -28,7 +29,11 @@ class Network(nn.Module):
 
     def for_inference(self: AnyNetwork, device: torch.device) -> AnyNetwork:
         dtype = torch.float16 if device.type == "cuda" else torch.float32
-        return self.placed(device, dtype).eval().requires_grad_(False)
+        self.placed(device, dtype).eval().requires_grad_(False)
+        for module in self.modules():
+            if isinstance(module, Packable):
+                module.pack()
+        return self
 
     @property
     def dtype(self) -> torch.dtype:

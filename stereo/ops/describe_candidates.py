@@ -46,6 +46,15 @@ class Evidence(NamedTuple):
     disparities: range
     wide_disparities: range
 
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self[:-2]
+
+    @property
+    def ranges(self) -> list[int]:
+        """Each range's start and length, as kernels take them."""
+        return [number for each in self[-2:] for number in (each.start, len(each))]
+
 
 def describe_candidates(
     evidence: Evidence, proposals: Tensor, confidences: Tensor, dtype: torch.dtype
@@ -62,11 +71,8 @@ def describe_candidates(
     _, batch, height, width = proposals.shape
     offsets = proposals.new_empty((batch, height // 2, width // 2, QUAD, SLOTS))
     features = proposals.new_empty((*offsets.shape, FEATURES_PER_SLOT), dtype=dtype)
-    fixed = evidence[:-2]
-    tensors = _sources(proposals.device), proposals, confidences, *fixed, features, offsets
-    ranges = [
-        n for r in (evidence.disparities, evidence.wide_disparities) for n in (r.start, len(r))
-    ]
+    sources, ranges = source_table(proposals.device), evidence.ranges
+    tensors = sources, proposals, confidences, *evidence.tensors, features, offsets
     if proposals.is_cuda:
         pixels = batch * height * width
         _KERNEL.spread(pixels // QUAD * WARP, *tensors, pixels, height, width, *ranges)
@@ -85,7 +91,7 @@ def from_quads(quads: Tensor) -> Tensor:
 
 
 @cache
-def _sources(device: torch.device) -> Tensor:
+def source_table(device: torch.device) -> Tensor:
     return torch.tensor(SOURCES, dtype=torch.int32, device=device)
 
 

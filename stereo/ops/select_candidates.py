@@ -15,7 +15,7 @@ _FORWARD = Kernel("select_candidates")
 _BACKWARD = Kernel("select_candidates", "select_candidates_backward")
 _TEAM = FEATURES_PER_SLOT
 
-# Where the parts of the head start, as in select_candidates.cu.
+# Where the parts of the head start, as in candidates.cuh.
 MAGNITUDE_QUERY = SLOTS
 SIGNED_QUERY = MAGNITUDE_QUERY + FEATURES_PER_SLOT
 RESIDUAL = SIGNED_QUERY + SIGNED_FEATURES

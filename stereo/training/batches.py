@@ -60,7 +60,7 @@ class Batches:
         if self._generated:
             drawn["tilts"] = tilts[plan.real :]
             drawn["scenes"], drawn["is_street"] = draw_scenes(
-                random, self._generated, plan.crop, plan.disparities, len(self._tiles), plan.gloss
+                random, self._generated, plan.crop, plan.disparities, len(self._tiles)
             )
         return drawn
 

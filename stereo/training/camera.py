@@ -9,6 +9,8 @@ from stereo.training.dice import Dice
 
 _UNEVEN_GRID = (3, 4)
 _BLUR_RADIUS = 3
+_SOFT_SHARE = 0.35
+_GRAIN = 0.8
 
 
 def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray:
@@ -25,20 +27,32 @@ def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray
         pair.log_between(0.0003, np.where(is_real, 0.005, 0.012)) * view.log_between(0.85, 1.18),
         pair.log_between(0.7, 1.3) * np.exp(view.normal(mismatch / 2)),
         pair.log_between(0.65, 1.3) * view.log_between(0.97, 1.03),
+        pair.between(-0.2, _GRAIN).clip(0.1).repeat(2, 1),
+        view.log_between(0.6, 1.6),
     ]
-    uneven = Dice(random, count, 2, int(np.prod(_UNEVEN_GRID))).normal(0.4 * mismatch[..., None])
-    return np.concatenate([np.stack(settings, 2), uneven], 2, dtype=np.float32)
+    grid = Dice(random, count, 2, int(np.prod(_UNEVEN_GRID)))
+    uneven = grid.normal(0.4 * mismatch[..., None])
+    softness = (view.chance(_SOFT_SHARE) * view.between(0, 1.5))[..., None] * grid.between(-0.3, 1)
+    return np.concatenate([np.stack(settings, 2), uneven, softness], 2, dtype=np.float32)
 
 
 def photograph(light: Tensor, cameras: Tensor) -> Tensor:
     """Pairs (B, 2, H, W) as 8-bit cameras record them, then standardised."""
-    blur, sharpening, bloom, exposure, noise, gamma, scale = cameras[..., :7, None, None].unbind(2)
-    uneven = cameras[..., 7:].unflatten(2, _UNEVEN_GRID)
-    gain = F.interpolate(uneven, light.shape[2:], mode="bilinear", align_corners=True).exp()
+    settings = cameras[..., :9, None, None].unbind(2)
+    blur, sharpening, bloom, exposure, noise, gamma, scale, grain, defocus = settings
+    uneven, softness = (
+        F.interpolate(grid, light.shape[2:], mode="bilinear", align_corners=True)
+        for grid in cameras[..., 9:].unflatten(2, (2, *_UNEVEN_GRID)).unbind(2)
+    )
     # A lens blurs energy, not grey levels, so bright backgrounds eat into dark outlines.
-    image = _gaussian(light.clamp(min=0) ** bloom, blur) ** (1 / bloom)
-    image = image * gain * (exposure / (light.mean((1, 2, 3), True) + 1e-6))
-    image = image + torch.randn_like(image) * noise * (0.3 + 1.4 * image.clamp(0, 1)).sqrt()
+    image = _gaussian(light.clamp(min=0) ** bloom, blur)
+    # Each lens is soft in places of its own.
+    image = image.lerp(_gaussian(image, defocus), softness.clamp(0, 1)) ** (1 / bloom)
+    image = image * uneven.exp() * (exposure / (light.mean((1, 2, 3), True) + 1e-6))
+    # Demosaicing and rectification smear noise, until it looks like texture.
+    speckle = _gaussian(torch.randn_like(image), grain)
+    speckle = speckle * noise / speckle.std((2, 3), keepdim=True)
+    image = image + speckle * (0.3 + 1.4 * image.clamp(0, 1)).sqrt()
     image = image.clamp(0, 1)
     image = image + sharpening * (image - _gaussian(image, torch.ones_like(blur)))
     image = (image.clamp(0, 1) ** gamma * 255).round()

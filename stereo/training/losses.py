@@ -8,7 +8,7 @@ from stereo import ops
 from stereo.jit.devices import has_bfloat16
 from stereo.methods.evidence import gather_evidence
 from stereo.methods.learned import LearnedSettings
-from stereo.methods.refinement import Pass, refine
+from stereo.methods.refinement import Pass, each_pass
 from stereo.networks.descriptor import Descriptor
 from stereo.networks.fast_tower import FastTower
 from stereo.networks.learned import LearnedNetwork, halved, halved_range
@@ -73,7 +73,7 @@ class RefinerLoss(nn.Module):
         weights = _balanced(known) * (0.5 + 0.5 * batch.visible)
         total = truth.new_zeros(())
         with _low_precision(truth):
-            for result in refine(self.network.refiner, *gathered, self.settings.passes, truth):
+            for result in each_pass(self.network.refiner, *gathered, self.settings.passes, truth):
                 total = _EARLIER_PASS_WEIGHT * total + (_pass_loss(result, truth) * weights).mean()
         return {"loss": total, "bad": _bad_percent(result.disparity, truth, batch.visible)}
 

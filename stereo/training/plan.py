@@ -23,8 +23,6 @@ class Plan:
     rate: float = 1.0
     """A factor on all learning rates."""
     seed: int = 0
-    gloss: bool = False
-    """Whether generated scenes have reflections and glass."""
 
     def __post_init__(self) -> None:
         check_whole("steps", self.steps, 1, 10**8)

@@ -1,12 +1,9 @@
 import numpy as np
 import pytest
-import torch
 
 import stereo
 from stereo import Status
-from stereo.io.opencv import cv2
-from stereo.methods.proposals import weighted_means
-from tests.pairs import bad_percent, sample, square_on_a_wall
+from tests.pairs import bad_percent, sample, slanted_plane, square_on_a_wall
 
 BAND = slice(180, 340)
 
@@ -47,11 +44,8 @@ def test_status_marks_the_shadow_of_a_square_and_the_band_out_of_frame(device):
 
 
 def test_a_slanted_plane_is_found_between_whole_pixels(device):
-    wall = cv2.GaussianBlur(np.random.default_rng(0).random((64, 256), np.float32), (0, 0), 0.8)
-    y, x = np.indices(wall.shape, np.float32)
-    truth = 10 + x / 128
-    left = cv2.remap(wall, x - truth, y, cv2.INTER_LANCZOS4)
-    error = stereo.predict(left, wall, disp_max=24, device=device).disparity - truth
+    left, right, truth = slanted_plane()
+    error = stereo.predict(left, right, disp_max=24, device=device).disparity - truth
     assert np.sqrt(np.mean(error[:, 16:] ** 2)) < 0.15
 
 
@@ -74,10 +68,3 @@ def test_the_gpu_repeats_itself_and_agrees_with_the_cpu():
     )
     assert np.array_equal(first, second)
     assert bad_percent(first, on_cpu, 0.25) <= 1
-
-
-@pytest.mark.parametrize("height", [256, 374])
-def test_cell_means_keep_a_floor_where_it_is(height):
-    floor = torch.arange(float(height))[None, :, None].expand(1, height, 70)
-    for mean, _ in weighted_means(floor, torch.ones_like(floor), (4, 4, 4)):
-        assert (mean - floor)[:, 100:-100].abs().max() < 0.01

@@ -1,5 +1,7 @@
 """The learned method's private stages, for one image."""
 
+from functools import partial
+
 import numpy as np
 
 from stereo.ops.describe_candidates import SOURCES
@@ -56,3 +58,49 @@ def describe_candidates(proposals, confidences, maps, volumes, disparities, wide
             confidences[plane, v, u],
         )
     return features, offsets
+
+
+def _resized(plane, shape):
+    for axis, size in enumerate(shape):
+        old = np.arange(plane.shape[axis])
+        positions = (np.arange(size) + 0.5) * len(old) / size - 0.5
+        plane = np.apply_along_axis(partial(np.interp, positions, old), axis, plane)
+    return plane
+
+
+def cell_means(values, weights, steps):
+    sums, results = [values * (weights + 1e-4), weights + 1e-4], []
+    for step in steps:
+        rows, columns = (-(-side // step) for side in sums[0].shape)
+        tiled = [_resized(plane, (rows * step, columns * step)) for plane in sums]
+        sums = [plane.reshape(rows, step, columns, step).mean((1, 3)) for plane in tiled]
+        total, weight = (_resized(plane, values.shape) for plane in sums)
+        results.append([total / weight, weight])
+    return np.array(results)
+
+
+def _box_mean(image, radius):
+    means = np.empty(image.shape)
+    for y, x in np.ndindex(image.shape):
+        means[y, x] = image[
+            max(y - radius, 0) : y + radius + 1, max(x - radius, 0) : x + radius + 1
+        ].mean()
+    return means
+
+
+def _local_contrast(image):
+    detail = image - _box_mean(image, 2)
+    return detail, np.sqrt(_box_mean(detail**2, 2) + 0.0004)
+
+
+def descriptor_inputs(image):
+    detail, contrast = _local_contrast(image)
+    planes = 0.3 * image, detail / contrast, np.arcsinh(8 * (image - _box_mean(image, 1)))
+    return np.stack([*planes, *[0 * image] * 5], -1)
+
+
+def appearance(image):
+    detail, contrast = _local_contrast(image)
+    down, along = (2 * step[1:-1, 1:-1] for step in np.gradient(np.pad(image, 1, "edge")))
+    squashed = [np.arcsinh(plane) / 2 for plane in (15 * contrast, 7.5 * along, 7.5 * down)]
+    return np.stack([image / 2, detail / contrast, *squashed], -1)

@@ -18,7 +18,7 @@ SIZE, RANGE, TILES = (64, 96), range(-4, 28), 16
 
 
 def render(device):
-    scenes, _ = draw_scenes(np.random.default_rng(0), 12, SIZE, RANGE, TILES, gloss=True)
+    scenes, _ = draw_scenes(np.random.default_rng(0), 12, SIZE, RANGE, TILES)
     arrays = scenes, np.zeros((12, 3), np.float32), make_tiles(TILES, [], seed=0)
     return [t.cpu() for t in render_scenes(*(torch.from_numpy(a).to(device) for a in arrays), SIZE)]
 

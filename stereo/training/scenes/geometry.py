@@ -164,7 +164,7 @@ def _perforate(layers: np.ndarray, dice: Dice, probability: Values) -> None:
 
 
 def _furniture(layers: np.ndarray, dice: Dice, setting: Setting) -> Values:
-    """Large upright things. In a street most are cars, with windows, and the rest buildings."""
+    """Large upright things. In a street most are cars, and the rest buildings."""
     layers["disparity"] = _depth(dice, setting)
     is_car = setting.is_street & dice.chance(0.65)
     eye_height = layers["disparity"] / setting.floor_slope
@@ -172,7 +172,6 @@ def _furniture(layers: np.ndarray, dice: Dice, setting: Setting) -> Values:
     half_u = np.where(is_car, half_v * dice.between(1.1, 2.6), dice.log_between(25, 170))
     _outline(layers, half_u, half_v, dice.normal(np.where(dice.chance(0.85), 0.02, 0.3)))
     layers["roundness"] = np.where(is_car, dice.between(0.3, 0.8), dice.between(-1, 0.3).clip(0))
-    layers["window"] = (is_car & dice.chance(0.6)) * dice.between(0.5, 0.75)
     _scatter(layers, dice, setting, np.where(is_car, 0.04, setting.span / setting.width / 2))
     _stand(layers, setting, setting.is_street | dice.chance(0.7))
     layers["slope_y"] += is_car * dice.between(0, 0.06)

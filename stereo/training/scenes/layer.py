@@ -21,8 +21,8 @@ _FIELDS = (
     "brightness right_gain shade_u shade_v shade_rim shade_crease",
     # Shadows fall where a tile exceeds a level. The shift moves them in the right view.
     "shadow_tile shadow_x shadow_y shadow_level shadow_edge shadow_depth shadow_shift",
-    # A reflection, and a window in the upper half that lets through `clarity` of what is behind.
-    "mirror_tile mirror_scale mirror_level mirror_gain mirror_shift window clarity",
+    # A gleam is a tile, cut off below a level, of which each view sees another part.
+    "gleam_tile gleam_scale gleam_level gleam_gain",
 )
 LAYER = np.dtype([(name, np.float32) for line in _FIELDS for name in line.split()])
 NEVER = 1e4

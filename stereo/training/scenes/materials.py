@@ -3,11 +3,11 @@
 import numpy as np
 
 from stereo.training.dice import Dice
-from stereo.training.scenes.geometry import BACK, FITTINGS, FLOOR, PLANTS, WALLS, Setting
+from stereo.training.scenes.geometry import BACK, FITTINGS, FLOOR, FURNITURE, PLANTS, WALLS, Setting
 from stereo.training.scenes.layer import NEVER
 from stereo.training.scenes.textures import TILE, TileKinds
 
-GLOSSY_SHARE = 0.08
+SPARKLE = 1
 
 
 def dress_layers(layers: np.ndarray, scene: Dice, setting: Setting, kinds: TileKinds) -> None:
@@ -24,8 +24,9 @@ def _paint(layers: np.ndarray, scene: Dice, dice: Dice, setting: Setting, kinds:
     blank_share = scene.between(0, 0.45) + np.zeros(layers.shape)
     blank_share[:, WALLS] *= 1.6
     blank_share[:, FITTINGS] += 0.15
+    blank_share[:, FURNITURE] += 0.15 * setting.is_street
     blank_share[:, PLANTS] = 0
-    is_blank = dice.chance(np.where(layers["window"] > 0, 0.5, blank_share))
+    is_blank = dice.chance(blank_share)
     layers["contrast"] = np.where(
         is_blank, dice.log_between(0.003, 0.04), dice.log_between(0.05, 0.6)
     )
@@ -86,17 +87,19 @@ def _light(layers: np.ndarray, scene: Dice, dice: Dice, setting: Setting, kinds:
 
 
 def _polish(layers: np.ndarray, dice: Dice, setting: Setting, kinds: TileKinds) -> None:
-    """Highlights and mirror images, which do not move with the surface; and glass."""
-    is_car = layers["window"] > 0
-    is_mirror = dice.chance(np.where(is_car, 0.75, 0.25))
-    layers["mirror_tile"] = np.where(is_mirror, dice.one_of(kinds.paint), dice.one_of(kinds.smooth))
-    layers["mirror_scale"] = dice.log_between(0.4, 1.6)
-    layers["mirror_level"] = np.where(is_mirror, dice.between(-2, 0.3), dice.between(0.3, 1.6))
-    gain = np.where(is_car, dice.log_between(0.02, 0.25), dice.log_between(0.01, 0.08))
-    layers["mirror_gain"] = (is_car | dice.chance(GLOSSY_SHARE)) * gain * np.where(is_mirror, 1, 4)
-    layers[:, PLANTS]["mirror_gain"] = 0
-    depth = np.maximum(layers["disparity"], setting.span / 4)
-    # Real mirror images lie behind the surface. Taught that, the refiner takes every noisy wall or
-    # lawn for a mirror and pulls it forwards, so here they lie on either side.
-    layers["mirror_shift"] = depth * dice.log_between(0.02, 0.6) * np.where(dice.chance(0.5), 1, -1)
-    layers["clarity"] = dice.log_between(0.03, 0.6)
+    """What the views do not share: broad highlights on smooth things, and sparkle on rough ones.
+
+    There are no mirror images. Taught to distrust a match for being one, the refiner does so on
+    every lawn and noisy wall.
+    """
+    sparkling, shining = np.full((2, *layers.shape), 0.08)
+    sparkling[:, PLANTS], shining[:, PLANTS] = 0.6, 0
+    sparkling[:, FLOOR] += 0.4 * setting.is_street
+    shining[:, FURNITURE] += 0.4 * setting.is_street
+    sparkles = dice.chance(sparkling)
+    shines = dice.chance(shining) & ~sparkles
+    layers["gleam_tile"] = np.where(sparkles, dice.one_of(kinds.rough), dice.one_of(kinds.smooth))
+    layers["gleam_scale"] = np.where(sparkles, dice.log_between(0.7, 2), dice.log_between(0.4, 1.6))
+    layers["gleam_level"] = np.where(sparkles, -NEVER, dice.between(0, 1.2))
+    layers["gleam_gain"] = SPARKLE * sparkles * layers["contrast"] * dice.log_between(0.15, 0.9)
+    layers["gleam_gain"] += shines * dice.log_between(0.03, 0.4)

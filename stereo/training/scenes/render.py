@@ -14,7 +14,7 @@ from stereo.training.scenes.textures import TILE
 
 _KERNEL = Kernel("render_scenes")
 _SAMPLES = ((-0.375, 0.125), (-0.125, -0.375), (0.125, 0.375), (0.375, -0.125))
-_SOLVER_STEPS = 5
+_SOLVER_STEPS, _GLEAM_SHIFT = 5, 97
 
 Hit = tuple[int, float, float, float]
 """The layer's index, dx, dy and the disparity."""
@@ -72,8 +72,8 @@ def _covers(layer: Any, tiles: np.ndarray, dx: float, dy: float) -> bool:
 
 
 @cpu_kernel()
-def _trace(layers: np.ndarray, tiles: np.ndarray, x: float, y: float, view: int) -> tuple[Hit, Hit]:
-    nearest = opaque = (0, 0.0, 0.0, -np.inf)
+def _trace(layers: np.ndarray, tiles: np.ndarray, x: float, y: float, view: int) -> Hit:
+    nearest = (0, 0.0, 0.0, -np.inf)
     for index, layer in enumerate(layers):
         dy = y - layer.y
         if not abs(dy) < layer.reach_y:
@@ -88,14 +88,9 @@ def _trace(layers: np.ndarray, tiles: np.ndarray, x: float, y: float, view: int)
             dx = flat_dx + height * stretch
             height = _relief(layer, dx, dy)
         hit = index, dx, dy, plane + layer.slope_x * dx + height
-        if hit[3] <= opaque[3] or not _covers(layer, tiles, dx, dy):
-            continue
-        if hit[3] > nearest[3]:
+        if hit[3] > nearest[3] and _covers(layer, tiles, dx, dy):
             nearest = hit
-        u, v = _own_axes(layer, dx, dy)
-        if not (abs(u) < layer.window and -0.85 < v < -0.15):
-            opaque = hit
-    return nearest, opaque
+    return nearest
 
 
 @cpu_kernel()
@@ -109,15 +104,10 @@ def _surface(layer: Any, tiles: np.ndarray, hit: Hit, view: int) -> float:
     shadow = min(max(0.5 + (blocker - layer.shadow_level) * layer.shadow_edge, 0), 1)
     light = layer.brightness + view * layer.right_gain - layer.shadow_depth * shadow
     light += layer.shade_u * u + layer.shade_v * v - layer.shade_rim * (u * u + v * v)
+    gleam_t = layer.t + dy * layer.gleam_scale + view * _GLEAM_SHIFT
+    gleam = _texel(tiles, layer.gleam_tile, layer.s + dx * layer.gleam_scale, gleam_t)
+    light += layer.gleam_gain * max(gleam, layer.gleam_level)
     return math.exp(light + layer.contrast * pattern + (u > layer.crease_at) * layer.shade_crease)
-
-
-@cpu_kernel()
-def _reflection(layer: Any, tiles: np.ndarray, hit: Hit, view: int) -> float:
-    _, dx, dy, _ = hit
-    s = layer.s + (dx - view * layer.mirror_shift) * layer.mirror_scale
-    mirrored = _texel(tiles, layer.mirror_tile, s, layer.t + dy * layer.mirror_scale)
-    return layer.mirror_gain * max(mirrored - layer.mirror_level, 0)
 
 
 @cpu_kernel()
@@ -139,13 +129,10 @@ def _render_rows(
             for view in range(2):
                 centre, total = y + view * (tilt[0] + tilt[1] * x + tilt[2] * y), 0.0
                 for right, down in _SAMPLES:
-                    nearest, opaque = _trace(layers, tiles, x + right, centre + down, view)
-                    front = layers[nearest[0]]
-                    light = _surface(layers[opaque[0]], tiles, opaque, view)
-                    total += light if nearest[0] == opaque[0] else light * front.clarity
-                    total += _reflection(front, tiles, nearest, view)
+                    hit = _trace(layers, tiles, x + right, centre + down, view)
+                    total += _surface(layers[hit[0]], tiles, hit, view)
                 images[scene, view, y, x] = total / len(_SAMPLES)
 
-            disparity = truth[scene, y, x] = _trace(layers, tiles, float(x), float(y), 0)[0][3]
-            seen = _trace(layers, tiles, x - disparity, float(y), 1)[0][3]
+            disparity = truth[scene, y, x] = _trace(layers, tiles, float(x), float(y), 0)[3]
+            seen = _trace(layers, tiles, x - disparity, float(y), 1)[3]
             visible[scene, y, x] = 0 <= x - disparity <= width - 1 and seen < disparity + 0.5

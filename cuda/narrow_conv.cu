@@ -1,0 +1,89 @@
+// A 3 x 3 convolution to SIZE channels with its bias, its residual, and a ReLU or a normalisation.
+// Features are halves (B, H, W, C). With so few channels the work is bound by memory, which cuDNN's
+// kernels for wide layers do not reach. A warp takes four tiles (see tiles.cuh) in rows that lie one
+// dilation apart, so that six rows of input serve them all.
+// Size: 32 48 64
+#include "tiles.cuh"
+
+constexpr int WARPS = 4, ROWS = 4;
+constexpr float EPSILON = 1e-5f;  // as in normalize.cu
+
+#if FEATURES >= 75
+template <int INPUTS>
+__device__ void convolve(const half* __restrict__ input, const half* __restrict__ weights,
+                         const half* __restrict__ bias, const half* __restrict__ residual,
+                         half* __restrict__ output, int batch, int height, int width, int dilation,
+                         bool normalizes) {
+    using Input = Quarter<INPUTS>;
+    const Pixel job(warp_index(), ceil_div(height, ROWS * dilation) * dilation, ceil_div(width, TILE_PIXELS));
+    if (job.image >= batch) return;
+    const int top = job.y / dilation * ROWS * dilation + job.y % dilation, first_x = job.x * TILE_PIXELS;
+    const i64 corner = (i64(job.image) * height + top) * width + first_x;
+    const half* pixels = input + corner * INPUTS;
+    if (top >= height) return;
+
+    TileSums<SIZE> tiles[ROWS];
+#pragma unroll 1
+    for (int tap = 0; tap < 3; ++tap) {
+#pragma unroll
+        for (int piece = 0; piece < Input::PIECES; ++piece) {
+            typename Input::Piece rows[ROWS + 2][2];
+#pragma unroll
+            for (int row = 0; row < ROWS + 2; ++row) {
+#pragma unroll
+                for (int side = 0; side < 2; ++side) {
+                    const int dy = (row - 1) * dilation, dx = tile_pixel(side) + (tap - 1) * dilation;
+                    const bool exists = inside(top + dy, height) && inside(first_x + dx, width);
+                    rows[row][side] = Input::load(pixels + (exists ? (dy * width + dx) * INPUTS : 0), piece);
+                    // Masking also puts the words in the registers where the product wants them.
+                    // A guarded load would have them moved there again for every product.
+#pragma unroll
+                    for (u32& word : rows[row][side].words) word *= exists;
+                }
+            }
+#pragma unroll
+            for (int row = 0; row < 3; ++row)
+                multiply_piece<ROWS>(tiles, rows + row, weights + (3 * row + tap) * INPUTS * SIZE, piece);
+        }
+    }
+
+#pragma unroll
+    for (int row = 0; row < ROWS; ++row) {
+#pragma unroll
+        for (int side = 0; side < 2; ++side) {
+            TileSums<SIZE>& tile = tiles[row];
+            const bool exists = top + row * dilation < height && first_x + tile_pixel(side) < width;
+            const i64 place = corner * SIZE + (row * dilation * width + tile_pixel(side)) * SIZE;
+            if (bias) tile.add(side, bias);
+            if (residual && exists) tile.add(side, residual + place);
+            if (normalizes) {
+                float squares = 0;
+#pragma unroll
+                for (int i = 0; i < tile.COUNT; ++i) squares += tile.at(side, i) * tile.at(side, i);
+                const float scale = rsqrtf(sum_of_quarters(squares) + EPSILON);
+#pragma unroll
+                for (int i = 0; i < tile.COUNT; ++i) tile.at(side, i) *= scale;
+            } else {
+                tile.rectify(side);
+            }
+            if (exists) tile.store(side, output + place);
+        }
+    }
+}
+
+KERNEL __launch_bounds__(WARPS * WARP)
+narrow_conv(const half* __restrict__ input, const half* __restrict__ weights,
+            const half* __restrict__ bias, const half* __restrict__ residual,
+            half* __restrict__ output, int batch, int height, int width, int dilation, bool normalizes) {
+    convolve<SIZE>(input, weights, bias, residual, output, batch, height, width, dilation, normalizes);
+}
+
+// For a network's first layer, which has eight input channels.
+KERNEL __launch_bounds__(WARPS * WARP)
+narrow_conv_first(const half* __restrict__ input, const half* __restrict__ weights,
+                  const half* __restrict__ bias, const half* __restrict__ residual,
+                  half* __restrict__ output, int batch, int height, int width, int dilation,
+                  bool normalizes) {
+    convolve<8>(input, weights, bias, residual, output, batch, height, width, dilation, normalizes);
+}
+#endif

@@ -1,0 +1,20 @@
+"""The order in which tiles.cuh reads a layer's weights."""
+
+from torch import Tensor
+
+TILE_PIXELS = 16
+
+
+def pack_weights(matrices: Tensor) -> Tensor:
+    """Matrices (..., outputs, inputs), each as (input piece, eighth of the outputs, lane, halves).
+
+    Lane (g, t) gets quarter t of the input piece, for column g of the product. That column goes to
+    the lanes of quarter g / 2.
+    """
+    outputs, inputs = map(_pairs_per_piece, matrices.shape[-2:])
+    rows = matrices.unflatten(-2, (-1, 4, outputs, 2)).transpose(-4, -3).flatten(-5, -2)
+    return rows.unflatten(-1, (-1, 8 * inputs)).transpose(-3, -2).contiguous()
+
+
+def _pairs_per_piece(channels: int) -> int:
+    return 4 if channels % 32 == 0 else 2 if channels % 16 == 0 else 1
