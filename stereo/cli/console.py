@@ -6,16 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-import click
-
 Item = TypeVar("Item")
 
 
 class _EchoHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        # Not err=True, which bypasses the stream by which a progress bar keeps lines above it.
-        click.echo(click.format_filename(prefix + record.getMessage()), sys.stderr)
+        # click.echo would bypass the stream by which a progress bar keeps lines above it.
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
 
 
 @contextmanager

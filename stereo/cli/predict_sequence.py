@@ -13,6 +13,7 @@ from stereo.cli.console import filtering_log, track
 from stereo.cli.geometry_options import GeometryOptions
 from stereo.cli.output_patterns import OutputPatterns
 from stereo.cli.prediction import Prediction, describe_work
+from stereo.cli.process import share_cores
 from stereo.datasets.faults import listing
 from stereo.errors import FileError, InputError
 from stereo.io.preview import Limits
@@ -60,6 +61,7 @@ def predict_sequence(
     recheck: int,
     team: Team,
 ) -> None:
+    share_cores()
     with filtering_log(FrameLabels(shows_notes=team.is_leader)):
         frames, patterns = open_frames(*inputs.sources), OutputPatterns(paths)
         patterns.check(inputs, frames, others=[matcher_options["weights"], *geometry.files])

@@ -14,3 +14,9 @@ def tune_process() -> None:
     # Importing torch makes a million objects that never die. Searching them for cycles is waste.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+
+
+def share_cores() -> None:
+    """Call before torch is imported, if other threads will compete with its own for the cores."""
+    # Else its threads spin at every op, while the one that they wait for has no core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
