@@ -42,6 +42,14 @@ template <class T> __device__ inline void store_cells(T* first, const float (&va
     *reinterpret_cast<Cells<T>*>(first) = Cells<T>::pack(values);
 }
 
+template <class T>
+__device__ inline void store_cells_if(bool condition, T* first, const float (&values)[CELLS]) {
+    const Cells<T> cells = Cells<T>::pack(values);
+#pragma unroll
+    for (int i = 0; i < sizeof(cells) / sizeof(uint4); ++i)
+        store_if(condition, reinterpret_cast<uint4*>(first) + i, reinterpret_cast<const uint4*>(&cells)[i]);
+}
+
 // The lowest cost of one pixel and its first cell.
 struct Minimum {
     float cost;

@@ -4,7 +4,7 @@
 //
 // where L' is the previous pixel's L and m its minimum. C is a Hamming distance, counted again for
 // each path and never stored. L is at most 32 + 127, so each path writes a volume of bytes, and
-// `volumes` is (paths, B, H, W, pitch). Cells past `count` hold 255.
+// `volumes` is (paths, B, H, W, pitch). What cells past `count` hold is not defined.
 // A warp walks a line one way, with SIZE consecutive cells to a lane. Diagonals wrap round the sides
 // of the image, so that they too are W lines of equal length. census_words.cu has the tables.
 // Size: 4 8 16 32 128
@@ -13,62 +13,67 @@
 constexpr int QUADS = SIZE / 4;
 constexpr int PLANES = 2 * SIZE - 4;
 constexpr int WARPS = 4;
-constexpr int BUNDLE = 4 * WARPS;  // lines that four blocks share out
-constexpr int AHEAD = SIZE <= 8 ? 4 : SIZE <= 16 ? 2 : 1;  // steps whose loads are in flight
-constexpr u32 BOTH = 0x10001, BARRED = 255;
-
-// All that a step needs to know. Lanes work this out for 32 steps at a time, one step each, since
-// the whole warp would spend more on one step's addresses than on its cells.
-struct alignas(16) Plan {
-    int pixel;  // negative before and after the line
-    u32 entry, word, p2;
-};
-
-struct Step {
-    Plan plan;
-    uint4 partners[QUADS];
-};
+constexpr int BUNDLE = 4 * WARPS;                          // lines that four blocks share out
+constexpr int BATCH = SIZE <= 8 ? 4 : SIZE <= 16 ? 2 : 1;  // steps that are loaded together
+constexpr int ROUND = WARP;                                // steps that are planned together
+constexpr u32 BOTH = 0x10001, BARRED = 0x2000;
 
 // Cells 0 and 2 of a quad share a register, and so do 1 and 3. Then each register is one of the
 // other's two neighbours as it stands.
-struct Path {
-    u32 even[QUADS] = {}, odd[QUADS] = {};
-    u32 lowest = 0;  // in both halves
-    int cells_in_range;
+struct Quad { u32 even, odd; };
 
-    __device__ u32 barred(int cell) const {
-        return (cell >= cells_in_range) * BARRED | (cell + 2 >= cells_in_range) * BARRED << 16;
+// The registers hold L + m, so that the subtraction is no part of the chain from step to step.
+struct Path {
+    Quad cells[QUADS] = {}, barred[QUADS];
+    u32 lowest = 0;  // in both halves
+
+    __device__ explicit Path(int count) {
+        const auto bar = [&](int cell) { return lane_index() * SIZE + cell < count ? 0 : BARRED; };
+#pragma unroll
+        for (int i = 0; i < QUADS; ++i)
+            barred[i] = {bar(4 * i) | bar(4 * i + 2) << 16, bar(4 * i + 1) | bar(4 * i + 3) << 16};
     }
 
-    __device__ Words<QUADS> advance(const Step& step, u32 p1) {
-        u32 below = __shfl_up_sync(ALL_LANES, odd[QUADS - 1], 1);
-        u32 last = __shfl_down_sync(ALL_LANES, even[0], 1);
-        below |= lane_index() == 0 ? BARRED * BOTH : 0;
-        last |= lane_index() == WARP - 1 ? BARRED * BOTH : 0;
+    __device__ void rebase() {
+#pragma unroll
+        for (Quad& quad : cells) quad.even -= lowest, quad.odd -= lowest;
+        lowest = 0;
+    }
 
-        const u32 jumped = lowest + step.plan.p2;
-        u32 least = BARRED * BOTH;
+    __device__ Words<QUADS> advance(const Quad (&costs)[QUADS], u32 p1, u32 p2) {
+        u32 below = __shfl_up_sync(ALL_LANES, cells[QUADS - 1].odd, 1);
+        u32 last = __shfl_down_sync(ALL_LANES, cells[0].even, 1);
+        if (lane_index() == 0) below = BARRED * BOTH;
+        if (lane_index() == WARP - 1) last = BARRED * BOTH;
+
+        const auto cheapest = [&](u32 lower, u32 same, u32 higher) {
+            return min_pairs(add_min_pairs(min_pairs(lower, higher), p1, same), lowest + p2);
+        };
+        u32 least;
         Words<QUADS> bytes;
 #pragma unroll
         for (int i = 0; i < QUADS; ++i) {
-            const auto next = [&](u32 lower, u32 same, u32 higher, u32 low_word, u32 high_word) {
-                const u32 costs = __byte_perm(__popc(step.plan.word ^ low_word), __popc(step.plan.word ^ high_word), 0x5410);
-                const u32 best = min_pairs(add_min_pairs(min_pairs(lower, higher), p1 * BOTH, same), jumped);
-                return best + costs - lowest;
-            };
-            const u32 above = i + 1 < QUADS ? even[(i + 1) % QUADS] : last;
-            const u32 old_even = even[i], old_odd = odd[i];
-            const uint4 words = step.partners[i];
-            even[i] = next(__byte_perm(below, old_odd, 0x5432), old_even, old_odd, words.x, words.z) | barred(4 * i);
-            odd[i] = next(old_even, old_odd, __byte_perm(old_even, above, 0x5432), words.y, words.w) | barred(4 * i + 1);
-            below = old_odd;
-            least = min_pairs(least, min_pairs(even[i], odd[i]));
-            bytes[i] = even[i] + odd[i] * 256;
+            const auto [even, odd] = cells[i];
+            const u32 above = i + 1 < QUADS ? cells[(i + 1) % QUADS].even : last;
+            cells[i].even = cheapest(__byte_perm(below, odd, 0x5432), even, odd) + costs[i].even;
+            cells[i].odd = cheapest(even, odd, __byte_perm(even, above, 0x5432)) + costs[i].odd;
+            below = odd;
+            least = min_pairs(i ? min_pairs(least, cells[i].even) : cells[i].even, cells[i].odd);
+            // Barred cells spill upwards only, into other barred ones.
+            bytes[i] = multiply_add(cells[i].odd, 256, multiply_add(lowest, -257, cells[i].even));
         }
         lowest = warp_min(int(min_pairs(least, __byte_perm(least, 0, 0x1032))));
         return bytes;
     }
 };
+
+// Where the steps of two rounds are, and what they need to know. Each lane works out one step, since
+// the whole warp would spend more on a step's addresses than on its cells.
+struct alignas(16) Plans {
+    u32 entries[2 * ROUND], words[2 * ROUND], jumps[2 * ROUND], pixels[2 * ROUND];
+};
+
+constexpr u32 NO_PIXEL = ~0u;
 
 KERNEL __launch_bounds__(WARPS * WARP)
 census_paths(const u32* __restrict__ guides, const u32* __restrict__ partners,
@@ -91,52 +96,70 @@ census_paths(const u32* __restrict__ guides, const u32* __restrict__ partners,
     const bool has_cells = lane_index() * SIZE < pitch;
     const i64 pixels = i64(height) * width;
     guides += 2 * image * pixels;
-    const auto* entries = reinterpret_cast<const uint4*>(partners) + i64(image) * height * PLANES * length;
-    const u32 own_entry = has_cells ? lane_index() : 0;
+    partners += 4 * (i64(image) * height * PLANES * length + (has_cells ? lane_index() : 0));
     volumes += (i64(path_index) * batch + image) * pixels * pitch + lane_index() * SIZE;
 
-    const auto plan_of = [&](int step) -> Plan {
-        if (step >= steps) return {-1};
+    const auto plan = [&](int step) -> uint4 {
+        if (step >= steps) return {0, 0, 0, NO_PIXEL};
         const int position = is_backwards ? steps - 1 - step : step, y = is_row ? line : position;
-        const int x = is_row ? position : ((line + position * dx) % width + width) % width;
-        const int pixel = y * width + x;
+        const int x = is_row ? position : dx ? ((line + position * dx) % width + width) % width : line;
+        const u32 pixel = y * width + x, place = width - 1 - x;
         // Going backwards, the step onto a pixel is the one recorded at the pixel before.
         const bool continues = !is_backwards || (inside(x + dx, width) && y + dy < height);
         const u32 jumps = continues ? guides[2 * i64(pixel + is_backwards * (dy * width + dx)) + 1] : 0;
-        const u32 place = width - 1 - x;
-        return {pixel, (y * PLANES + place % SIZE) * length + place / SIZE, guides[2 * i64(pixel)],
-                (jumps >> 8 * direction & 255) * BOTH};
+        return {(y * PLANES + place % SIZE) * length + place / SIZE, guides[2 * i64(pixel)], jumps, pixel};
+    };
+    __shared__ Plans of_warps[WARPS];
+    Plans& plans = of_warps[threadIdx.x / WARP];
+    const auto publish = [&](int first, uint4 own) {
+        const int i = first % (2 * ROUND) + lane_index();
+        __syncwarp();
+        plans.entries[i] = own.x, plans.words[i] = own.y, plans.pixels[i] = own.w;
+        plans.jumps[i] = (own.z >> 8 * direction & 255) * BOTH;
+        __syncwarp();
     };
 
-    __shared__ Plan of_warps[WARPS][WARP];
-    Plan* plans = of_warps[threadIdx.x / WARP];
-    Plan upcoming = plan_of(lane_index());
-    Step ring[AHEAD] = {};
+    Words<4> others[BATCH][QUADS];
+    const auto fetch = [&](u32 first) {
+        const auto entries = load_words<BATCH>(plans.entries + first % (2 * ROUND));
 #pragma unroll
-    for (Step& step : ring) step.plan.pixel = -1;
-    Path path;
-    path.cells_in_range = count - lane_index() * SIZE;
-
-#pragma unroll 1
-    for (int first = 0; first < steps + AHEAD; first += AHEAD) {
-        if (first % WARP == 0) {
-            __syncwarp();
-            plans[lane_index()] = upcoming;
-            __syncwarp();
-            upcoming = plan_of(first + WARP + lane_index());
-        }
-#pragma unroll
-        for (int k = 0; k < AHEAD; ++k) {
-            // Besides ending early, this keeps the compiler from gathering all loads at the loop's end.
-            if (first + k >= steps + AHEAD) break;
-            Step& step = ring[k];
-            const Words<QUADS> bytes = path.advance(step, p1);
-            if (has_cells && step.plan.pixel >= 0) store_words(volumes + i64(u32(step.plan.pixel)) * u32(pitch), bytes);
-
-            step.plan = plans[first % WARP + k];
+        for (int k = 0; k < BATCH; ++k)
 #pragma unroll
             for (int i = 0; i < QUADS; ++i)
-                step.partners[i] = entries[step.plan.entry + (own_entry + 4 * i * length)];
+                others[k][i] = load_words<4>(offset_by(partners + 16 * i * length, entries[k], 16));
+    };
+
+    Path path(count);
+    publish(0, plan(lane_index()));
+    uint4 upcoming = plan(ROUND + lane_index());
+    fetch(0);
+#pragma unroll 1
+    for (int round = 0; round < steps; round += ROUND) {
+        publish(round + ROUND, upcoming);
+        upcoming = plan(round + 2 * ROUND + lane_index());
+        path.rebase();
+#pragma unroll 1
+        for (u32 first = round; first < min(round + ROUND, steps); first += BATCH) {
+            const u32 at = first % (2 * ROUND);
+            const auto words = load_words<BATCH>(plans.words + at);
+            Quad costs[BATCH][QUADS];
+#pragma unroll
+            for (int k = 0; k < BATCH; ++k) {
+#pragma unroll
+                for (int i = 0; i < QUADS; ++i) {
+                    const auto cost = [&](int cell) { return __popc(words[k] ^ others[k][i][cell]); };
+                    costs[k][i] = {multiply_add(cost(2), 0x10000, cost(0)) + path.barred[i].even,
+                                   multiply_add(cost(3), 0x10000, cost(1)) + path.barred[i].odd};
+                }
+            }
+            if (first + BATCH < steps) fetch(first + BATCH);
+
+            const auto jumps = load_words<BATCH>(plans.jumps + at), places = load_words<BATCH>(plans.pixels + at);
+#pragma unroll
+            for (int k = 0; k < BATCH; ++k) {
+                const Words<QUADS> bytes = path.advance(costs[k], p1 * BOTH, jumps[k]);
+                if (has_cells && places[k] != NO_PIXEL) store_words(offset_by(volumes, places[k], pitch), bytes);
+            }
         }
     }
 }

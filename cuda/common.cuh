@@ -25,7 +25,12 @@ __device__ inline int clamp(int value, int low, int high) { return min(max(value
 __device__ inline int ceil_div(int count, int size) { return (count + size - 1) / size; }
 
 __device__ inline i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
-__device__ inline i64 warp_index() { return thread_index() / WARP; }
+
+// Tells the compiler that all lanes have this value, which spares it checking before each shuffle
+// whether they have parted.
+__device__ inline int uniform(int value) { return __shfl_sync(ALL_LANES, value, 0); }
+
+__device__ inline i64 warp_index() { return i64(blockIdx.x) * (blockDim.x / WARP) + uniform(threadIdx.x / WARP); }
 __device__ inline int lane_index() { return threadIdx.x % WARP; }
 
 // N words that move with the widest accesses that their number allows.

@@ -58,7 +58,27 @@ __device__ inline float log_of_normal(float value) {
     return value * 0.69314718f;
 }
 
-// The minimum of each half, for two 16-bit integers under 1,024 in a register. Before DPX the
+// a b + c. Left to itself the compiler would shift and add, on the unit that minima already fill.
+__device__ inline u32 multiply_add(u32 a, u32 b, u32 c) {
+    asm("mad.lo.u32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+    return c;
+}
+
+// The address `index` times `bytes` further on, in one instruction.
+template <class T> __device__ inline T* offset_by(T* base, u32 index, u32 bytes) {
+    asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(base) : "r"(index), "r"(bytes));
+    __builtin_assume(__isGlobal(base));
+    return base;
+}
+
+// With no branch, so that the work before and after it can overlap.
+__device__ inline void store_if(bool condition, uint4* address, uint4 words) {
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.u32 [%1], {%2, %3, %4, %5};}"
+                 : : "r"(u32(condition)), "l"(address), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w)
+                 : "memory");
+}
+
+// The minimum of each half, for two 16-bit integers under 31,744 in a register. Before DPX the
 // fastest way is to compare them as halves, which order as their bits do.
 __device__ inline u32 min_pairs(u32 a, u32 b) {
     u32 result;

@@ -1,22 +1,23 @@
 // A 3 x 3 convolution to SIZE channels with its bias, its residual, and a ReLU or a normalisation.
 // Features are halves (B, H, W, C). With so few channels the work is bound by memory, which cuDNN's
-// kernels for wide layers do not reach. A warp takes four tiles (see tiles.cuh) in rows that lie one
-// dilation apart, so that six rows of input serve them all.
+// kernels for wide layers do not reach. A warp takes two tiles (see tiles.cuh) in rows that lie one
+// dilation apart, so that four rows of input serve both. A block copies the weights to shared memory,
+// if they fit, and then stays for as many tiles as there are.
 // Size: 32 48 64
 #include "tiles.cuh"
 
-constexpr int WARPS = 4, ROWS = 4;
+constexpr int WARPS = 8, ROWS = 2;
+constexpr int MIN_BLOCKS = SIZE < 64 ? 2 : 1;  // to a multiprocessor
+constexpr int MAX_SHARED_BYTES = 48 * 1024;
 constexpr float EPSILON = 1e-5f;  // as in normalize.cu
 
 #if FEATURES >= 75
 template <int INPUTS>
-__device__ void convolve(const half* __restrict__ input, const half* __restrict__ weights,
-                         const half* __restrict__ bias, const half* __restrict__ residual,
-                         half* __restrict__ output, int batch, int height, int width, int dilation,
-                         bool normalizes) {
+__device__ void convolve_tiles(Pixel job, const half* __restrict__ input, const half* weights,
+                               const half* __restrict__ bias, const half* __restrict__ residual,
+                               half* __restrict__ output, int height, int width, int dilation,
+                               bool normalizes) {
     using Input = Quarter<INPUTS>;
-    const Pixel job(warp_index(), ceil_div(height, ROWS * dilation) * dilation, ceil_div(width, TILE_PIXELS));
-    if (job.image >= batch) return;
     const int top = job.y / dilation * ROWS * dilation + job.y % dilation, first_x = job.x * TILE_PIXELS;
     const i64 corner = (i64(job.image) * height + top) * width + first_x;
     const half* pixels = input + corner * INPUTS;
@@ -71,7 +72,25 @@ __device__ void convolve(const half* __restrict__ input, const half* __restrict_
     }
 }
 
-KERNEL __launch_bounds__(WARPS * WARP)
+template <int INPUTS>
+__device__ void convolve(const half* input, const half* __restrict__ weights, const half* bias,
+                         const half* residual, half* output, int batch, int height, int width,
+                         int dilation, bool normalizes) {
+    constexpr int WEIGHTS = 9 * INPUTS * SIZE;
+    if constexpr (WEIGHTS * sizeof(half) <= MAX_SHARED_BYTES) {
+        __shared__ __align__(16) half copy[WEIGHTS];
+#pragma unroll
+        for (int first = 0; first < WEIGHTS; first += 8 * WARPS * WARP)
+            if (const int i = first + 8 * threadIdx.x; i < WEIGHTS) store_words(copy + i, load_words<4>(weights + i));
+        __syncthreads();
+        weights = copy;
+    }
+    const int strips = ceil_div(height, ROWS * dilation) * dilation, across = ceil_div(width, TILE_PIXELS);
+    for (i64 job = warp_index(); job < i64(batch) * strips * across; job += gridDim.x * WARPS)
+        convolve_tiles<INPUTS>({job, strips, across}, input, weights, bias, residual, output, height, width, dilation, normalizes);
+}
+
+KERNEL __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
 narrow_conv(const half* __restrict__ input, const half* __restrict__ weights,
             const half* __restrict__ bias, const half* __restrict__ residual,
             half* __restrict__ output, int batch, int height, int width, int dilation, bool normalizes) {
@@ -79,7 +98,7 @@ narrow_conv(const half* __restrict__ input, const half* __restrict__ weights,
 }
 
 // For a network's first layer, which has eight input channels.
-KERNEL __launch_bounds__(WARPS * WARP)
+KERNEL __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
 narrow_conv_first(const half* __restrict__ input, const half* __restrict__ weights,
                   const half* __restrict__ bias, const half* __restrict__ residual,
                   half* __restrict__ output, int batch, int height, int width, int dilation,

@@ -25,15 +25,19 @@ struct Totals {
         return raw;
     }
 
-    __device__ void unpack(const Raw& raw, int (&keys)[SIZE]) const {
+    __device__ static constexpr u32 place(u32 cell) { return cell; }
+
+    __device__ Words<SIZE / 2> unpack(const Raw& raw) const {
+        Words<SIZE / 2> pairs;
 #pragma unroll
-        for (int i = 0; i < SIZE; ++i)
-            keys[i] = __byte_perm(keys[i], raw.loads[i / 2 / PAIRS][i / 2 % PAIRS], i % 2 ? 0x7610 : 0x5410);
+        for (int i = 0; i < SIZE / 2; ++i) pairs[i] = raw.loads[i / PAIRS][i % PAIRS];
+        return pairs;
     }
 };
 
-KERNEL read_out(const half* __restrict__ volume, float* __restrict__ maps, int* right_keys, i64 rows,
-                int width, int disp_min, int count, int pitch) {
+KERNEL __launch_bounds__(WARPS * WARP)
+read_out(const half* __restrict__ volume, float* __restrict__ maps, int* right_keys, i64 rows,
+         int width, int disp_min, int count, int pitch) {
     const Winner winner = sweep_row(Totals{volume, pitch}, right_keys, rows, width, disp_min);
     if (winner.pixel < 0) return;
 
@@ -41,8 +45,8 @@ KERNEL read_out(const half* __restrict__ volume, float* __restrict__ maps, int* 
     const float lowest = unpack_halves(winner.best).y;
     float offset = 0;
     if (cell > 0 && cell < count - 1) {
-        const half* costs = volume + winner.pixel * pitch + cell;
-        const float lower = costs[-1] - lowest, higher = costs[1] - lowest;
+        const float lower = unpack_halves(winner.lower).x - lowest;
+        const float higher = unpack_halves(winner.higher).x - lowest;
         offset = (lower - higher) / (2 * (lower + higher));  // lower > 0: ties go to the first cell
     }
     const bool has_rival = cost_of(winner.rival) < Totals::BARRED;

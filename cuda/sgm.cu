@@ -38,14 +38,12 @@ struct Line {
     bool vertical;
     Penalties flat, one_edge, two_edges;
 
-    __device__ i64 pixel(int position) const {
-        return first_pixel + i64(position) * (vertical ? width : 1);
-    }
+    __device__ u32 pixel(int position) const { return position * (vertical ? width : 1); }
 
     __device__ Guide guide(int position) const {
         // Going backwards, the step onto a pixel is the one recorded at its successor.
         const int at = position + threadIdx.y;
-        const i64 row = vertical ? i64(at) * (width + 2 * MARGIN) : 0;
+        const int row = vertical ? at * (width + 2 * MARGIN) : 0;
         const int x = vertical ? column : at;
         return {own_table[row + x],
                 other_table[row + clamp(x + partner_shift, -MARGIN, width + MARGIN - 1)]};

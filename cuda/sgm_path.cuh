@@ -66,8 +66,8 @@ template <bool WIDE> struct Path {
 };
 
 // Walks a line both ways and writes `share` times each L to `total`, or adds it if `accumulate`.
-// A Line has a `length`, a type `Guide` for what its penalties need from memory, and
-//   pixel(position): the index of the pixel at that position along the line;
+// A Line has a `length`, a `first_pixel`, a type `Guide` for what its penalties need, and
+//   pixel(position): how many pixels after the first one that position is in memory;
 //   guide(position): the Guide for this thread's step onto that position;
 //   prepare(guide, costs): may rewrite the eight costs, and returns each one's Penalties by index.
 template <bool WIDE, class Line, class T>
@@ -81,50 +81,65 @@ __device__ void walk_line(const Line& line, const T* __restrict__ volume, T* tot
         typename Line::Guide guide;
     };
 
-    const bool backwards = threadIdx.y == 1;
+    const bool backwards = uniform(threadIdx.y) == 1;
     const bool has_cells = threadIdx.x * CELLS < count;
-    const int first_cell = has_cells ? threadIdx.x * CELLS : 0;
+    const i64 first_cell = line.first_pixel * count + threadIdx.x * CELLS;
+    volume += first_cell, total += first_cell;
     const auto position = [&](int step) { return backwards ? line.length - 1 - step : step; };
-    const auto offset = [&](int step) { return line.pixel(position(step)) * count + first_cell; };
     const int meeting = (line.length + backwards) / 2;
 
+    // Threads past the last cell keep these.
+    Step next[BATCH];
+#pragma unroll
+    for (Step& step : next) {
+        step.costs = Cells<T>::pack({INF, INF, INF, INF, INF, INF, INF, INF});
+        step.total = {};
+    }
+
+    const auto distance = [&](int step) { return line.pixel(position(step)); };
+    const u32 pitch = count * sizeof(T);
     Path<WIDE> path;
+    const auto take = [&](const Step& loaded, int step) {
+        float costs[CELLS], sums[CELLS];
+        loaded.costs.unpack(costs);
+        const auto penalties_of = line.prepare(loaded.guide, costs);
+        path.advance(costs, penalties_of);
+        loaded.total.unpack(sums);
+#pragma unroll
+        for (int cell = 0; cell < CELLS; ++cell) sums[cell] += share * costs[cell];
+        store_cells_if(has_cells, offset_by(total, distance(step), pitch), sums);
+    };
+
 #pragma unroll 1
     for (int leg = 0; leg < 2; ++leg) {
-        const int begin = leg == 0 ? 0 : meeting, end = leg == 0 ? meeting : line.length;
-        const bool adds = accumulate || leg == 1;
-        Step current[BATCH], next[BATCH] = {};
+        const int end = leg == 0 ? meeting : line.length;
+        const bool adds = has_cells && (accumulate || leg == 1);
         const auto fetch = [&](int first_step) {
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {
-                const int step = first_step + i;
-                if (step >= end) break;
-                next[i].costs = load_cells(volume + offset(step));
-                if (adds && has_cells) next[i].total = load_cells(total + offset(step));
+                const int step = min(first_step + i, end - 1);
+                if (has_cells) next[i].costs = load_cells(offset_by(volume, distance(step), pitch));
+                if (adds) next[i].total = load_cells(offset_by(total, distance(step), pitch));
                 next[i].guide = line.guide(position(step));
             }
         };
 
-        fetch(begin);
-        for (int first_step = begin; first_step < end; first_step += BATCH) {
+        int step = leg == 0 ? 0 : meeting;
+        if (step < end) fetch(step);
+#pragma unroll 1
+        for (; step + BATCH <= end; step += BATCH) {
+            Step current[BATCH];
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) current[i] = next[i];
-            fetch(first_step + BATCH);
+            if (step + BATCH < end) fetch(step + BATCH);
 #pragma unroll
-            for (int i = 0; i < BATCH; ++i) {
-                if (first_step + i >= end) break;
-                float costs[CELLS], sums[CELLS];
-                current[i].costs.unpack(costs);
-                const auto penalties_of = line.prepare(current[i].guide, costs);
+            for (int i = 0; i < BATCH; ++i) take(current[i], step + i);
+        }
+#pragma unroll 1
+        for (; step < end; ++step) {
+            take(next[0], step);
 #pragma unroll
-                for (int cell = 0; cell < CELLS; ++cell) costs[cell] += has_cells ? 0 : INF;
-                path.advance(costs, penalties_of);
-
-                current[i].total.unpack(sums);
-#pragma unroll
-                for (int cell = 0; cell < CELLS; ++cell) sums[cell] += share * costs[cell];
-                if (has_cells) store_cells(total + offset(first_step + i), sums);
-            }
+            for (int i = 1; i < BATCH; ++i) next[i - 1] = next[i];
         }
         __syncthreads();
     }

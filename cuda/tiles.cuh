@@ -1,4 +1,4 @@
-// Layers of a network on tensor cores, for 16 pixels at a time and without shared memory.
+// Layers of a network on tensor cores, for 16 pixels at a time, with no staging of the pixels.
 //
 // With g = lane / 4 and t = lane % 4, a lane holds a quarter of the channels of pixels g and g + 8.
 // A sum over channels does not care in which order it meets them. So a lane takes the channels that
@@ -82,7 +82,7 @@ template <int CHANNELS> struct TileSums {
 #if FEATURES >= 75
 template <int TILES, int CHANNELS, int WIDTH>
 __device__ inline void multiply_piece(TileSums<CHANNELS>* tiles, const Words<WIDTH> (*inputs)[2],
-                                      const half* __restrict__ weights, int piece) {
+                                      const half* weights, int piece) {
     const auto four = [](const Words<WIDTH>& words, int i) {
         return uint2{words[i], WIDTH > 1 ? words[(i + 1) % WIDTH] : 0};
     };

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from stereo.jit.replay import Replay
-from stereo.jit.streams import side_by_side
 from stereo.methods.intensity import Intensity
 from stereo.methods.method import Maps, Method
 from stereo.methods.partners import at_partner
@@ -56,10 +55,7 @@ class Engine:
         return int(pixels * (footprint.per_pixel + disparities * footprint.per_cell))
 
     def _left_maps(self, left: Tensor, right: Tensor, disparities: range) -> Maps:
-        own, other = side_by_side(
-            self.device, lambda: Intensity.of(left), lambda: Intensity.of(right)
-        )
-        return self.match(own, other, disparities)
+        return self.match(*Intensity.of_pair(left, right), disparities)
 
     def _right_maps(self, left: Tensor, right: Tensor, disparities: range) -> list[Tensor]:
         # In a mirror, the right view is the left one.

@@ -56,7 +56,9 @@ def test_a_batch_with_missing_data_goes_pair_by_pair(device, notes):
     left[1, :, :9] = right[2, :, :, 50:60] = torch.nan
     options = QUICK | {"disp_max": 48, "device": device, "checks": False}
     whole = stereo.predict(left, right, **options)
-    apart = stereo.predict(left, right, **options, max_memory="20MB")
+    apart = stereo.predict(
+        left, right, **options, max_memory={"cpu": "20MB", "cuda": "28MB"}[device]
+    )
     assert "8 tiles of 220 x 120" in notes.text
     torch.testing.assert_close(apart.disparity, whole.disparity, equal_nan=True)
     assert torch.equal(apart.status, whole.status)

@@ -48,6 +48,10 @@ def has_tensor_cores(tensor: Tensor) -> bool:
     return tensor.is_cuda and open_gpu(tensor.device.index).target.features >= _FIRST_TENSOR_CORES
 
 
+def count_processors(device: torch.device) -> int:
+    return torch.cuda.get_device_properties(device).multi_processor_count
+
+
 class Kernel:
     """The kernel `name` of `cuda/<file>.cu`, compiled on its first launch on each GPU."""
 

@@ -20,7 +20,7 @@ class Replay:
     """
 
     def __init__(self) -> None:
-        self._key: Hashable = None
+        self._key: object = None
         self._graph: _Graph | None = None
         self._should_capture = False
         self._lock = threading.Lock()

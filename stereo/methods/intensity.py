@@ -5,7 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from stereo.ops import fill_occlusions
+from stereo.ops._stage import direct_calls
 from stereo.ops.standardize import standardize
+from stereo.status import Status
 
 _GREY_WEIGHTS = (0.299, 0.587, 0.114)
 _RGBA = 4
@@ -22,7 +25,20 @@ class Intensity(NamedTuple):
         grey = to_grey(images)
         if not images.is_floating_point() and images.shape[1] != _RGBA:
             return cls(standardize(grey), None)
-        return cls(standardize(grey), grey[:, 0].isfinite())
+        known = grey[:, 0].isfinite()
+        return cls(_continued(standardize(grey)[:, 0], known)[:, None], known)
+
+    @classmethod
+    def of_pair(cls, left: Tensor, right: Tensor) -> tuple["Intensity", "Intensity"]:
+        """As `of` for each, in half the launches where the views are of one kind."""
+        if left.shape != right.shape or left.dtype != right.dtype:
+            return cls.of(left), cls.of(right)
+        values, known = cls.of(torch.cat([left, right]))
+        first, second = (
+            cls(values[half], None if known is None else known[half])
+            for half in (slice(len(left)), slice(len(left), None))
+        )
+        return first, second
 
     def mirrored(self) -> "Intensity":
         return Intensity(self.values.flip(-1), None if self.known is None else self.known.flip(-1))
@@ -36,3 +52,15 @@ def to_grey(images: Tensor) -> Tensor:
     red, green, blue = (weight * values[:, i, None] for i, weight in enumerate(_GREY_WEIGHTS))
     grey = red + green + blue
     return grey.where(values[:, 3:] > 0, torch.nan) if images.shape[1] == _RGBA else grey
+
+
+def _continued(values: Tensor, known: Tensor) -> Tensor:
+    """Continue the image over what has no data, along rows and then into empty ones.
+
+    A flat fill would give the gap an outline, which the views would match with each other.
+    """
+    missing = (~known).byte() * Status.OCCLUDED.value
+    with direct_calls():
+        along_rows = fill_occlusions(values, missing)
+        empty_rows = missing.amin(2, keepdim=True).expand_as(missing)
+        return fill_occlusions(along_rows.mT, empty_rows.mT).mT.contiguous()

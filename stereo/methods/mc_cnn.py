@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from stereo import ops
+from stereo.jit.streams import side_by_side
 from stereo.methods.method import Footprint, Maps
 from stereo.ops._checks import View, check_flag, check_number, check_whole
 from stereo.ops._volumes import padded_count
@@ -56,8 +57,14 @@ def float32_footprint(_settings: McCnnSettings, _on_gpu: bool) -> Footprint:
 
 
 def match_by_cost(
-    cost: Cost, left: Tensor, right: Tensor, disparities: range, settings: McCnnSettings
+    cost: Cost,
+    left: Tensor,
+    right: Tensor,
+    disparities: range,
+    settings: McCnnSettings,
+    at_once: bool = False,
 ) -> Maps:
+    """`at_once` lets a GPU work on both views together, for twice the memory."""
     disp_min, disp_max = disparities.start, disparities.stop
 
     def volume_of(view: View) -> Tensor:
@@ -67,12 +74,19 @@ def match_by_cost(
         volume[..., count:] = math.inf
         return volume
 
-    # The right view goes first, so that its volumes are freed before the left one's are made.
-    right_disparity, _ = ops.winner(
-        regularize(volume_of("right"), left, right, disp_min, "right", settings), disp_min=disp_min
-    )
-    volume = regularize(volume_of("left"), left, right, disp_min, "left", settings)
-    disparity, margin = ops.winner(volume, disp_min=disp_min)
+    def match_right() -> Tensor:
+        volume = regularize(volume_of("right"), left, right, disp_min, "right", settings)
+        return ops.winner(volume, disp_min=disp_min)[0]
+
+    def match_left() -> tuple[Tensor, Tensor, Tensor]:
+        volume = regularize(volume_of("left"), left, right, disp_min, "left", settings)
+        return volume, *ops.winner(volume, disp_min=disp_min)
+
+    if at_once:
+        of_left, right_disparity = side_by_side(left.device, match_left, match_right)
+    else:  # The right view's volumes are freed before the left one's are made.
+        right_disparity, of_left = match_right(), match_left()
+    volume, disparity, margin = of_left
 
     status = ops.left_right_labels(disparity, right_disparity, disp_min=disp_min, disp_max=disp_max)
     if settings.fill:

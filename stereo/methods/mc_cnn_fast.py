@@ -37,7 +37,7 @@ def match(
         fix_border(volume, tower.radius, view)
         return volume
 
-    return match_by_cost(cost, left, right, disparities, settings)
+    return match_by_cost(cost, left, right, disparities, settings, at_once=True)
 
 
 def fix_border(volume: Tensor, radius: int, view: View) -> None:
@@ -53,7 +53,7 @@ def fix_border(volume: Tensor, radius: int, view: View) -> None:
 
 
 def _footprint(_settings: McCnnSettings, on_gpu: bool) -> Footprint:
-    return Footprint(600, 4.5) if on_gpu else Footprint(1600, 9)
+    return Footprint(600, 8.5) if on_gpu else Footprint(1600, 9)
 
 
 METHOD = Method(match, PRESETS["kitti2015"], _footprint, PRESETS, FastTower)

@@ -10,6 +10,8 @@ from torch.autograd.function import once_differentiable
 from stereo.ops import normalize
 from stereo.ops.narrow_conv import narrow_conv, pack_filters
 
+_CUDNN_IS_FASTER_FROM = 64  # Channels. It cannot normalise, though.
+
 
 class Packable(nn.Module):
     """Runs faster in inference once `pack` has put its weights in a kernel's order."""
@@ -29,7 +31,7 @@ class Conv3x3(nn.Conv2d, Packable):
         self.packed = pack_filters(self.weight)
 
     def rectified(self, features: Tensor, residual: Tensor | None = None) -> Tensor:
-        if self.packed is None:
+        if self.packed is None or self.in_channels >= _CUDNN_IS_FASTER_FROM:
             return conv_relu(self, features, residual)
         return narrow_conv(features, self.packed, self.bias, residual, self.dilation[0], False)
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from stereo.jit.kernel import WARP, Kernel, ceil_div, dense
 from stereo.ops import _census_sgm_cpu
-from stereo.ops._volumes import NO_KEY, cells_per_lane
+from stereo.ops._volumes import NO_KEY, cells_per_lane, sweep_rows
 
 _TABLES = Kernel("census_words", "census_tables")
 _PATHS = Kernel("census_paths")
@@ -76,8 +76,5 @@ def _run_on_gpu(
         *tables, volumes, *shape, count, pitch, length, penalties[0], blocks=blocks, block=block
     )
 
-    rows = batch * height
-    _WINNERS[paths].sizes[size].spread(
-        rows * ceil_div(width, WARP) * WARP,
-        *(volumes, maps, right_keys, rows, width, disp_min, count, pitch),
-    )
+    sizes = batch * height, width, disp_min, count, pitch
+    sweep_rows(_WINNERS[paths].sizes[size], right_keys, volumes, maps, right_keys, *sizes)

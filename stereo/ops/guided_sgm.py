@@ -8,6 +8,7 @@ from stereo.jit.cpu import cpu_kernel, spread
 from stereo.jit.kernel import WARP, Kernel, dense
 from stereo.ops._volumes import walker_threads
 
+_JUMPS = Kernel("guided_sgm", "guided_jumps")
 _NARROW = Kernel("guided_sgm")
 _WIDE = Kernel("guided_sgm", "guided_sgm_wide")
 _DIRECTIONS = ((1, 0), (0, 1), (1, 1), (-1, 1))  # (dx, dy); each is also walked backwards.
@@ -27,7 +28,7 @@ def guided_sgm(
     """
     batch, height, width, _ = correlations.shape
     total = torch.empty_like(correlations)
-    tensors = correlations, dense(image), dense(penalties), total
+    image, penalties = dense(image), dense(penalties)
     threads = walker_threads(correlations)
     walk = _NARROW if threads == WARP else _WIDE
     if not correlations.is_cuda:
@@ -35,9 +36,12 @@ def guided_sgm(
     for dx, dy in _DIRECTIONS[: paths // 2]:
         lines, settings = batch * (width if dy else height), (count, dx, dy, 1 / paths)
         if correlations.is_cuda:
+            jumps = image.new_empty((lines, (height if dy else width) + 1))
+            _JUMPS.spread(jumps.numel(), image, penalties, jumps, batch, height, width, dx, dy)
+            tensors = correlations, jumps, penalties, total
             walk(*tensors, height, width, *settings, blocks=lines, block=(threads, 2))
         else:
-            spread(_walk_lines, lines, *tensors, *settings)
+            spread(_walk_lines, lines, correlations, image, penalties, total, *settings)
     return total
 
 

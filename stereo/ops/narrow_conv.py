@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from stereo.jit.kernel import WARP, Kernel, ceil_div, dense, has_tensor_cores
+from stereo.jit.kernel import WARP, Kernel, ceil_div, count_processors, dense, has_tensor_cores
 from stereo.ops._tiles import TILE_PIXELS, pack_weights
 
 _INNER = Kernel("narrow_conv")
 _FIRST = Kernel("narrow_conv", "narrow_conv_first")
-_WARPS, _ROWS, _FIRST_INPUTS = 4, 4, 8  # As in narrow_conv.cu.
+_WARPS, _ROWS, _FIRST_INPUTS, _BLOCKS_PER_PROCESSOR = 8, 2, 8, 2  # As in narrow_conv.cu.
 
 
 def pack_filters(weight: Tensor) -> Tensor | None:
@@ -35,11 +35,11 @@ def narrow_conv(
     batch, inputs, height, width = features.shape
     outputs = filters.shape[3]
     output = features.new_empty((batch, height, width, outputs))
-    features, added = (
-        t if t is None else dense(t.permute(0, 2, 3, 1)) for t in (features, residual)
-    )
+    features = dense(features.permute(0, 2, 3, 1))
+    added = None if residual is None else dense(residual.permute(0, 2, 3, 1))
     strips = ceil_div(height, _ROWS * dilation) * dilation
     blocks = ceil_div(batch * strips * ceil_div(width, TILE_PIXELS), _WARPS)
+    blocks = min(blocks, _BLOCKS_PER_PROCESSOR * count_processors(output.device))
     tensors, sizes = (features, filters, bias, added, output), (batch, height, width, dilation)
     kernel = (_INNER if inputs == outputs else _FIRST).sizes[outputs]
     kernel(*tensors, *sizes, normalizes, blocks=blocks, block=(_WARPS * WARP, 1))

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from stereo.jit.cpu import cpu_kernel, spread
-from stereo.jit.kernel import WARP, Kernel, ceil_div
-from stereo.ops._volumes import NO_KEY, cells_per_lane
+from stereo.jit.kernel import Kernel
+from stereo.ops._volumes import NO_KEY, cells_per_lane, sweep_rows
 
 _KERNEL = Kernel("read_out")
 _RIVAL_DISTANCE = 2
@@ -33,9 +33,8 @@ def read_out(totals: Tensor, disp_min: int, count: int) -> ReadOut:
     maps = totals.new_empty((4, batch, height, width), dtype=torch.float32)
     keys = totals.new_full((batch, height, width), NO_KEY, dtype=torch.int32)
     if totals.is_cuda:
-        threads = batch * height * ceil_div(width, WARP) * WARP
         sizes = batch * height, width, disp_min, count, pitch
-        _KERNEL.sizes[cells_per_lane(count, _KERNEL)].spread(threads, totals, maps, keys, *sizes)
+        sweep_rows(_KERNEL.sizes[cells_per_lane(count, _KERNEL)], keys, totals, maps, keys, *sizes)
     else:
         rows = totals.flatten(0, 1), maps.flatten(1, 2), keys.flatten(0, 1)
         spread(_read_rows, batch * height, *rows, disp_min, count)

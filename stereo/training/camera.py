@@ -9,8 +9,6 @@ from stereo.training.dice import Dice
 
 _UNEVEN_GRID = (3, 4)
 _BLUR_RADIUS = 3
-_SOFT_SHARE = 0.35
-_GRAIN = 0.8
 
 
 def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray:
@@ -27,12 +25,12 @@ def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray
         pair.log_between(0.0003, np.where(is_real, 0.005, 0.012)) * view.log_between(0.85, 1.18),
         pair.log_between(0.7, 1.3) * np.exp(view.normal(mismatch / 2)),
         pair.log_between(0.65, 1.3) * view.log_between(0.97, 1.03),
-        pair.between(-0.2, _GRAIN).clip(0.1).repeat(2, 1),
+        pair.between(-0.2, 0.8).clip(0.1).repeat(2, 1),
         view.log_between(0.6, 1.6),
     ]
     grid = Dice(random, count, 2, int(np.prod(_UNEVEN_GRID)))
     uneven = grid.normal(0.4 * mismatch[..., None])
-    softness = (view.chance(_SOFT_SHARE) * view.between(0, 1.5))[..., None] * grid.between(-0.3, 1)
+    softness = (view.chance(0.35) * view.between(0, 1.5))[..., None] * grid.between(-0.3, 1)
     return np.concatenate([np.stack(settings, 2), uneven, softness], 2, dtype=np.float32)
 
 

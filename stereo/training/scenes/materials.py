@@ -7,8 +7,6 @@ from stereo.training.scenes.geometry import BACK, FITTINGS, FLOOR, FURNITURE, PL
 from stereo.training.scenes.layer import NEVER
 from stereo.training.scenes.textures import TILE, TileKinds
 
-SPARKLE = 1
-
 
 def dress_layers(layers: np.ndarray, scene: Dice, setting: Setting, kinds: TileKinds) -> None:
     """`scene` draws one value for each scene."""
@@ -101,5 +99,5 @@ def _polish(layers: np.ndarray, dice: Dice, setting: Setting, kinds: TileKinds) 
     layers["gleam_tile"] = np.where(sparkles, dice.one_of(kinds.rough), dice.one_of(kinds.smooth))
     layers["gleam_scale"] = np.where(sparkles, dice.log_between(0.7, 2), dice.log_between(0.4, 1.6))
     layers["gleam_level"] = np.where(sparkles, -NEVER, dice.between(0, 1.2))
-    layers["gleam_gain"] = SPARKLE * sparkles * layers["contrast"] * dice.log_between(0.15, 0.9)
+    layers["gleam_gain"] = sparkles * layers["contrast"] * dice.log_between(0.15, 0.9)
     layers["gleam_gain"] += shines * dice.log_between(0.03, 0.4)

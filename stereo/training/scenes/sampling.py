@@ -7,7 +7,7 @@ from stereo.training.scenes.geometry import draw_setting, place_layers
 from stereo.training.scenes.materials import dress_layers
 from stereo.training.scenes.textures import TileKinds
 
-_MAX_ROW_ERROR = 0.9  # Pixels, as a deviation.
+_MAX_ROW_ERROR = 0.65  # Pixels, as a deviation.
 _MAX_OFFSET = 36  # Further, and too much of a crop would be out of frame.
 
 
