@@ -1,7 +1,7 @@
 """Runs an engine within a budget of memory: in one piece if that fits, else tile by tile."""
 
 import logging
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from itertools import product
 
 import torch
@@ -18,6 +18,7 @@ _log = logging.getLogger(__name__)
 
 _IMAGE_BYTES = 48  # For each pixel: both views while they are standardised, or with their maps.
 _SHARE_OF_FREE = 0.8
+_GIGABYTE = 10**9
 # From the best down: pixels of context, and whether to add all that can occlude a kept pixel.
 _OVERLAPS = ((64, True), (32, True), (32, False), (24, False), (16, False))
 _FAIR_WORK, _MOST_WORK = 3, 16  # Pixels matched for each one kept.
@@ -72,14 +73,17 @@ class TiledEngine:
         if (whole := working_bytes(batch * height * width)) <= spare:
             return None
         sizes = range(height * width + 1)
-        most_pixels = bisect_left(sizes, spare + 1, key=working_bytes) - 1
-        tiles = _best_tiles(height, width, disparities, most_pixels)
+
+        def tiles_within(allowance: int) -> Tiles | None:
+            most_pixels = bisect_right(sizes, allowance, key=working_bytes) - 1
+            return _best_tiles(height, width, disparities, most_pixels)
+
+        # Huge tiles gain little, and a budget of gigabytes is often all that the process may have.
+        left_to_the_process = min(max(spare - _GIGABYTE, 0) // 2, _GIGABYTE)
+        tiles = tiles_within(spare - left_to_the_process) or tiles_within(spare)
         if tiles is None:
-            least = bisect_left(
-                sizes, True, key=lambda n: _best_tiles(height, width, disparities, n) is not None
-            )
-            # Rounded up, so that the figure works as a budget.
-            needed = describe_bytes(1.05 * (held + working_bytes(least)) + 1e6)
+            least = bisect_left(range(whole), True, spare, key=lambda n: bool(tiles_within(n)))
+            needed = describe_bytes(1.05 * (held + least) + 1e6)  # Enough however it is rounded.
             raise self._too_big(shape, f"{needed} for {len(disparities)} disparities")
         _log.info(
             "One piece would take %s, and the budget is %s: matching %d tiles of %d x %d.",
