@@ -17,6 +17,6 @@ class Result(Generic[Map]):
     status: Map
     """uint8, a `stereo.Status` for each pixel."""
     warnings: tuple[str, ...] = ()
-    """What deserves the user's attention. Each also goes to the logger `stereo`."""
+    """Faults of the set-up, and of a matcher's first pair. They also go to the logger `stereo`."""
     right_disparity: Map | None = None
     """The right view's map, with the same sign, if `right_view` asked for it."""

@@ -1,5 +1,6 @@
 """Cuts an image into overlapping windows of one size, with as little repeated work as can be."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -15,17 +16,15 @@ class Span(NamedTuple):
     window: slice
     """What is matched."""
     kept: slice
-    """What is taken from the result."""
-
-    @property
-    def kept_in_window(self) -> slice:
-        return slice(self.kept.start - self.window.start, self.kept.stop - self.window.start)
+    """The part that this tile sees best. These parts cover the axis once."""
 
 
 @dataclass(frozen=True)
 class Tiles:
     rows: list[Span]
     columns: list[Span]
+    overlap: int
+    """The least margin."""
 
     def __len__(self) -> int:
         return len(self.rows) * len(self.columns)
@@ -50,17 +49,19 @@ class Margins(NamedTuple):
 
 def cut(height: int, width: int, down: Margins, along: Margins, most_pixels: int) -> Tiles | None:
     """None if no window of `most_pixels` has room for its margins."""
-    counts = []
-    for columns in range(1, max((width - sum(along)) // _GRID, 1) + 1):
-        tile_width = _window(width, columns, along)
-        rows = _count(height, most_pixels // tile_width, down)
-        if rows:
-            work = rows * _window(height, rows, down) * columns * tile_width
-            counts.append((work, rows, columns))
-    if not counts:
+    fewest = _count(width, most_pixels // _window(height, height, down), along)
+    if fewest is None:
         return None
-    _, rows, columns = min(counts)
-    return Tiles(_spans(height, rows, down), _spans(width, columns, along))
+    best = math.inf, 0, 0
+    for columns in range(fewest, max((width - sum(along)) // _GRID, fewest) + 1):
+        tile_width = _window(width, columns, along)
+        if height * columns * tile_width >= best[0]:
+            break  # More columns only add margins.
+        if rows := _count(height, most_pixels // tile_width, down):
+            work = rows * _window(height, rows, down) * columns * tile_width
+            best = min(best, (work, rows, columns))
+    _, rows, columns = best
+    return Tiles(_spans(height, rows, down), _spans(width, columns, along), min(*down, *along))
 
 
 def _window(length: int, count: int, margins: Margins) -> int:

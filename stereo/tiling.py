@@ -12,18 +12,19 @@ from stereo.errors import InputError
 from stereo.memory import describe_bytes, free_bytes
 from stereo.methods.intensity import Intensity
 from stereo.methods.method import Maps
-from stereo.tiles import Margins, Tiles, cut
+from stereo.mosaic import Mosaic
+from stereo.tiles import Margins, Span, Tiles, cut
 
 _log = logging.getLogger(__name__)
 
 _IMAGE_BYTES = 48  # For each pixel: both views while they are standardised, or with their maps.
 _SHARE_OF_FREE = 0.8
 _GIGABYTE = 10**9
+_GRAPH_GROWTH = 3  # The engine keeps a CUDA graph for each view, and they pack memory loosely.
 # From the best down: pixels of context, and whether to add all that can occlude a kept pixel.
 _OVERLAPS = ((64, True), (32, True), (32, False), (24, False), (16, False))
 _FAIR_WORK, _MOST_WORK = 3, 16  # Pixels matched for each one kept.
 _PROGRESS_LINES = 10
-_MAP_TYPES = torch.float32, torch.float32, torch.uint8
 
 
 class TiledEngine:
@@ -32,6 +33,8 @@ class TiledEngine:
     def __init__(self, engine: Engine, max_memory: int | None) -> None:
         self._engine, self._max_memory = engine, max_memory
         self._plans: dict[tuple[torch.Size, range], Tiles | None] = {}
+        self._budget = 0
+        self._budgeted_shape: torch.Size | None = None
         self._shows_progress = False
 
     def __call__(self, left: Tensor, right: Tensor, disparities: range) -> Maps:
@@ -47,20 +50,20 @@ class TiledEngine:
 
     def spare_bytes(self, shape: torch.Size) -> int:
         """What the budget leaves beside images (B, C, H, W) and their maps."""
-        budget, held = self._budget(), _held_bytes(shape)
-        if held >= budget:
+        # Asking a GPU what it has free takes a good part of the time of finding a range.
+        if shape != self._budgeted_shape:
+            self._budget = self._max_memory or int(_SHARE_OF_FREE * free_bytes(self._engine.device))
+            self._budgeted_shape = shape
+        held = _held_bytes(shape)
+        if held >= self._budget:
             raise self._too_big(shape, f"over {describe_bytes(held)}")
-        return budget - held
-
-    def _budget(self) -> int:
-        return self._max_memory or int(_SHARE_OF_FREE * free_bytes(self._engine.device))
+        return self._budget - held
 
     def _plan(self, shape: torch.Size, disparities: range) -> Tiles | None:
         try:
             return self._plans[shape, disparities]
         except KeyError:
             tiles = self._plans[shape, disparities] = self._new_plan(shape, disparities)
-            self._shows_progress = tiles is not None  # Later frames are the caller's to count.
             return tiles
 
     def _new_plan(self, shape: torch.Size, disparities: range) -> Tiles | None:
@@ -70,7 +73,8 @@ class TiledEngine:
         def working_bytes(pixels: int) -> int:
             return self._engine.working_bytes(pixels, len(disparities))
 
-        if (whole := working_bytes(batch * height * width)) <= spare:
+        whole = working_bytes(batch * height * width)
+        if whole * (_GRAPH_GROWTH if self._engine.device.type == "cuda" else 1) <= spare:
             return None
         sizes = range(height * width + 1)
 
@@ -78,6 +82,8 @@ class TiledEngine:
             most_pixels = bisect_right(sizes, allowance, key=working_bytes) - 1
             return _best_tiles(height, width, disparities, most_pixels)
 
+        if whole <= spare:  # One tile a pair, which runs without a graph.
+            return tiles_within(spare)
         # Huge tiles gain little, and a budget of gigabytes is often all that the process may have.
         left_to_the_process = min(max(spare - _GIGABYTE, 0) // 2, _GIGABYTE)
         tiles = tiles_within(spare - left_to_the_process) or tiles_within(spare)
@@ -85,6 +91,7 @@ class TiledEngine:
             least = bisect_left(range(whole), True, spare, key=lambda n: bool(tiles_within(n)))
             needed = describe_bytes(1.05 * (held + least) + 1e6)  # Enough however it is rounded.
             raise self._too_big(shape, f"{needed} for {len(disparities)} disparities")
+        self._shows_progress = True  # For this pair. Later ones are the caller's to count.
         _log.info(
             "One piece would take %s, and the budget is %s: matching %d tiles of %d x %d.",
             *map(describe_bytes, (held + whole, held + spare)),
@@ -93,28 +100,25 @@ class TiledEngine:
         return tiles
 
     def _too_big(self, shape: torch.Size, needed: str) -> InputError:
+        self._budgeted_shape = None  # The next try may find more free.
         batch, _, height, width = shape
         images = f"{batch} pairs" if batch > 1 else "Images"
         remedy = "Raise --max-memory" if self._max_memory else "Free some memory"
         return InputError(
             f"{images} of {width} x {height} need {needed}, but the budget is "
-            f"{describe_bytes(self._budget())}. {remedy}, or shrink the images."
+            f"{describe_bytes(self._budget)}. {remedy}, or shrink the images."
         )
 
     def _match(self, left: Intensity, right: Intensity, disparities: range, tiles: Tiles) -> Maps:
-        like = left.values[:, 0]
-        maps = Maps(*(like.new_empty(like.shape, dtype=dtype) for dtype in _MAP_TYPES))
-        places = list(product(range(len(like)), tiles.rows, tiles.columns))
+        mosaic = Mosaic(left.values[:, 0], fade=tiles.overlap)
+        places = list(product(range(len(left.values)), tiles.rows, tiles.columns))
         shows_progress, self._shows_progress = self._shows_progress, False
-        for done, (pair, rows, columns) in enumerate(places, 1):
-            window = pair, rows.window, columns.window
-            parts = self._engine.match(_part(left, *window), _part(right, *window), disparities)
-            for whole, part in zip(maps, parts, strict=True):
-                kept = part[0, rows.kept_in_window, columns.kept_in_window]
-                whole[pair, rows.kept, columns.kept] = kept
+        for done, place in enumerate(places, 1):
+            own, other = _part(left, *place), _part(right, *place)
+            mosaic.add(self._engine.match(own, other, disparities), *place)
             if shows_progress and done * _PROGRESS_LINES % len(places) < _PROGRESS_LINES:
                 _log.info("Tile %d of %d.", done, len(places))
-        return maps
+        return mosaic.maps
 
 
 def _held_bytes(shape: torch.Size) -> int:
@@ -134,6 +138,6 @@ def _best_tiles(height: int, width: int, disparities: range, most_pixels: int) -
     return tiles if tiles and tiles.work <= _MOST_WORK * height * width else None
 
 
-def _part(view: Intensity, pair: int, rows: slice, columns: slice) -> Intensity:
-    known = None if view.known is None else view.known[pair, None, rows, columns]
-    return Intensity(view.values[pair, None, :, rows, columns].contiguous(), known)
+def _part(view: Intensity, pair: int, rows: Span, columns: Span) -> Intensity:
+    known = None if view.known is None else view.known[pair, None, rows.window, columns.window]
+    return Intensity(view.values[pair, None, :, rows.window, columns.window].contiguous(), known)

@@ -17,7 +17,7 @@ def test_tiles_cover_each_pixel_once_with_their_margins_and_within_their_size():
         axes = zip((tiles.rows, tiles.columns), sides, tiles.size, margins, strict=True)
         for spans, side, size, (before, after) in axes:
             pixels = np.arange(side)
-            kept = [pixels[span.window][span.kept_in_window] for span in spans]
+            kept = [pixels[span.kept] for span in spans]
             assert np.array_equal(np.concatenate(kept), pixels)
             for window, part in spans:
                 assert (len(pixels[window]), window.start % 2) == (size, 0)

@@ -87,6 +87,13 @@ def test_images_that_no_tiles_can_help_are_refused_before_any_work():
         stereo.predict(huge, huge, **QUICK, device="cpu")
 
 
+def test_with_no_room_for_graphs_a_pair_is_one_quiet_tile(device, notes):
+    pair, options = shifted_noise(5, 90, 300), QUICK | {"disp_max": 16, "device": device}
+    tight = stereo.predict(*pair, **options, max_memory="10MB")
+    assert not notes.text
+    assert np.array_equal(tight.disparity, stereo.predict(*pair, **options).disparity)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("method", ["learned", "census"])
 def test_the_gpu_keeps_to_the_budget(method):
@@ -94,5 +101,6 @@ def test_the_gpu_keeps_to_the_budget(method):
     matcher = Matcher(method=method, device="cuda", max_memory="64MB")
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
-    matcher(left, right)
+    for _ in range(3):
+        matcher(left, right)
     assert torch.cuda.max_memory_allocated() - before < 64e6
