@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stereo.jit.replay import Replay
-from stereo.methods.intensity import Intensity
+from stereo.methods.intensity import Intensity, to_grey
 from stereo.methods.method import Maps, Method
 from stereo.methods.partners import at_partner
 from stereo.networks.network import Network
@@ -28,10 +28,10 @@ class Engine:
 
     def __call__(self, left: Tensor, right: Tensor, disparities: range) -> Maps:
         """Match images (B, C, H, W) as the user gave them. Like frames replay a CUDA graph."""
-        return Maps(*self._replays[0](self._left_maps, (left, right), disparities))
+        return Maps(*self._replays[0](self._left_maps, _alike(left, right), disparities))
 
     def right_disparity(self, left: Tensor, right: Tensor, disparities: range) -> Tensor:
-        return self._replays[1](self._right_maps, (left, right), disparities)[0]
+        return self._replays[1](self._right_maps, _alike(left, right), disparities)[0]
 
     def match(self, left: Intensity, right: Intensity, disparities: range) -> Maps:
         """Match standardised images, or parts of them."""
@@ -54,12 +54,12 @@ class Engine:
         footprint = self._method.footprint(self._settings, self.device.type == "cuda")
         return int(pixels * (footprint.per_pixel + disparities * footprint.per_cell))
 
-    def _left_maps(self, left: Tensor, right: Tensor, disparities: range) -> Maps:
-        return self.match(*Intensity.of_pair(left, right), disparities)
+    def _left_maps(self, both: Tensor, disparities: range) -> Maps:
+        return self.match(*Intensity.of(both).halves(), disparities)
 
-    def _right_maps(self, left: Tensor, right: Tensor, disparities: range) -> list[Tensor]:
+    def _right_maps(self, both: Tensor, disparities: range) -> list[Tensor]:
         # In a mirror, the right view is the left one.
-        own, other = Intensity.of(right).mirrored(), Intensity.of(left).mirrored()
+        other, own = Intensity.of(both).mirrored().halves()
         return [self.match(own, other, disparities).disparity.flip(-1)]
 
     @contextmanager
@@ -67,3 +67,10 @@ class Engine:
         # The caller's autocast would change our types.
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False), direct_calls():
             yield
+
+
+def _alike(left: Tensor, right: Tensor) -> list[Tensor]:
+    """The views with one type and shape, so that they go through each launch together."""
+    if left.dtype == right.dtype and left.shape == right.shape:
+        return [left, right]
+    return [to_grey(left), to_grey(right)]

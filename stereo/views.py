@@ -33,10 +33,10 @@ class Views:
         views = cls(
             _as_batch("left", left),
             _as_batch("right", right),
-            is_batch=any(isinstance(view, Tensor) and view.dim() == 4 for view in (left, right)),
+            is_batch=_is_batch(left) or _is_batch(right),
             gives_arrays=not isinstance(left, Tensor),
         )
-        if _size(views.left) != _size(views.right):
+        if views.left.shape != views.right.shape and _size(views.left) != _size(views.right):
             raise InputError(
                 f"The views differ in size: left is {_size(views.left)} and right is "
                 f"{_size(views.right)}. Give a rectified pair of one size."
@@ -51,6 +51,10 @@ class Views:
         """Maps (B, H, W) in the kind, on the device, and with the batch axis that the views had."""
         maps = (maps if self.is_batch else maps[0]).to(self.left.device)
         return maps.numpy() if self.gives_arrays else maps
+
+
+def _is_batch(image: Image) -> bool:
+    return isinstance(image, Tensor) and image.dim() == 4
 
 
 def _size(images: Tensor) -> str:
@@ -99,4 +103,5 @@ def _from_tensor(name: str, image: Tensor) -> Tensor:
             f"{name} must have shape (H, W), (C, H, W) or (B, C, H, W) with C 1, 3 or 4, "
             f"not {tuple(image.shape)}."
         )
-    return image.detach()[(None,) * (4 - image.dim())]
+    image = image.detach() if image.requires_grad else image
+    return image.view((1,) * (4 - image.dim()) + image.shape)

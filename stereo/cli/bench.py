@@ -1,64 +1,108 @@
 """`stereo bench`."""
 
 import json
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from stereo.cli import scoring
-from stereo.cli.options import matcher_options
+from stereo.cli.options import device_option, method_options
 from stereo.cli.tables import print_table
+from stereo.methods import METHODS
+
+_SIDE = click.IntRange(1, 2**15)
 
 
 @click.command("bench")
 @click.option(
-    "--size",
-    type=(click.IntRange(1, 2**15), click.IntRange(1, 2**15)),
-    default=(1242, 375),
+    "--method",
+    "methods",
+    type=click.Choice(list(METHODS)),
+    multiple=True,
+    default=("census", "learned", "mc-cnn-fast"),
     show_default=True,
-    metavar="WIDTH HEIGHT",
+    help="Repeatable.",
 )
+@method_options
+@click.option(
+    "--size",
+    "sizes",
+    type=(_SIDE, _SIDE),
+    multiple=True,
+    default=[(1242, 375)],
+    metavar="WIDTH HEIGHT",
+    help="Repeatable.  [default: 1242 375]",
+)
+@click.option("--disp-min", type=int, default=0, show_default=True)
+@click.option("--disp-max", type=int, default=128, show_default=True)
+@click.option("--stages", "with_stages", is_flag=True, help="Also time each kernel of each method.")
 @click.option("--ops", "with_ops", is_flag=True, help="Also time each public op.")
 @click.option(
     "--seconds",
-    type=click.FloatRange(0),
+    type=click.FloatRange(0, 3600),
     default=1.0,
     show_default=True,
     help="How long to repeat each measurement.",
 )
-@matcher_options
+@click.option(
+    "--threads",
+    type=click.IntRange(1, 1024),
+    help="On the CPU, for both us and OpenCV.  [default: torch's]",
+)
+@device_option
 @scoring.json_option
 def command(
-    size: tuple[int, int], with_ops: bool, seconds: float, json_path: Path | None, **options: Any
+    methods: Sequence[str],
+    sizes: Sequence[tuple[int, int]],
+    with_stages: bool,
+    with_ops: bool,
+    seconds: float,
+    threads: int | None,
+    json_path: Path | None,
+    **options: Any,
 ) -> None:
-    """Time a method on the sample pair, resized.
+    """Time methods beside OpenCV's SGBM, on the sample pair resized.
 
     A time is the median wall clock of one synchronised call, with the images on the device.
 
     \b
     Example:
-      stereo bench --method mc-cnn-fast --preset kitti2012 --size 1242 375 --disp-max 228 --ops
+      stereo bench
+      stereo bench --method census --size 640 480 --size 1920 1080 --disp-max 256 --stages
     """
-    from stereo.evaluation.timing import measure, sample_pair, time_ops
+    import torch
+
+    from stereo.evaluation.bench import Bench, tables
+    from stereo.evaluation.timing import measure_bandwidth
     from stereo.io.files import check_outputs, write_files
-    from stereo.jit.devices import describe, explaining_full_memory
+    from stereo.jit.devices import describe, explaining_full_memory, resolve_device
     from stereo.matcher import Matcher
 
     check_outputs([json_path], [options["weights"]])
-    matcher = Matcher(**options)
-    pair = sample_pair(*size, matcher.device)
-    timings = [measure(options["method"], partial(matcher, *pair), matcher.device, seconds)]
-    with explaining_full_memory(matcher.device, "Lower --size, or leave out --ops."):
-        timings += time_ops(matcher, *pair, seconds) if with_ops else []
+    if len(methods) > 1:
+        scoring.refuse_options(["weights", "preset", "settings"], "needs a single --method")
+    if threads:
+        torch.set_num_threads(threads)
+    device = options["device"] = resolve_device(options["device"])
+    Matcher(method=methods[0], **options)  # Refuses bad options before any time is spent.
+    with explaining_full_memory(device, "Lower --size, or leave out --ops."):
+        bandwidth = measure_bandwidth(device) if with_stages else None
+        bench = Bench(methods, options, seconds, bandwidth, with_ops)
+        results = [bench.run(*size) for size in sizes]
 
-    device, limits = describe(matcher.device), [matcher.disp_min, matcher.disp_max]
+    limits, threads = [options["disp_min"], options["disp_max"]], torch.get_num_threads()
     if json_path:
-        report = {"device": device, "size": size, "range": limits}
-        content = json.dumps(report | {"timings": [t._asdict() for t in timings]}, indent=2)
-        write_files({json_path: content.encode() + b"\n"})
+        report = {"device": describe(device), "threads": threads, "range": limits}
+        report |= {"settings": options["settings"], "bytes_per_second": bandwidth, "sizes": results}
+        write_files({json_path: json.dumps(report, indent=2).encode() + b"\n"})
     # Last, so that a closed pipe cannot cost the files.
-    click.echo(f"{size[0]} x {size[1]}, disparities [{limits[0]}, {limits[1]}), on {device}")
-    rows = [[name, f"{ms:.3f}", f"{peak:.0f}" if peak else ""] for name, ms, peak in timings]
-    print_table([["", "ms", "peak MB"], *rows])
+    click.echo(
+        f"Disparities [{limits[0]}, {limits[1]}) on {describe(device)}; CPU threads: {threads}"
+    )
+    if bandwidth:
+        click.echo(f"A large copy moves {bandwidth / 1e9:.0f} GB/s.")
+    for figures in results:
+        for table in tables(figures):
+            print_table(table)

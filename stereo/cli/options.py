@@ -50,10 +50,7 @@ _RANGE_OPTIONS = (
         "data set's]",
     ),
 )
-_MATCHER_OPTIONS = (
-    click.option(
-        "--method", type=click.Choice(list(METHODS)), default=DEFAULT_METHOD, show_default=True
-    ),
+_METHOD_OPTIONS = (
     click.option(
         "--weights",
         type=PATH,
@@ -72,6 +69,12 @@ _MATCHER_OPTIONS = (
         callback=_parse_settings,
         help="Change one of the method's settings. Repeatable.",
     ),
+)
+_MATCHER_OPTIONS = (
+    click.option(
+        "--method", type=click.Choice(list(METHODS)), default=DEFAULT_METHOD, show_default=True
+    ),
+    *_METHOD_OPTIONS,
     *_RANGE_OPTIONS,
     device_option,
     click.option(
@@ -111,6 +114,7 @@ def combined(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 # Each stands for the keyword of `Matcher` that has its name.
 matcher_options = combined(*_MATCHER_OPTIONS)
+method_options = combined(*_METHOD_OPTIONS)
 range_options = combined(*_RANGE_OPTIONS)
 alignment_options = combined(*_ALIGNMENT_OPTIONS)
 pair_options = combined(*_ALIGNMENT_OPTIONS, _checks_option)

@@ -1,5 +1,6 @@
-"""Time and peak memory of a method and of the public ops, on a real pair."""
+"""The time and peak memory of whole calls, on a real pair."""
 
+import gc
 import statistics
 import time
 from collections.abc import Callable
@@ -9,23 +10,23 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from stereo import ops
 from stereo.io.images import read_image
 from stereo.io.opencv import cv2
-from stereo.matcher import Matcher
-from stereo.ops.standardize import standardize
+from stereo.jit.kernel import ceil_div
+from stereo.memory import PeakMemory
 from stereo.resources import SAMPLES
 
-_WARM_UP_CALLS = {"cuda": 3, "cpu": 1}
+_WARM_UP_CALLS = {"cuda": 3, "cpu": 1}  # On a GPU the second one captures the graph.
 _MIN_CALLS = 3
+_COPY_BYTES = {"cuda": 2**28, "cpu": 2**26}  # Well over the caches.
+_SGBM_MULTIPLE = 16
 
 
 class Timing(NamedTuple):
     name: str
     milliseconds: float
     """The median wall clock of one call, with the device idle before and after it."""
-    peak_megabytes: float | None
-    """Of GPU memory, inputs and weights included; None on the CPU."""
+    peak_megabytes: float | None = None
 
 
 def sample_pair(width: int, height: int, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -38,54 +39,64 @@ def sample_pair(width: int, height: int, device: torch.device) -> tuple[Tensor, 
     return left, right
 
 
-def measure(name: str, call: Callable[[], Any], device: torch.device, seconds: float) -> Timing:
-    on_gpu = device.type == "cuda"
+def median_milliseconds(call: Callable[[], Any], device: torch.device, seconds: float) -> float:
+    wait = torch.cuda.current_stream(device).synchronize if device.type == "cuda" else lambda: None
 
     def timed_call() -> float:
         start = time.perf_counter()
         call()
-        if on_gpu:
-            torch.cuda.synchronize(device)
+        wait()
         return time.perf_counter() - start
 
     for _ in range(_WARM_UP_CALLS[device.type]):
         timed_call()
-    if on_gpu:
-        torch.cuda.reset_peak_memory_stats(device)
     times, deadline = [timed_call() for _ in range(_MIN_CALLS)], time.perf_counter() + seconds
     while time.perf_counter() < deadline:
         times.append(timed_call())
-    peak = torch.cuda.max_memory_allocated(device) / 1e6 if on_gpu else None
-    return Timing(name, 1000 * statistics.median(times), peak)
+    return 1000 * statistics.median(times)
 
 
-def time_ops(matcher: Matcher, left: Tensor, right: Tensor, seconds: float) -> list[Timing]:
-    """Each op for one view, on what the one before it gave. Only the correlation is float16."""
-    images = [standardize(view[None, None]) for view in (left, right)]
-    start = {"disp_min": matcher.disp_min}
-    limits: dict[str, Any] = {**start, "disp_max": matcher.disp_max}
-    timings = []
+def measure(name: str, call: Callable[[], Any], device: torch.device, seconds: float) -> Timing:
+    """Memory counts from before the first call, so it includes what `call` keeps for the next."""
+    gc.collect()
+    memory = PeakMemory(device)
+    for _ in range(_WARM_UP_CALLS[device.type]):
+        call()
+    memory.restart()  # A GPU works in other memory until its graph is captured.
+    milliseconds = median_milliseconds(call, device, seconds)
+    peak = memory.read()
+    return Timing(name, milliseconds, None if peak is None else peak / 1e6)
 
-    def run(op: Callable[..., Any], *tensors: Tensor, **options: Any) -> Any:
-        call = partial(op, *tensors, **options)
-        timing = measure(op.__name__, call, matcher.device, seconds)
-        timings.append(timing._replace(peak_megabytes=None))  # It would count the other ops' too.
-        return call()
 
-    dtype = torch.float16 if matcher.device.type == "cuda" else torch.float32
-    shifted = torch.cat([torch.cat(images).roll(shift, 3) for shift in range(64)], 1)
-    features = run(ops.normalize, shifted.to(dtype, memory_format=torch.channels_last))
-    run(ops.correlation_volume, *features.chunk(2), **limits)
-    run(ops.ad_cost, *images, **limits)
-    volume = run(ops.census_cost, *images, **limits)
-    arms = run(ops.cross_arms, images[0], max_length=4, threshold=0.2)
-    volume = run(ops.cross_aggregate, volume, arms, arms, **start)
-    volume = run(ops.sgm, volume, *images, p1=4, p2=32, **start)
-    disparity, _ = run(ops.winner, volume, **start)
-    other, _ = ops.winner(ops.census_cost(*images, **limits, view="right"), **start)
-    labels = run(ops.left_right_labels, disparity, other, **limits)
-    disparity = run(ops.fill_mismatches, run(ops.fill_occlusions, disparity, labels), labels)
-    disparity = run(ops.median, run(ops.subpixel, disparity, volume, **start))
-    disparity = run(ops.blur, disparity, sigma=7.74, threshold=5)
-    run(ops.remove_occluded, run(ops.remove_nonvisible, disparity))
-    return timings
+def time_opencv(left: Tensor, right: Tensor, disparities: range, seconds: float) -> Timing | None:
+    """OpenCV's fastest SGBM on torch's number of threads; None if it cannot take the range."""
+    count = ceil_div(len(disparities), _SGBM_MULTIPLE) * _SGBM_MULTIPLE
+    if max(disparities.start + count, 0) - min(disparities.start, 0) + 8 > left.shape[1]:
+        return None
+    sgbm = cv2.StereoSGBM.create(
+        disparities.start, count, blockSize=5, P1=200, P2=800, uniquenessRatio=10,
+        speckleWindowSize=100, speckleRange=2, mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
+    )  # fmt: skip
+    call, threads = (
+        partial(sgbm.compute, left.cpu().numpy(), right.cpu().numpy()),
+        cv2.getNumThreads(),
+    )
+    cv2.setNumThreads(torch.get_num_threads())
+    try:
+        return Timing(
+            "OpenCV SGBM 3WAY, CPU", median_milliseconds(call, torch.device("cpu"), seconds)
+        )
+    finally:
+        cv2.setNumThreads(threads)
+
+
+def measure_bandwidth(device: torch.device) -> float:
+    """Bytes a second, read plus written, of large copies."""
+    source, target = torch.randint(
+        256, (2, _COPY_BYTES[device.type]), dtype=torch.uint8, device=device
+    )
+    repeats = 8  # So that the launch and the wait do not count.
+    milliseconds = median_milliseconds(
+        lambda: [target.copy_(source) for _ in range(repeats)], device, 0
+    )
+    return 2 * repeats * source.nbytes / (milliseconds / 1000)

@@ -12,6 +12,8 @@ import torch
 from numba.extending import intrinsic
 from torch import Tensor
 
+from stereo.jit.observer import observed
+
 _MAX_KEPT_BYTES = 2**28
 _kept = threading.local()
 
@@ -41,6 +43,11 @@ def spread(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
     callers at once.
     """
     arrays = [item.detach().numpy() if isinstance(item, Tensor) else item for item in arguments]
+    with observed(kernel.__module__.rpartition(".")[2].lstrip("_").removesuffix("_cpu"), ()):
+        _run_shares(kernel, count, arrays)
+
+
+def _run_shares(kernel: Callable[..., None], count: int, arrays: list[Any]) -> None:
     threads = min(torch.get_num_threads(), count)
     if threads <= 1:
         kernel(0, count, *arrays)

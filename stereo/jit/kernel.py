@@ -2,6 +2,7 @@
 
 import ctypes
 import operator
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from stereo.errors import InputError, InputTypeError
 from stereo.jit.gpu import open_gpu
+from stereo.jit.observer import observed
 from stereo.jit.sources import Parameter, read_source
 
 WARP = 32
@@ -55,10 +57,18 @@ def count_processors(device: torch.device) -> int:
 class Kernel:
     """The kernel `name` of `cuda/<file>.cu`, compiled on its first launch on each GPU."""
 
-    def __init__(self, file: str, name: str | None = None, variant: str | None = None) -> None:
+    def __init__(
+        self,
+        file: str,
+        name: str | None = None,
+        variant: str | None = None,
+        samples: Sequence[str] = (),
+    ) -> None:
+        """`samples` names the tensors of which it reads too little to count as its traffic."""
         self.file = file
         self.name = name or file
         self._variant = variant
+        self._samples = samples
 
     @cached_property
     def sizes(self) -> dict[int, "Kernel"]:
@@ -80,7 +90,10 @@ class Kernel:
         if blocks >= _INT_LIMIT:
             raise InputError(f"{self.name}: the input is too large for one launch; split it.")
         gpu = open_gpu(device.index)
-        gpu.launch(gpu.function(self.file, variant, self.name), blocks, block, shared_bytes, values)
+        function = gpu.function(self.file, variant, self.name)
+        pairs = zip(self._parameters, arguments, strict=True)
+        with observed(self.name, (a for p, a in pairs if p.name not in self._samples)):
+            gpu.launch(function, blocks, block, shared_bytes, values)
 
     def pack(self, arguments: tuple[Argument, ...]) -> tuple[str, list[Any]]:
         """The variant that the arguments select, and each of them as a ctypes value."""

@@ -6,6 +6,8 @@ from typing import TypeVar
 
 import torch
 
+from stereo.jit.observer import is_observed
+
 First = TypeVar("First")
 Second = TypeVar("Second")
 
@@ -18,7 +20,7 @@ def side_by_side(
     Neither may free or change what the other reads. Memory that `second` returns is safe to use and
     to free: its stream does nothing more until it has waited for the caller's again.
     """
-    if device.type != "cuda":
+    if device.type != "cuda" or is_observed():
         return first(), second()
     own = torch.cuda.current_stream(device)
     side = _partner(own)

@@ -28,16 +28,10 @@ class Intensity(NamedTuple):
         known = grey[:, 0].isfinite()
         return cls(_continued(standardize(grey)[:, 0], known)[:, None], known)
 
-    @classmethod
-    def of_pair(cls, left: Tensor, right: Tensor) -> tuple["Intensity", "Intensity"]:
-        """As `of` for each, in half the launches where the views are of one kind."""
-        if left.shape != right.shape or left.dtype != right.dtype:
-            return cls.of(left), cls.of(right)
-        values, known = cls.of(torch.cat([left, right]))
-        first, second = (
-            cls(values[half], None if known is None else known[half])
-            for half in (slice(len(left)), slice(len(left), None))
-        )
+    def halves(self) -> tuple["Intensity", "Intensity"]:
+        """The first and the second half of the batch."""
+        known = (None, None) if self.known is None else self.known.chunk(2)
+        first, second = map(Intensity, self.values.chunk(2), known)
         return first, second
 
     def mirrored(self) -> "Intensity":

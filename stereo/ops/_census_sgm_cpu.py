@@ -98,20 +98,20 @@ def _prepare(
     slants: int,
     penalties: tuple[int, int, float],
 ) -> _Pair:
-    (height, width), (p1, p2, edge) = left.shape, penalties
+    height, width = left.shape
     directions = np.array([*_DIRECTIONS[:slants], _DIRECTIONS[-1]])
     pair = _Pair(
         words[0].numpy(),
         np.empty((height, _NIBBLES, width + pitch), np.uint8),
         np.zeros((slants + 1, height + 2, width + 2), np.uint8),
         np.where(np.arange(pitch) < len(disparities), 0, _BARRED).astype(np.uint8),
-        p1,
+        penalties[0],
         (0,) * (pitch // LANES) if pitch <= _MAX_UNROLLED else np.empty(pitch // LANES),
         tuple(dx for dx, _ in _DIRECTIONS[:slants]),
     )
     columns = np.clip(width - 1 - disparities.start - np.arange(width + pitch), 0, width - 1)
     spread(_mirror_rows, height, words[1], columns, pair.partners)
-    spread(_find_jumps, height, left, directions, *np.float32([p1, p2, edge]), pair.jumps)
+    spread(_find_jumps, height, left, directions, *map(np.float32, penalties), pair.jumps)
     return pair
 
 
@@ -322,7 +322,7 @@ def _pick(
     for cell in range(0, pitch, LANES):
         totals = load(sums, at + cell)
         found = min(found, where_less(splat(least), totals, nothing, load(cells, cell)))
-    best = np.intp(lowest(found))
+    best = int(lowest(found))
 
     first_near = splat(np.uint16(best - _RIVAL_DISTANCE))
     near = splat(np.uint16(2 * _RIVAL_DISTANCE + 1))

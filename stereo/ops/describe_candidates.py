@@ -10,7 +10,8 @@ from torch import Tensor
 from stereo.jit.cpu import cpu_kernel, spread
 from stereo.jit.kernel import WARP, Kernel
 
-_KERNEL = Kernel("describe_candidates")
+VOLUMES = ("correlations", "totals", "wide_totals")
+_KERNEL = Kernel("describe_candidates", samples=VOLUMES)
 QUAD, SLOTS, FEATURES_PER_SLOT, SIGNED_FEATURES = 4, 32, 8, 3  # As in candidates.cuh.
 CANDIDATES = SLOTS - 1
 PROPOSALS = 9

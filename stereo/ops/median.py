@@ -52,7 +52,9 @@ def _redo_rows(
     height, width = values.shape
     ordered = np.empty(_SIDE * _SIDE, np.float32)
     for y in range(start, stop):
-        for x in np.flatnonzero(is_partial[y]):
+        for x in range(width):
+            if not is_partial[y, x]:
+                continue
             known = 0
             for v in range(max(y - _RADIUS, 0), min(y + _RADIUS + 1, height)):
                 for u in range(max(x - _RADIUS, 0), min(x + _RADIUS + 1, width)):

@@ -15,12 +15,13 @@ from stereo.ops.describe_candidates import (
     FEATURES_PER_SLOT,
     QUAD,
     SLOTS,
+    VOLUMES,
     Evidence,
     source_table,
 )
 from stereo.ops.select_candidates import HEAD
 
-_OPEN = Kernel("refiner_ends", "open_pass")
+_OPEN = Kernel("refiner_ends", "open_pass", samples=VOLUMES)
 _CLOSE = Kernel("refiner_ends", "close_pass")
 _CHANNELS = 48  # As in refiner_ends.cu.
 

@@ -7,7 +7,7 @@ from stereo.jit.kernel import Kernel, dense
 from stereo.ops._checks import COST, FLOAT, check_tensors, check_volume_range
 from stereo.ops._stage import like_first, stage
 
-_KERNEL = Kernel("subpixel")
+_KERNEL = Kernel("subpixel", samples=["volume"])
 _MIN_CURVATURE = 1e-5
 
 

@@ -1,13 +1,12 @@
 """The help, and the commands `doctor`, `compile` and `bench`."""
 
-import json
 import subprocess
 import sys
 
 import pytest
 import torch
 
-from stereo import doctor, ops
+from stereo import doctor
 from stereo.cli import COMMANDS
 from stereo.jit.sources import all_builds
 from tests.commands import refusal, stereo, succeed
@@ -52,11 +51,3 @@ def test_compile_fills_the_cache_without_a_gpu(tmp_path, monkeypatch):
     assert str(tmp_path) in succeed("compile", "--arch", "sm_86").stdout
     assert len(list(tmp_path.glob("*-sm_86-*"))) == len(all_builds())
     assert "It knows sm_" in refusal("compile", "--arch", "sm_86", "sm_20")
-
-
-def test_bench_times_the_method_and_every_op(tmp_path, device):
-    options = ["--size", 64, 32, "--disp-max", 8, "--seconds", 0, "--device", device]
-    succeed("bench", *options, "--ops", "--json", tmp_path / "b.json")
-    timings = json.loads((tmp_path / "b.json").read_text())["timings"]
-    assert {timing["name"] for timing in timings} == {"learned", *ops.__all__}
-    assert (timings[0]["peak_megabytes"] is None) == (device == "cpu")

@@ -38,9 +38,10 @@ def test_a_repeated_call_is_captured_and_a_changed_one_is_not():
 
 def test_a_graph_that_does_not_fit_is_done_without():
     def double(values, _):
+        doubled = 2 * values
         if torch.cuda.is_current_stream_capturing():
             raise torch.OutOfMemoryError
-        return [2 * values]
+        return [doubled]
 
     replay, values = Replay(), torch.ones(3, device="cuda")
     assert [replay(double, [values], None)[0].sum() for _ in range(3)] == [6, 6, 6]

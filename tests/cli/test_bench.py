@@ -1,0 +1,48 @@
+import json
+import sys
+
+import pytest
+
+from stereo import ops
+from tests.commands import refusal, succeed
+
+QUICK = ["--disp-max", 8, "--seconds", 0]
+
+
+def report(folder, *options):
+    succeed("bench", *QUICK, *options, "--json", folder / "b.json")
+    return json.loads((folder / "b.json").read_text())
+
+
+def test_each_size_has_every_method_beside_opencv(tmp_path, device):
+    sizes = report(tmp_path, "--size", 64, 32, "--size", 9, 5, "--device", device)["sizes"]
+    assert [size["size"] for size in sizes] == [[64, 32], [9, 5]]
+    ours = ["census", "learned", "mc-cnn-fast"]
+    assert [t["name"] for t in sizes[0]["timings"]] == [*ours, "OpenCV SGBM 3WAY, CPU"]
+    assert [t["name"] for t in sizes[1]["timings"]] == ours  # Too narrow for OpenCV.
+    assert all(timing["milliseconds"] > 0 for timing in sizes[0]["timings"])
+
+
+def test_stages_and_ops(tmp_path, device):
+    options = ["--method", "census", "--size", 64, 32, "--device", device, "--stages", "--ops"]
+    (size,) = report(tmp_path, *options)["sizes"]
+    assert {timing["name"] for timing in size["ops"]} == set(ops.__all__)
+    stages = {stage["name"]: stage for stage in size["timings"][0]["stages"]}
+    assert {"standardize", "census_words", "median", "torch and its libraries"} < set(stages)
+    assert stages["median"]["launches"] == pytest.approx(1)
+    if device == "cuda":
+        assert stages["median"]["moved_megabytes"] == pytest.approx(2 * 4 * 64 * 32 / 1e6)
+        assert 0 < stages["median"]["bandwidth_share"] < 1
+
+
+def test_peak_memory_covers_the_volume(tmp_path, device):
+    if device == "cpu" and sys.platform != "linux":
+        pytest.skip("only Linux tells a process's peak")
+    options = ["--method", "mc-cnn-census", "--size", 400, 200, "--disp-max", 128]
+    (size,) = report(tmp_path, *options, "--device", device)["sizes"]
+    volume = 400 * 200 * 128 * 4 / 1e6
+    assert volume < size["timings"][0]["peak_megabytes"] < 10 * volume
+
+
+def test_settings_need_one_method():
+    assert "single --method" in refusal("bench", "--set", "paths=8")
