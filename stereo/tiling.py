@@ -22,7 +22,7 @@ _SHARE_OF_FREE = 0.8
 _GIGABYTE = 10**9
 _GRAPH_GROWTH = 3  # The engine keeps a CUDA graph for each view, and they pack memory loosely.
 # From the best down: pixels of context, and whether to add all that can occlude a kept pixel.
-_OVERLAPS = ((64, True), (32, True), (32, False), (24, False), (16, False))
+_OVERLAPS = ((64, True), (64, False), (48, False), (32, False), (24, False), (16, False))
 _FAIR_WORK, _MOST_WORK = 3, 16  # Pixels matched for each one kept.
 _PROGRESS_LINES = 10
 
