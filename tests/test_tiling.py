@@ -57,7 +57,7 @@ def test_a_batch_with_missing_data_goes_pair_by_pair(device, notes):
     options = QUICK | {"disp_max": 48, "device": device, "checks": False}
     whole = stereo.predict(left, right, **options)
     apart = stereo.predict(
-        left, right, **options, max_memory={"cpu": "20MB", "cuda": "28MB"}[device]
+        left, right, **options, max_memory={"cpu": "30MB", "cuda": "28MB"}[device]
     )
     assert "8 tiles of 220 x 120" in notes.text
     torch.testing.assert_close(apart.disparity, whole.disparity, equal_nan=True)
@@ -65,7 +65,10 @@ def test_a_batch_with_missing_data_goes_pair_by_pair(device, notes):
 
 
 def test_the_first_pair_shows_its_estimate_and_progress(notes):
-    matcher, pair = Matcher(**QUICK, disp_max=16, max_memory="2MB"), shifted_noise(5, 90, 300)
+    matcher, pair = (
+        Matcher(**QUICK, disp_max=16, device="cpu", max_memory="2MB"),
+        shifted_noise(5, 90, 300),
+    )
     matcher(*pair)
     estimate, *progress = notes.messages
     count = re.match(r"One piece would take .* the budget is 2 MB: matching (\d+) tiles", estimate)
@@ -77,7 +80,7 @@ def test_the_first_pair_shows_its_estimate_and_progress(notes):
 
 def test_the_default_budget_follows_the_free_memory(monkeypatch, notes):
     monkeypatch.setattr(tiling, "free_bytes", lambda _: 25 * 10**5)
-    stereo.predict(*shifted_noise(5, 90, 300), **QUICK, disp_max=16)
+    stereo.predict(*shifted_noise(5, 90, 300), **QUICK, disp_max=16, device="cpu")
     assert "the budget is 2 MB" in notes.text
 
 
