@@ -14,7 +14,7 @@ from torch import Tensor
 
 from stereo.jit.observer import observed
 
-_MAX_KEPT_BYTES = 2**28
+_MAX_KEPT_BYTES, _CACHE_LINE = 2**28, 64
 _kept = threading.local()
 
 
@@ -63,17 +63,19 @@ def _run_shares(kernel: Callable[..., None], count: int, arrays: list[Any]) -> N
             other.result()
 
 
-def scratch_bytes(shape: tuple[int, ...]) -> np.ndarray:
-    """Memory that is valid until this thread asks again. Up to 256 MB of it is kept for then.
+def scratch_bytes(*shapes: tuple[int, ...]) -> list[np.ndarray]:
+    """Arrays that are valid until this thread asks again. Up to 256 MB are kept for then.
 
     The system clears each fresh page on first touch, which would add a fifth to a census frame.
     """
-    size = math.prod(shape)
-    if size > _MAX_KEPT_BYTES:
-        return np.empty(shape, np.uint8)
-    if len(getattr(_kept, "bytes", ())) < size:
-        _kept.bytes = np.empty(size, np.uint8)
-    return _kept.bytes[:size].reshape(shape)
+    sizes = [math.prod(shape) for shape in shapes]
+    memory = getattr(_kept, "bytes", np.empty(0, np.uint8))
+    if len(memory) < sum(sizes) + _CACHE_LINE:
+        memory = np.empty(sum(sizes) + _CACHE_LINE, np.uint8)
+        if len(memory) <= _MAX_KEPT_BYTES:
+            _kept.bytes = memory
+    parts = np.split(memory[-memory.ctypes.data % _CACHE_LINE :], np.cumsum(sizes))
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
 
 
 @intrinsic

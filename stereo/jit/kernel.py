@@ -42,7 +42,7 @@ def ceil_div(count: int, size: int) -> int:
 def dense(tensor: Tensor) -> Tensor:
     """The tensor as kernels read it: contiguous and aligned. Copies only if it must."""
     tensor = tensor.contiguous()
-    return tensor.clone() if tensor.data_ptr() % _ALIGNMENT else tensor
+    return tensor.clone() if tensor.is_cuda and tensor.data_ptr() % _ALIGNMENT else tensor
 
 
 def has_tensor_cores(tensor: Tensor) -> bool:

@@ -1,7 +1,8 @@
-"""Vectors of 32 unsigned integers for Numba kernels, which LLVM maps onto AVX2 or NEON.
+"""Vectors of 32 numbers for Numba kernels, which LLVM maps onto AVX2 or NEON.
 
 Numba widens integers to 64 bits, so loops over bytes are rarely vectorised well by themselves.
-Lanes have `+`, `-` and `min`, which keep their width and wrap round.
+Lanes of integers have `+`, `-`, `|`, `&`, shifts and `min`, which keep their width, wrap round and
+know no sign. Lanes of float32 can only be compared.
 """
 
 import operator
@@ -18,9 +19,10 @@ _INDEX = ir.IntType(32)
 
 
 class _Lanes(types.Type):
-    def __init__(self, element: types.Integer) -> None:
+    def __init__(self, element: types.Number) -> None:
         self.element = element
-        self.vector = ir.VectorType(ir.IntType(element.bitwidth), LANES)
+        scalar = ir.FloatType() if element == types.float32 else ir.IntType(element.bitwidth)
+        self.vector = ir.VectorType(scalar, LANES)
         super().__init__(f"Lanes({element})")
 
 
@@ -80,6 +82,22 @@ def widen(_context: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def low_bytes(_context: Any, lanes: Any) -> Any:
+    narrow = _Lanes(types.uint8)
+    return narrow(lanes), lambda _c, builder, _s, values: builder.trunc(values[0], narrow.vector)
+
+
+@intrinsic
+def where_greater(_context: Any, a: Any, _b: Any, then: Any) -> Any:
+    """`then` where floats `a` are greater than `b`, else 0."""
+
+    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values[:2]), values[2], then.vector(None))
+
+    return then(a, a, then), build
+
+
+@intrinsic
 def add_saturating(_context: Any, a: Any, _b: Any) -> Any:
     return a(a, a), lambda _c, builder, _s, values: _call(builder, "uadd.sat", a.vector, *values)
 
@@ -114,11 +132,14 @@ def lowest(_context: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def where_less(_context: Any, a: Any, _b: Any, _then: Any, _otherwise: Any) -> Any:
-    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.select(builder.icmp_unsigned("<", *values[:2]), *values[2:])
+def first_equal(_context: Any, a: Any, _b: Any) -> Any:
+    """The first lane in which two are equal, or 32 if there is none."""
 
-    return a(a, a, a, a), build
+    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.icmp_unsigned("==", *values), _INDEX)
+        return builder.cttz(bits, cgutils.false_bit)
+
+    return types.int32(a, a), build
 
 
 def _define(function: Callable[..., Any], emit: Callable[..., Any]) -> None:
@@ -136,5 +157,10 @@ def _define(function: Callable[..., Any], emit: Callable[..., Any]) -> None:
 
 _define(operator.add, ir.IRBuilder.add)
 _define(operator.iadd, ir.IRBuilder.add)
+_define(operator.or_, ir.IRBuilder.or_)
+_define(operator.lshift, ir.IRBuilder.shl)
+_define(operator.ior, ir.IRBuilder.or_)
+_define(operator.and_, ir.IRBuilder.and_)
+_define(operator.rshift, ir.IRBuilder.lshr)
 _define(operator.sub, ir.IRBuilder.sub)
 _define(min, lambda builder, a, b: _call(builder, "umin", a.type, a, b))

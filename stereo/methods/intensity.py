@@ -22,9 +22,9 @@ class Intensity(NamedTuple):
 
     @classmethod
     def of(cls, images: Tensor) -> "Intensity":
-        grey = to_grey(images)
         if not images.is_floating_point() and images.shape[1] != _RGBA:
-            return cls(standardize(grey), None)
+            return cls(standardize(images if images.shape[1] == 1 else to_grey(images)), None)
+        grey = to_grey(images)
         known = grey[:, 0].isfinite()
         return cls(_continued(standardize(grey)[:, 0], known)[:, None], known)
 

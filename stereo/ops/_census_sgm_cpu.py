@@ -20,17 +20,20 @@ from stereo.jit.lanes import (
     LANES,
     add_saturating,
     differing_bits,
+    first_equal,
     load,
+    low_bytes,
     lowest,
     splat,
     store,
-    where_less,
     widen,
 )
+from stereo.ops._volumes import NO_KEY
 
 _DIRECTIONS = ((0, 1), (1, 1), (-1, 1), (1, 0))  # (dx, dy). The last is that of rows.
 _NIBBLES = 8
-_BARRED = 255
+_BARRED, _FLOOR = 255, 16
+_NOTHING, _TAG_BITS = np.uint16(0xFFFF), np.uint16(5)
 _RIVAL_DISTANCE = 2
 _PITCH_STEP, _MAX_UNROLLED = 64, 256  # Each pitch up to there is compiled apart.
 
@@ -62,7 +65,9 @@ def run(
 ) -> None:
     batch, height, width = left.shape
     pitch, slants = ceil_div(len(disparities), _PITCH_STEP) * _PITCH_STEP, paths // 2 - 1
-    stored = scratch_bytes((slants, height, width, pitch))
+    stored, partners = scratch_bytes(
+        (slants, height, width, pitch), (height, _NIBBLES, width + pitch)
+    )
     per_half = max(torch.get_num_threads() // 2, 1)
     edges = [height * band // (2 * per_half) for band in range(2 * per_half + 1)]
     upper, lower = edges[: per_half + 1], edges[per_half:]
@@ -71,10 +76,10 @@ def run(
     halves = (range(lower[0]), down), (range(height - 1, lower[0] - 1, -1), up)
 
     for image in range(batch):
-        pair = _prepare(words[:, image], left[image], disparities, pitch, slants, penalties)
+        pair = _prepare(words[:, image], left[image], partners, disparities, slants, penalties)
         starts = []
         for half, bands in halves:
-            state = _new_state((slants, width), pitch)
+            state = _new_state(slants * width, pitch)
             for rows in (half, *bands[:-1]):
                 spread(_run_ahead, width, pair, _limits(rows), state, stored, rows is half)
                 starts.append(state.copy())
@@ -93,16 +98,17 @@ def _limits(rows: range) -> tuple[int, int, int]:
 def _prepare(
     words: Tensor,
     left: Tensor,
+    partners: np.ndarray,
     disparities: range,
-    pitch: int,
     slants: int,
     penalties: tuple[int, int, float],
 ) -> _Pair:
     height, width = left.shape
+    pitch = partners.shape[2] - width
     directions = np.array([*_DIRECTIONS[:slants], _DIRECTIONS[-1]])
     pair = _Pair(
         words[0].numpy(),
-        np.empty((height, _NIBBLES, width + pitch), np.uint8),
+        partners,
         np.zeros((slants + 1, height + 2, width + 2), np.uint8),
         np.where(np.arange(pitch) < len(disparities), 0, _BARRED).astype(np.uint8),
         penalties[0],
@@ -119,14 +125,16 @@ def _prepare(
 def _mirror_rows(
     start: int, stop: int, words: np.ndarray, columns: np.ndarray, partners: np.ndarray
 ) -> None:
-    mirrored = np.empty(len(columns), np.uint32)
+    places = len(columns)
+    mirrored, mask = np.empty(places, np.uint32), splat(np.uint8(15))
     for y in range(start, stop):
-        for place in range(len(columns)):
+        for place in range(places):
             mirrored[place] = words[y, np.uintp(columns[place])]
-        for nibble in range(_NIBBLES):
-            plane, shift = partners[y, nibble], np.uint32(4 * nibble)
-            for place in range(len(plane)):
-                plane[place] = np.uint32(mirrored[place] >> shift) & np.uint32(15)
+        for first in range(0, places, LANES):
+            place = min(first, places - LANES)
+            for nibble in range(_NIBBLES):
+                shifted = load(mirrored, place) >> splat(np.uint32(4 * nibble))
+                store(partners, (_NIBBLES * y + nibble) * places + place, low_bytes(shifted) & mask)
 
 
 @cpu_kernel()
@@ -151,10 +159,10 @@ def _find_jumps(
 
 
 @cpu_kernel()
-def _new_state(lines: tuple[int, ...], pitch: int) -> np.ndarray:
-    """For each line: the minimum of L in the first byte, L from byte 32 on, and barred cells."""
-    state = np.full((*lines, pitch + 2 * LANES), _BARRED, np.uint8)
-    state[..., 0] = 0
+def _new_state(lines: int, pitch: int) -> np.ndarray:
+    """For each line 32 barred cells with the minimum of L among them, then L; and a last 32."""
+    state = np.full(lines * (pitch + LANES) + LANES, _BARRED, np.uint8)
+    state[_FLOOR :: pitch + LANES] = 0
     return state
 
 
@@ -173,18 +181,18 @@ def _count_costs(pair: _Pair, y: int, x: int, costs: np.ndarray, at: int) -> Non
 @cpu_kernel(inline=True)
 def _advance(pair: _Pair, state: np.ndarray, line: int, costs: np.ndarray, at: int, p2: int) -> int:
     """Take one line's step in place, and return the flat index at which its L starts."""
-    stride = (len(pair.chunks) + 2) * LANES
-    first, floor = line * stride + LANES, state.flat[line * stride]
+    stride = (len(pair.chunks) + 1) * LANES
+    first, floor = line * stride + LANES, state[np.uintp(line * stride + _FLOOR)]
     shift, ceiling = splat(np.uint8(pair.p1)), splat(np.uint8(floor + p2))
     least, below = splat(np.uint8(_BARRED)), load(state, first - 1)
-    for cell in range(0, stride - 2 * LANES, LANES):
+    for cell in range(0, stride - LANES, LANES):
         shifted = add_saturating(min(below, load(state, first + cell + 1)), shift)
         best = min(min(load(state, first + cell), shifted), ceiling)
         path = add_saturating(best - splat(floor), load(costs, at + cell))
         below = load(state, first + cell + LANES - 1)
         store(state, first + cell, path)
         least = min(least, path)
-    state.flat[line * stride] = lowest(least)
+    state[np.uintp(line * stride + _FLOOR)] = lowest(least)
     return first
 
 
@@ -258,7 +266,7 @@ def _go_right(
 ) -> None:
     """Count a row's costs, and sum all of its paths but the leftward one."""
     (height, width), pitch = pair.words.shape, len(pair.chunks) * LANES
-    along, jumps = _new_state((1,), pitch), pair.jumps[-1, y + 1, 1:]
+    along, jumps = _new_state(1, pitch), pair.jumps[-1, y + 1, 1:]
     turn = y % width
     for x in range(width):
         at = x * pitch
@@ -288,54 +296,69 @@ def _go_left(
     margins: np.ndarray,
     right_keys: np.ndarray,
 ) -> None:
-    """Add a row's last path, and pick both views' winners."""
-    width, pitch = len(winners), len(pair.chunks) * LANES
-    none = np.uint16((2 * len(pair.slants) + 2) * _BARRED - 1)
-    along, jumps = _new_state((1,), pitch), pair.jumps[-1, y + 1, 2:]
-    cells = np.arange(pitch).astype(np.uint16)
-    right_costs = np.full(width + pitch, none, np.uint16)  # Mirrored, as the partners are.
-    right_cells = np.zeros_like(right_costs)
-    for place in range(width):
-        x = np.uintp(width - 1 - place)
-        at, least = (width - 1 - place) * pitch, splat(none)
-        _advance(pair, along, 0, costs, at, jumps[x])
-        for cell in range(0, pitch, LANES):
-            total = load(sums, at + cell) + widen(load(along, LANES + cell))
-            store(sums, at + cell, total)
-            least = min(least, total)
-            held, held_cells = load(right_costs, place + cell), load(right_cells, place + cell)
-            store(right_cells, place + cell, where_less(held, total, held_cells, load(cells, cell)))
-            store(right_costs, place + cell, min(total, held))
-        best, offset, margins[x] = _pick(sums, at, pitch, cells, count, lowest(least), none)
-        winners[x] = np.float32(disp_min + best) + offset
+    """Add a row's last path, and pick both views' winners.
 
-    for place in range(max(-disp_min, 0), min(width - disp_min, width + pitch)):
-        right_keys[width - 1 - disp_min - place] = right_costs[place] << 16 | right_cells[place]
+    A sum has 11 bits. For 32 pixels at a time, the other 5 say which of them it belongs to, so a
+    plain minimum keeps a right pixel's best sum together with where that is.
+    """
+    width, pitch = len(winners), len(pair.chunks) * LANES
+    barred = (2 * len(pair.slants) + 2) * _BARRED
+    along, jumps = _new_state(1, pitch), pair.jumps[-1, y + 1, 2:]
+    near = np.zeros(2 * pitch + _RIVAL_DISTANCE + 1, np.uint16)  # Around place `pitch`.
+    near[pitch - _RIVAL_DISTANCE : pitch + _RIVAL_DISTANCE + 1] = _NOTHING
+    right_keys[:] = NO_KEY
+    bids = np.empty(pitch + LANES, np.uint16)  # Mirrored, as the partners are.
+    for first in range((width - 1) // LANES * LANES, -1, -LANES):
+        bids[:] = _NOTHING
+        for x in range(min(first + LANES, width) - 1, first - 1, -1):
+            at, least, tag = x * pitch, splat(_NOTHING), splat(np.uint16(x - first))
+            _advance(pair, along, 0, costs, at, jumps[np.uintp(x)])
+            for cell in range(0, pitch, LANES):
+                total = load(sums, at + cell) + widen(load(along, LANES + cell))
+                store(sums, at + cell, total)
+                least = min(least, total)
+                place = first + LANES - 1 - x + cell
+                store(bids, place, min(load(bids, place), total << splat(_TAG_BITS) | tag))
+            best, offset, margin = _pick(sums, at, pitch, near, count, lowest(least), barred)
+            winners[np.uintp(x)], margins[np.uintp(x)] = (
+                np.float32(disp_min + best) + offset,
+                margin,
+            )
+        _hand_in(bids, first + LANES - 1 - disp_min, barred, right_keys)
+
+
+@cpu_kernel()
+def _hand_in(bids: np.ndarray, first_partner: int, barred: int, right_keys: np.ndarray) -> None:
+    start, stop = max(first_partner - len(bids) + 1, 0), min(first_partner + 1, len(right_keys))
+    keys, last = right_keys[start:], first_partner - start
+    for i in range(stop - start):
+        bid = np.int32(bids[np.uintp(last - i)])
+        total, cell = bid >> _TAG_BITS, last - i - (LANES - 1) + (bid & (LANES - 1))
+        keys[i] = min(keys[i], np.int32(total << 16 | cell)) if total < barred else keys[i]
 
 
 @cpu_kernel(inline=True)
 def _pick(
-    sums: np.ndarray, at: int, pitch: int, cells: np.ndarray, count: int, least: int, none: int
+    sums: np.ndarray, at: int, pitch: int, near: np.ndarray, count: int, least: int, barred: int
 ) -> tuple[Any, ...]:
     """The first cell that costs `least`, its subpixel offset, and its margin."""
-    found = rivals = nothing = splat(np.uint16(0xFFFF))
-    for cell in range(0, pitch, LANES):
-        totals = load(sums, at + cell)
-        found = min(found, where_less(splat(least), totals, nothing, load(cells, cell)))
-    best = int(lowest(found))
+    best = 0
+    for cell in range(pitch - LANES, -1, -LANES):
+        lane = first_equal(load(sums, at + cell), splat(least))
+        best = cell + lane if lane < LANES else best
 
-    first_near = splat(np.uint16(best - _RIVAL_DISTANCE))
-    near = splat(np.uint16(2 * _RIVAL_DISTANCE + 1))
+    rivals = splat(_NOTHING)
     for cell in range(0, pitch, LANES):
-        distance = load(cells, cell) - first_near
-        rivals = min(rivals, where_less(distance, near, nothing, load(sums, at + cell)))
-    rival = lowest(rivals)
+        rivals = min(rivals, load(sums, at + cell) | load(near, pitch - best + cell))
+    rival = np.int32(lowest(rivals))
 
-    lower = np.float32(sums[np.uintp(at + max(best - 1, 0))] - least)
-    higher = np.float32(sums[np.uintp(at + min(best + 1, count - 1))] - least)
+    floor = np.float32(least)
+    lower = np.float32(sums[np.uintp(at + max(best - 1, 0))]) - floor
+    higher = np.float32(sums[np.uintp(at + min(best + 1, count - 1))]) - floor
     offset = (lower - higher) / (np.float32(2) * max(lower, higher))
+    none = np.float32(0)
     return (
         best,
-        offset if 0 < best < count - 1 else np.float32(0),
-        np.float32(rival - least if rival < none else 0),
+        offset if 0 < best < count - 1 else none,
+        np.float32(rival) - floor if rival < barred else none,
     )

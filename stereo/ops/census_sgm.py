@@ -40,7 +40,7 @@ def census_sgm(
         left: (B, H, W). Where it steps by `edge` along a path, p2 has halved.
     """
     maps = left.new_empty((2, *left.shape))
-    right_keys = left.new_full(left.shape, NO_KEY, dtype=torch.int32)
+    right_keys = left.new_empty(left.shape, dtype=torch.int32)
     run = _run_on_gpu if left.is_cuda else _census_sgm_cpu.run
     run(words, dense(left), maps, right_keys, disparities, paths, (p1, p2, edge))
     return Winners(maps[0], maps[1], right_keys)
@@ -76,5 +76,6 @@ def _run_on_gpu(
         *tables, volumes, *shape, count, pitch, length, penalties[0], blocks=blocks, block=block
     )
 
+    right_keys.fill_(NO_KEY)
     sizes = batch * height, width, disp_min, count, pitch
     sweep_rows(_WINNERS[paths].sizes[size], right_keys, volumes, maps, right_keys, *sizes)

@@ -6,9 +6,11 @@ from torch import Tensor
 
 from stereo.jit.cpu import cpu_kernel, spread
 from stereo.jit.kernel import Kernel, ceil_div, dense
+from stereo.jit.lanes import LANES, load, splat, store, where_greater
 
 _KERNEL = Kernel("census_words")
 _RADIUS, _ROWS = 3, 4  # As in census_words.cu.
+_SIDE = 2 * _RADIUS + 1
 
 # Each bit's (dx, dy) of the pixel that is brighter, and of the one it is compared with. Opposite
 # pixels of a wide window hold up under noise; the centre's neighbours keep outlines sharp.
@@ -33,18 +35,32 @@ def census_words(left: Tensor, right: Tensor) -> Tensor:
 @cpu_kernel()
 def _compare_rows(start: int, stop: int, images: np.ndarray, words: np.ndarray) -> None:
     _, height, width = words.shape
-    framed = np.empty((2 * _RADIUS + 1, width + 2 * _RADIUS), np.float32)
+    stride = width + 2 * _RADIUS + LANES  # The last lanes of a row run past its end.
+    # Row y lies at y modulo 7, so each is framed once.
+    framed, results = np.zeros((_SIDE, stride), np.float32), np.empty(stride, np.int32)
+    starts = np.empty((32, 2), np.intp)
     for row in range(start, stop):
         image, y = divmod(row, height)
-        for i, line in enumerate(framed):
-            source = images[image, min(max(y + i - _RADIUS, 0), height - 1)]
-            line[:_RADIUS], line[-_RADIUS:] = source[0], source[-1]
-            inner = line[_RADIUS:]
-            for x in range(width):
-                inner[x] = source[x]
-        results = words[image, y]
-        results[:] = 0
-        for bit, (dx, dy, du, dv) in enumerate(_TESTS):
-            first, second, mask = framed[dy, dx:], framed[dv, du:], np.int32(1 << bit)
-            for x in range(width):
-                results[x] |= mask if first[x] > second[x] else np.int32(0)
+        for v in range(y if row == start or y == 0 else y + _SIDE - 1, y + _SIDE):
+            source, line = images[image, min(max(v - _RADIUS, 0), height - 1)], framed[v % _SIDE]
+            line[:_RADIUS], line[width + _RADIUS :] = source[0], source[-1]
+            _copy(source, line[_RADIUS:])
+        for bit in range(32):
+            for i in range(2):
+                starts[bit, i] = (y + _TESTS[bit, 2 * i + 1]) % _SIDE * stride + _TESTS[bit, 2 * i]
+        for x in range(0, width, LANES):
+            word, mask = splat(np.int32(0)), splat(np.int32(1))
+            for bit in range(32):
+                word |= where_greater(
+                    load(framed, starts[bit, 0] + x), load(framed, starts[bit, 1] + x), mask
+                )
+                mask += mask
+            store(results, x, word)
+        _copy(results[:width], words[image, y])
+
+
+@cpu_kernel()
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """Numba's own assignment to a slice takes a remainder for each element."""
+    for i in range(len(source)):
+        target[i] = source[i]

@@ -35,33 +35,42 @@ def _median(disparity: Tensor) -> Tensor:
 
 
 def _filter_on_cpu(maps: np.ndarray, output: np.ndarray) -> None:
-    """OpenCV is fast but knows only whole windows. The others are done again."""
+    """OpenCV is fast but knows only whole windows. Rows that have others are done again."""
     from stereo.io.opencv import cv2  # Here, so that the other ops work where it cannot load.
 
     for values, medians in zip(maps, output, strict=True):
         cv2.medianBlur(values, _SIDE, medians)
-        is_unknown, window = np.isnan(values).view(np.uint8), np.ones((_SIDE, _SIDE), np.uint8)
-        is_partial = cv2.dilate(is_unknown, window, borderValue=(1,))
-        spread(_redo_rows, len(values), values, is_partial, medians)
+        spread(_redo_rows, len(values), values, medians)
 
 
 @cpu_kernel()
-def _redo_rows(
-    start: int, stop: int, values: np.ndarray, is_partial: np.ndarray, medians: np.ndarray
-) -> None:
+def _has_nan(values: np.ndarray) -> bool:
+    found = False
+    for i in range(len(values)):
+        found |= values[i] != values[i]
+    return found
+
+
+@cpu_kernel()
+def _redo_rows(start: int, stop: int, values: np.ndarray, medians: np.ndarray) -> None:
     height, width = values.shape
-    ordered = np.empty(_SIDE * _SIDE, np.float32)
+    window = np.empty(32, np.float32)  # A length that vector instructions divide.
     for y in range(start, stop):
-        for x in range(width):
-            if not is_partial[y, x]:
-                continue
-            known = 0
+        rows = values[max(y - _RADIUS, 0) : y + _RADIUS + 1].ravel()
+        is_whole = len(rows) == _SIDE * width and not _has_nan(rows)
+        x = 0
+        while x < width:
+            known, median = 0, -np.float32(np.inf)
+            window[:] = np.nan
             for v in range(max(y - _RADIUS, 0), min(y + _RADIUS + 1, height)):
                 for u in range(max(x - _RADIUS, 0), min(x + _RADIUS + 1, width)):
-                    if np.isnan(values[v, u]):
-                        continue
-                    place, known = known, known + 1
-                    while place > 0 and ordered[place - 1] > values[v, u]:
-                        ordered[place], place = ordered[place - 1], place - 1
-                    ordered[place] = values[v, u]
-            medians[y, x] = np.nan if np.isnan(values[y, x]) else ordered[known // 2]
+                    window[known] = values[v, u]
+                    known += not np.isnan(values[v, u])
+            # It is the largest value that has at most half of the values below it.
+            for i in range(known):
+                smaller = np.int32(0)
+                for j in range(32):
+                    smaller = np.int32(smaller + (window[j] < window[i]))
+                median = max(median, window[i] if smaller <= known // 2 else median)
+            medians[y, x] = np.nan if np.isnan(values[y, x]) else median
+            x = max(x + 1, width - _RADIUS) if is_whole and x + 1 >= _RADIUS else x + 1

@@ -13,13 +13,15 @@ _THREADS = 256  # As in standardize.cu.
 
 
 def standardize(images: Tensor) -> Tensor:
-    """float32 (B, ...). What is not finite is left out and becomes 0, as does a constant image.
+    """(B, ...) as float32. What is not finite is left out and becomes 0, as does a constant image.
 
     Sums are float64, so that every device and any number of threads give the same float32.
     """
-    values = dense(images.float()).flatten(1)
+    # On the CPU a conversion would cost as much as the rest.
+    is_native = not images.is_cuda and images.dtype == torch.uint8
+    values = dense(images if is_native else images.float()).flatten(1)
     batch, pixels = values.shape
-    output = torch.empty_like(values)
+    output = torch.empty_like(values, dtype=torch.float32)
     if values.is_cuda:
         shares = min(ceil_div(pixels, 4 * _THREADS), _THREADS)
         moments = values.new_empty((batch, shares, 3), dtype=torch.float64)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stereo.jit.cpu import cpu_kernel, spread
+from stereo.jit.cpu import cpu_kernel, scratch_bytes, spread
 from stereo.jit.kernel import WARP, Kernel, ceil_div, dense
 from stereo.ops.census_sgm import Winners
 from stereo.status import Status
@@ -45,12 +45,12 @@ def vet_and_fill(
             pixels, found, margin, right_keys, kept, *maps, pixels, width, disp_min, even_margin
         )
     else:
-        agreed = found.new_full((batch, height + 2 * _REACH, width + 2 * _REACH), torch.nan)
-        inputs = found, right_keys, agreed, disp_min
-        spread(_check_rows, batch * height, *inputs)
-        spread(
-            _fill_rows, batch * height, *inputs, min_votes, margin, np.float32(even_margin), *maps
-        )
+        (framed,) = scratch_bytes((batch, height + 2 * _REACH, 4 * (width + 2 * _REACH)))
+        agreed = framed.view(np.float32)
+        agreed.fill(np.nan)
+        inputs, rows = (found, right_keys, agreed, disp_min), batch * height
+        spread(_check_rows, rows, *inputs)
+        spread(_fill_rows, rows, *inputs, min_votes, margin, np.float32(even_margin), *maps)
     return maps
 
 
@@ -66,12 +66,16 @@ def _check_rows(
     _, height, width = winners.shape
     for row in range(start, stop):
         image, y = divmod(row, height)
-        for x, winner in enumerate(winners[image, y]):
-            whole = int(np.rint(winner))
-            if 0 < x - whole < width - 1:
-                seen = (right_keys[image, y, x - whole] & 0xFFFF) + disp_min
-                if abs(seen - whole) <= _VIEW_TOLERANCE:
-                    agreed[image, y + _REACH, x + _REACH] = winner
+        values, keys, passed = (
+            winners[image, y],
+            right_keys[image, y],
+            agreed[image, y + _REACH, _REACH:],
+        )
+        for x in range(width):
+            whole = np.int32(np.rint(values[x]))
+            seen = (keys[np.uintp(min(max(x - whole, 0), width - 1))] & 0xFFFF) + disp_min
+            passes = (0 < x - whole < width - 1) & (abs(seen - whole) <= _VIEW_TOLERANCE)
+            passed[x] = values[x] if passes else np.nan
 
 
 @cpu_kernel()
@@ -99,21 +103,24 @@ def _fill_rows(
             for dx in range(0, 2 * _REACH + 1, _STRIDE):
                 voters = agreed[image, y + dy, dx:]
                 for x in range(width):
-                    votes[x] += abs(voters[x] - own[x]) <= np.float32(_VOTE_TOLERANCE)
+                    is_near = abs(voters[x] - own[x]) <= np.float32(_VOTE_TOLERANCE)
+                    votes[x] = np.int32(votes[x] + np.int32(is_near))
 
-        nearest = np.float32(np.inf)
+        found, margin, keys = winners[image, y], margins[image, y], right_keys[image, y]
+        sureness, labels = confidence[image, y], status[image, y]
         for x in range(width):
-            values[x] = nearest = own[x] if votes[x] >= min_votes else nearest
-        nearest = np.float32(np.inf)
-        for x in range(width - 1, -1, -1):
-            if votes[x] >= min_votes:
-                nearest, margin = own[x], margins[image, y, x]
-                confidence[image, y, x], status[image, y, x] = margin / (margin + even_margin), _OK
-                continue
-            value = min(values[x], nearest)
-            values[x] = value if value < np.inf else winners[image, y, x]
-            whole, label = int(np.rint(values[x])), _OUT_OF_FRAME
-            if 0 <= x - whole < width:
-                seen = (right_keys[image, y, x - whole] & 0xFFFF) + disp_min
-                label = _OCCLUDED if seen > whole + _VIEW_TOLERANCE else _MISMATCHED
-            confidence[image, y, x], status[image, y, x] = 0, label
+            values[x], sureness[x], labels[x] = found[x], margin[x] / (margin[x] + even_margin), _OK
+
+        x = 0
+        while x < width:
+            first = x
+            while x < width and votes[x] < min_votes:
+                x += 1
+            filler = min(found[first - 1] if first else np.inf, found[x] if x < width else np.inf)
+            for gap in range(first, x):
+                values[gap] = filler if filler < np.inf else found[gap]
+                whole, sureness[gap], labels[gap] = int(np.rint(values[gap])), 0, _OUT_OF_FRAME
+                if 0 <= gap - whole < width:
+                    seen = (keys[gap - whole] & 0xFFFF) + disp_min
+                    labels[gap] = _OCCLUDED if seen > whole + _VIEW_TOLERANCE else _MISMATCHED
+            x += 1
