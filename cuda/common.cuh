@@ -49,6 +49,15 @@ template <int N> __device__ inline void store_words(void* first, const Words<N>&
     *static_cast<Words<N>*>(first) = words;
 }
 
+// For what will not be read again soon.
+template <int N> __device__ inline void stream_words(void* first, const Words<N>& words) {
+    if constexpr (N == 1) __stcs(static_cast<u32*>(first), words[0]);
+    if constexpr (N == 2) __stcs(static_cast<uint2*>(first), uint2{words[0], words[1]});
+#pragma unroll
+    for (int i = 0; i + 3 < N; i += 4)
+        __stcs(static_cast<uint4*>(first) + i / 4, uint4{words[i], words[i + 1], words[i + 2], words[i + 3]});
+}
+
 // A position in a batch of maps (B, H, W).
 struct Pixel {
     i64 index;

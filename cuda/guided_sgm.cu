@@ -76,7 +76,7 @@ __device__ void guided_line(const half* volume, const float* jumps, const float*
 }
 
 // Up to 256 disparities. The launch for rows writes `total`, and the others add to it.
-KERNEL __launch_bounds__(2 * WARP)
+KERNEL __launch_bounds__(2 * WARP, MIN_NARROW_BLOCKS)
 guided_sgm(const half* volume, const float* jumps, const float* penalties, half* total, int height,
            int width, int count, int dx, int dy, float share) {
     if (dx && dy) guided_line<false, true>(volume, jumps, penalties, total, height, width, count, dx, dy, share);

@@ -78,6 +78,8 @@ __device__ inline void store_if(bool condition, uint4* address, uint4 words) {
                  : "memory");
 }
 
+__device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" : : "l"(address)); }
+
 // The minimum of each half, for two 16-bit integers under 31,744 in a register. Before DPX the
 // fastest way is to compare them as halves, which order as their bits do.
 __device__ inline u32 min_pairs(u32 a, u32 b) {

@@ -1,45 +1,58 @@
 // What the learned method takes from a summed volume (B, H, W, D) of halves, which are not negative
-// and so order as their bits do (see row_winners.cuh). `maps` is (4, B, H, W): the winner with a
-// parabola fit, the runner-up, the margin between them and the lowest cost.
+// and so order as their bits do. A warp sweeps 32 pixels of a row (see row_sweep.cuh). `maps` is
+// (4, B, H, W): the winner with a parabola fit, the runner-up, the margin between them and the
+// lowest cost.
 // Size: 4 8 16 32 128
-#include "row_winners.cuh"
+#include "row_sweep.cuh"
 
-struct Totals {
+constexpr int WARPS = 4;
+constexpr int BATCH = SIZE <= 8 ? 4 : SIZE <= 16 ? 2 : 1;  // pixels that are loaded together
+constexpr int PAIRS = SIZE == 4 ? 2 : 4;                   // in one load; D is a multiple of eight
+
+struct PlainOrder {
     static constexpr int BARRED = 0x7c00;  // infinity
-    static constexpr int AHEAD = SIZE <= 8 ? 4 : SIZE <= 16 ? 2 : 1;
-    static constexpr int PAIRS = SIZE == 4 ? 2 : 4;  // in one load; D is a multiple of eight
-    struct Raw { Words<PAIRS> loads[SIZE / 2 / PAIRS]; };
-
-    const half* volume;
-    int pitch;
-
-    __device__ Raw fetch(i64 pixel) const {
-        Raw raw;
-#pragma unroll
-        for (int i = 0; i < SIZE / 2 / PAIRS; ++i) {
-            const int cell = lane_index() * SIZE + 2 * PAIRS * i;
-#pragma unroll
-            for (int j = 0; j < PAIRS; ++j) raw.loads[i][j] = BARRED * 0x10001;
-            if (cell < pitch) raw.loads[i] = load_words<PAIRS>(volume + pixel * pitch + cell);
-        }
-        return raw;
-    }
-
     __device__ static constexpr u32 place(u32 cell) { return cell; }
-
-    __device__ Words<SIZE / 2> unpack(const Raw& raw) const {
-        Words<SIZE / 2> pairs;
-#pragma unroll
-        for (int i = 0; i < SIZE / 2; ++i) pairs[i] = raw.loads[i / PAIRS][i % PAIRS];
-        return pairs;
-    }
 };
+
+__device__ inline Words<SIZE / 2> load_own_cells(const half* costs, int count) {
+    Words<SIZE / 2> pairs;
+#pragma unroll
+    for (int first = 0; first < SIZE / 2; first += PAIRS) {
+        const int cell = lane_index() * SIZE + 2 * first;
+        Words<PAIRS> loaded;
+#pragma unroll
+        for (u32& pair : loaded.words) pair = PlainOrder::BARRED * 0x10001;
+        if (cell < count) loaded = load_words<PAIRS>(costs + cell);
+#pragma unroll
+        for (int i = 0; i < PAIRS; ++i) pairs[first + i] = loaded[i];
+    }
+    return pairs;
+}
 
 KERNEL __launch_bounds__(WARPS * WARP)
 read_out(const half* __restrict__ volume, float* __restrict__ maps, int* right_keys, i64 rows,
          int width, int disp_min, int count, int pitch) {
-    const Winner winner = sweep_row(Totals{volume, pitch}, right_keys, rows, width, disp_min);
-    if (winner.pixel < 0) return;
+    __shared__ SweepMemory memories[WARPS];
+    const Pixel job(warp_index(), 1, ceil_div(width, WARP));
+    if (job.image >= rows) return;
+    const i64 row = i64(job.image) * width;
+    const int first_x = job.x * WARP;
+
+    RowSweep<PlainOrder> sweep(memories[threadIdx.x / WARP], right_keys + row, width, disp_min, first_x, 1);
+#pragma unroll 1
+    for (int first = 0; first < WARP; first += BATCH) {
+        Words<SIZE / 2> pairs[BATCH];
+#pragma unroll
+        for (int k = 0; k < BATCH; ++k) {
+            const int x = first_x + first + k;
+            pairs[k] = load_own_cells(volume + (row + x) * pitch, x < width ? pitch : 0);
+        }
+#pragma unroll
+        for (int k = 0; k < BATCH; ++k) sweep.take(first + k, pairs[k]);
+    }
+    const Winner winner = sweep.end_round(WARP);
+    sweep.finish();
+    if (!winner.exists) return;
 
     const int cell = cell_of(winner.best);
     const float lowest = unpack_halves(winner.best).y;
@@ -49,10 +62,10 @@ read_out(const half* __restrict__ volume, float* __restrict__ maps, int* right_k
         const float higher = unpack_halves(winner.higher).x - lowest;
         offset = (lower - higher) / (2 * (lower + higher));  // lower > 0: ties go to the first cell
     }
-    const bool has_rival = cost_of(winner.rival) < Totals::BARRED;
-    const i64 pixels = rows * width;
-    maps[winner.pixel] = disp_min + cell + offset;
-    maps[pixels + winner.pixel] = disp_min + (has_rival ? cell_of(winner.rival) : cell);
-    maps[2 * pixels + winner.pixel] = has_rival ? unpack_halves(winner.rival).y - lowest : 0;
-    maps[3 * pixels + winner.pixel] = lowest;
+    const bool has_rival = cost_of(winner.rival) < PlainOrder::BARRED;
+    const i64 pixels = rows * width, pixel = row + winner.x;
+    maps[pixel] = disp_min + cell + offset;
+    maps[pixels + pixel] = disp_min + (has_rival ? cell_of(winner.rival) : cell);
+    maps[2 * pixels + pixel] = has_rival ? unpack_halves(winner.rival).y - lowest : 0;
+    maps[3 * pixels + pixel] = lowest;
 }

@@ -45,8 +45,8 @@ def match(left: Tensor, right: Tensor, disparities: range, settings: CensusSetti
 
 
 def _footprint(settings: CensusSettings, on_gpu: bool) -> Footprint:
-    volumes = settings.paths if on_gpu else settings.paths // 2 - 1
-    return Footprint(80 + 32 * volumes, volumes)  # A pixel's cells are rounded up to 32.
+    volumes = settings.paths - 1 if on_gpu else settings.paths // 2 - 1
+    return Footprint(80 + 64 * volumes, volumes)  # A pixel's cells are rounded up to 64.
 
 
 METHOD = Method(match, CensusSettings(), _footprint)

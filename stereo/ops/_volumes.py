@@ -6,11 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stereo.jit.kernel import WARP, Argument, Kernel, ceil_div, dense
+from stereo.jit.kernel import WARP, Kernel, ceil_div, dense
 
 CELLS = 8  # As in cells.cuh.
-NO_KEY = 0x7FFF0000  # As in row_winners.cuh: above every cost, for cell 0.
-_SWEEPS_PER_BLOCK = 4
+NO_KEY = 0x7FFF0000  # As in row_sweep.cuh: above every cost, for cell 0.
 
 
 def empty_volume(image: Tensor, count: int, dtype: torch.dtype) -> Tensor:
@@ -37,13 +36,6 @@ def padded(volume: Tensor) -> Tensor:
 def cells_per_lane(count: int, kernel: Kernel) -> int:
     """The smallest of the kernel's sizes with which one warp holds `count` cells."""
     return min(size for size in kernel.sizes if size * WARP >= count)
-
-
-def sweep_rows(kernel: Kernel, outputs: Tensor, *arguments: Argument) -> None:
-    """Launch a kernel built on row_winners.cuh for maps like `outputs` (B, H, W)."""
-    batch, height, width = outputs.shape
-    blocks = ceil_div(batch * height * ceil_div(width, WARP), _SWEEPS_PER_BLOCK)
-    kernel(*arguments, blocks=blocks, block=(_SWEEPS_PER_BLOCK * WARP, 1))
 
 
 def walker_threads(volume: Tensor) -> int:

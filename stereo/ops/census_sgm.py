@@ -7,11 +7,11 @@ from torch import Tensor
 
 from stereo.jit.kernel import WARP, Kernel, ceil_div, dense
 from stereo.ops import _census_sgm_cpu
-from stereo.ops._volumes import NO_KEY, cells_per_lane, sweep_rows
+from stereo.ops._volumes import NO_KEY, cells_per_lane
 
 _TABLES = Kernel("census_words", "census_tables")
 _PATHS = Kernel("census_paths")
-_WINNERS = {4: Kernel("census_winners"), 8: Kernel("census_winners", "census_winners_of_eight")}
+_WINNERS = Kernel("census_winners")
 _WARPS, _BUNDLE = 4, 16  # As in census_paths.cu.
 _SECTOR = 32  # Bytes. Warps that shared one would make the memory read it before writing it.
 MAX_PENALTY = 127  # The CPU keeps the sum of two in a byte.
@@ -69,13 +69,20 @@ def _run_on_gpu(
         partners.numel() // 4, left, words, *tables, *shape, disp_min, size, length, *penalties
     )
 
-    volumes = left.new_empty((paths, *shape, pitch), dtype=torch.uint8)
+    volumes = left.new_empty((paths - 1, *shape, pitch), dtype=torch.uint8)
     bundles = 2 * ceil_div(height, _BUNDLE) + (paths - 2) * ceil_div(width, _BUNDLE)
     blocks, block = batch * bundles * _BUNDLE // _WARPS, (_WARPS * WARP, 1)
-    _PATHS.sizes[size](
-        *tables, volumes, *shape, count, pitch, length, penalties[0], blocks=blocks, block=block
-    )
+    sizes = *shape, count, pitch, length, penalties[0]
+    _PATHS.sizes[size](*tables, volumes, *sizes, blocks=blocks, block=block)
 
-    right_keys.fill_(NO_KEY)
-    sizes = batch * height, width, disp_min, count, pitch
-    sweep_rows(_WINNERS[paths].sizes[size], right_keys, volumes, maps, right_keys, *sizes)
+    results = maps, right_keys.fill_(NO_KEY)
+    _WINNERS.sizes[size](
+        *tables,
+        volumes,
+        *results,
+        *sizes,
+        disp_min,
+        paths,
+        blocks=batch * height,
+        block=(2 * WARP, 1),
+    )

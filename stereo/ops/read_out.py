@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from stereo.jit.cpu import cpu_kernel, spread
-from stereo.jit.kernel import Kernel
-from stereo.ops._volumes import NO_KEY, cells_per_lane, sweep_rows
+from stereo.jit.kernel import WARP, Kernel, ceil_div
+from stereo.ops._volumes import NO_KEY, cells_per_lane
 
 _KERNEL = Kernel("read_out")
-_RIVAL_DISTANCE = 2
+_WARPS, _RIVAL_DISTANCE = 4, 2  # As in the kernel.
 
 
 class ReadOut(NamedTuple):
@@ -34,7 +34,9 @@ def read_out(totals: Tensor, disp_min: int, count: int) -> ReadOut:
     keys = totals.new_full((batch, height, width), NO_KEY, dtype=torch.int32)
     if totals.is_cuda:
         sizes = batch * height, width, disp_min, count, pitch
-        sweep_rows(_KERNEL.sizes[cells_per_lane(count, _KERNEL)], keys, totals, maps, keys, *sizes)
+        blocks = ceil_div(batch * height * ceil_div(width, WARP), _WARPS)
+        kernel = _KERNEL.sizes[cells_per_lane(count, _KERNEL)]
+        kernel(totals, maps, keys, *sizes, blocks=blocks, block=(_WARPS * WARP, 1))
     else:
         rows = totals.flatten(0, 1), maps.flatten(1, 2), keys.flatten(0, 1)
         spread(_read_rows, batch * height, *rows, disp_min, count)
