@@ -1,46 +1,71 @@
-// The census method's SGM, first half: every path that runs up or down, and each row's two paths up
-// to its middle, in one launch (see census_walk.cuh). `volumes` is (paths - 1, B, H, W, pitch), and
-// the rows' paths share the first. What cells past `count` hold is not defined.
+// The census method's SGM, first half, in one launch (see census_walk.cuh). A warp takes four
+// neighbouring paths that run up or down, or one of a row's two paths as far as the middle.
+// `volumes` is (paths - 1, B, H, W, pitch), and the rows' paths share the first. What cells past
+// `count` hold is not defined.
 // Size: 4 8 16 32 128
 #include "census_walk.cuh"
 
 constexpr int WARPS = 4;
 constexpr int MIN_BLOCKS = SIZE <= 8 ? 6 : 1;  // to a multiprocessor
-constexpr int BUNDLE = 4 * WARPS;              // lines that four blocks share out
-constexpr int BATCH = SIZE <= 8 ? 4 : SIZE <= 16 ? 2 : 1;
 
 struct Writer {
-    u8* volume;  // at this lane's cells
-    int pitch;
+    u8* volume;  // at the image's first pixel, and this lane's cells
+    int width, pitch;
 
-    __device__ void visit(int, int, u32 pixel, const Path& path) const {
-        // Marked as the first to leave the cache, which keeps the tables in it.
-        if (lane_index() * SIZE < pitch && pixel != NO_PIXEL) stream_words(offset_by(volume, pixel, pitch), path.bytes());
+    __device__ void operator()(int y, int x, const Path& path) const {
+        // Streamed, so that the tables stay in the cache.
+        if (lane_index() * SIZE < pitch && inside(x, width))
+            stream_words(offset_by(volume, y * width + x, pitch), path.bytes());
     }
-    __device__ void announce(u32) const {}
-    __device__ void fetch(Words<BATCH>) const {}
-    __device__ void absorb() const {}
-    __device__ void end_round(int) const {}
 };
 
-KERNEL __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
-census_paths(const u32* __restrict__ guides, const u32* __restrict__ partners,
-             u8* __restrict__ volumes, int batch, int height, int width, int count, int pitch,
-             int length, int p1) {
-    // Rows go first, since they are usually the longest chains of dependent steps.
-    const int row_blocks = 4 * ceil_div(height, BUNDLE), column_blocks = 4 * ceil_div(width, BUNDLE);
-    const bool is_row = blockIdx.x < 2 * batch * row_blocks;
-    const Pixel job = is_row ? Pixel(blockIdx.x, batch, row_blocks)
-                             : Pixel(blockIdx.x - 2 * batch * row_blocks, batch, column_blocks);
-    const int path_index = job.image + (is_row ? 0 : 2), image = job.y, warp = uniform(threadIdx.x / WARP);
-    // Columns four apart read the same entries of `partners`, so they share a block and its cache.
-    const int index = job.x / 4 * BUNDLE + 4 * warp + job.x % 4;
-    if (index >= (is_row ? height : width)) return;
+// Diagonals wrap round the sides of the image, so that all lines are equally long. `place` is the
+// strip's last column.
+__device__ inline void walk_columns(StripReader& reader, const Bars& bars, Writer write, int2 heading,
+                                    int place, int height, int strips, int p1) {
+    int y = heading.y > 0 ? 0 : height - 1;
+    const auto fetch = [&] { reader.fetch((STRIP - 1 - place % STRIP) * height + y, place / STRIP); };
+    Path paths[STRIP];
+    fetch();
+#pragma unroll 1
+    for (int step = 0; step < height; ++step) {
+        const int row = y, first_x = place - (STRIP - 1);
+        const Strip strip = reader.take(bars);
+        y += heading.y, place += heading.x;
+        if (!inside(place, STRIP * strips)) place -= heading.x * STRIP * strips;
+        if (step + 1 < height) fetch();
+        if (step % (STRIP * STRIPS_PER_ROUND) == 0) {
+#pragma unroll
+            for (Path& path : paths) path.rebase();
+        }
+#pragma unroll
+        for (int k = 0; k < STRIP; ++k) paths[k].advance(strip.costs[k], p1 * BOTH, strip.p2(k));
+#pragma unroll
+        for (int k = 0; k < STRIP; ++k) write(row, first_x + k, paths[k]);
+    }
+}
 
-    __shared__ Plans plans[WARPS];
-    const Line line(guides, partners, image, height, width, length, index, path_index);
+KERNEL __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
+census_paths(const u32* __restrict__ words, const u32* __restrict__ jumps,
+             const u32* __restrict__ partners, u8* __restrict__ volumes, int batch, int height,
+             int width, int copies, int strips, int count, int pitch, int p1, int paths) {
+    // Columns go first, since a warp has the most to do for them.
+    const i64 column_warps = i64(paths - 2) * batch * strips, warp = warp_index();
+    const bool is_row = warp >= column_warps;
+    const Pixel job = is_row ? Pixel(warp - column_warps, batch, height) : Pixel(warp, batch, strips);
+    const int path_index = job.image + (is_row ? 0 : 2), image = job.y;
+    if (is_row && path_index >= 2) return;
+
+    StripReader reader(words, jumps, partners, batch, image, copies * height, strips, pitch, path_index);
+    const Bars bars(count);
     const i64 first_pixel = (i64(max(path_index - 1, 0)) * batch + image) * height * width;
-    Writer writer{volumes + first_pixel * pitch + lane_index() * SIZE, pitch};
-    Path path(count);
-    walk<BATCH>(line, 0, is_row ? line.meeting() : height, path, plans[warp], pitch, p1, writer);
+    const Writer write{volumes + first_pixel * pitch + lane_index() * SIZE, width, pitch};
+    if (!is_row)
+        return walk_columns(reader, bars, write, heading_of(path_index), STRIP * job.x + STRIP - 1, height, strips, p1);
+
+    Path path;
+    const int y = job.x, middle = meeting_strip(width), end = ceil_div(width, STRIP);
+    const auto visit = [&](int strip, int k, int, bool) { write(y, STRIP * strip + k, path); };
+    if (path_index == 0) walk_row<1>(reader, bars, path, y, 0, middle, p1, visit, [](int) {});
+    else walk_row<-1>(reader, bars, path, y, end - 1, end - middle, p1, visit, [](int) {});
 }

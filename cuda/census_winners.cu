@@ -6,113 +6,108 @@
 #include "row_sweep.cuh"
 
 constexpr int MIN_BLOCKS = SIZE <= 8 ? 9 : 1;  // to a multiprocessor
-constexpr int BATCH = SIZE <= 4 ? 4 : SIZE <= 8 ? 2 : 1;
-constexpr int LINE_BYTES = 128;
-constexpr int OF_FOUR = 3, OF_EIGHT = 7;  // volumes, for four paths and for eight
 
 struct QuadOrder {
     static constexpr int BARRED = ::BARRED;
     __device__ static constexpr u32 place(u32 cell) { return (cell & ~3) | (cell & 1) << 1 | (cell >> 1 & 1); }
 };
 
-struct Reader {
-    const u8* volumes;  // at the image's first pixel
-    i64 volume_bytes;
-    int volume_count, pitch, count;
-    float *winners, *margins;  // at the row's first pixel
-    RowSweep<QuadOrder> sweep;
+// Hamming distances rise like a V around a match, not like a parabola.
+__device__ inline float subpixel_offset(const Winner& winner, int count) {
+    if (cell_of(winner.best) == 0 || cell_of(winner.best) == count - 1) return 0;
+    const int lower = winner.lower - cost_of(winner.best), higher = winner.higher - cost_of(winner.best);
+    return float(lower - higher) / (2 * max(lower, higher));  // lower > 0: ties go to the first cell
+}
 
-    Words<BATCH> pixels;
-    Words<QUADS> loaded[BATCH][OF_FOUR];
-    Quad sums[BATCH][QUADS];
+struct Row {
+    const u8* volumes;  // at this lane's cells of its first pixel
+    float* maps;
+    int* right_keys;
+    i64 pixels;  // of the whole batch
+    int y, width, count, pitch, p1, disp_min;
 
-    __device__ Words<QUADS> load(int volume, u32 pixel) const {
-        const u8* own = volumes + volume * volume_bytes + min(lane_index() * SIZE, pitch - SIZE);
-        return load_words<QUADS>(offset_by(own, pixel == NO_PIXEL ? 0 : pixel, pitch));
-    }
-
-    __device__ void announce(u32 pixel) const {
-        for (int volume = 0; volume < volume_count; ++volume)
-            for (int cell = 0; cell < pitch; cell += LINE_BYTES)
-                prefetch(offset_by(volumes + volume * volume_bytes + cell, pixel, pitch));
-    }
-
-    __device__ void fetch(Words<BATCH> next) {
-        pixels = next;
-#pragma unroll
-        for (int k = 0; k < BATCH; ++k)
-#pragma unroll
-            for (int volume = 0; volume < OF_FOUR; ++volume) loaded[k][volume] = load(volume, pixels[k]);
-    }
-
-    // Whole words may be added, carries and all: less the odd cells' sums, the even ones remain.
-    __device__ void absorb() {
-        const auto add = [&](int k, const Words<QUADS>& bytes) {
-#pragma unroll
-            for (int i = 0; i < QUADS; ++i) sums[k][i].even += bytes[i], sums[k][i].odd += __byte_perm(bytes[i], 0, 0x4341);
-        };
-#pragma unroll
-        for (int k = 0; k < BATCH; ++k) {
-#pragma unroll
-            for (Quad& sum : sums[k]) sum = {};
-#pragma unroll
-            for (const auto& bytes : loaded[k]) add(k, bytes);
-        }
-        if (volume_count == OF_EIGHT) {
-#pragma unroll
-            for (int k = 0; k < BATCH; ++k)
-#pragma unroll
-                for (int volume = OF_FOUR; volume < OF_EIGHT; ++volume) add(k, load(volume, pixels[k]));
-        }
-    }
-
-    __device__ void visit(int k, int step, u32 pixel, const Path& path) {
-        const u32 shift = (pixel == NO_PIXEL ? BARRED * BOTH : 0) - path.floor;
-        Words<SIZE / 2> pairs;
-#pragma unroll
-        for (int i = 0; i < QUADS; ++i) {
-            pairs[2 * i] = multiply_add(sums[k][i].odd, -256, sums[k][i].even) + path.cells[i].even + shift;
-            pairs[2 * i + 1] = sums[k][i].odd + path.cells[i].odd + shift;
-        }
-        sweep.take(step, pairs);
-    }
-
-    __device__ void end_round(int steps) {
-        const Winner winner = sweep.end_round(steps);
-        if (!winner.exists) return;
-        const int cell = cell_of(winner.best), lowest = cost_of(winner.best);
-        float offset = 0;
-        if (cell > 0 && cell < count - 1) {
-            // Hamming distances rise like a V around a match, not like a parabola.
-            const int lower = winner.lower - lowest, higher = winner.higher - lowest;
-            offset = float(lower - higher) / (2 * max(lower, higher));  // ties go to the first cell
-        }
-        winners[winner.x] = sweep.disp_min + cell + offset;
-        margins[winner.x] = cost_of(winner.rival) < BARRED ? cost_of(winner.rival) - lowest : 0;
+    __device__ Words<QUADS> load(int volume, int x) const {
+        return load_words<QUADS>(offset_by(volumes + volume * pixels * pitch, min(x, width - 1), pitch));
     }
 };
 
-KERNEL __launch_bounds__(2 * WARP, MIN_BLOCKS)
-census_winners(const u32* __restrict__ guides, const u32* __restrict__ partners,
-               const u8* __restrict__ volumes, float* __restrict__ maps, int* right_keys, int batch,
-               int height, int width, int count, int pitch, int length, int p1, int disp_min, int paths) {
-    __shared__ Plans plans[2];
+template <int VOLUMES, int SENSE>
+__device__ void finish_row(StripReader& reader, SweepMemory& memory, const Row& row) {
+    const int middle = meeting_strip(row.width);
+    const int first = SENSE > 0 ? middle : middle - 1, first_x = STRIP * middle - (SENSE < 0);
+    const int strips = SENSE > 0 ? ceil_div(row.width, STRIP) - middle : middle;
+    if (strips == 0) return;
+
+    const Bars bars(row.count);
+    Path path;
+    if (first_x - SENSE >= 0) path.resume(row.load(0, first_x - SENSE), bars);
+    RowSweep<QuadOrder, SENSE> sweep(memory, row.right_keys, row.width, row.disp_min, first_x);
+
+    // Each pixel's place is loaded anew for the next strip as soon as it has been used.
+    Words<QUADS> stored[STRIP][VOLUMES];
+    const auto fetch = [&](int strip, int k) {
+#pragma unroll
+        for (int volume = 0; volume < VOLUMES; ++volume) stored[k][volume] = row.load(volume, STRIP * strip + k);
+    };
+#pragma unroll(SIZE <= 16 ? STRIP : 1)
+    for (int k = 0; k < STRIP; ++k) fetch(first, k);
+
+    const auto visit = [&](int strip, int k, int step, bool strip_follows) {
+        const u32 shift = (STRIP * strip + k < row.width ? 0 : BARRED * BOTH) - path.floor;
+        Words<SIZE / 2> pairs;
+        FOR_CELLS (int i = 0; i < QUADS; ++i) {
+            // Whole words may be added, carries and all: less the odd cells' sums, the even remain.
+            u32 whole = 0, odd = 0;
+#pragma unroll
+            for (const auto& bytes : stored[k]) whole += bytes[i], odd += __byte_perm(bytes[i], 0, 0x4341);
+            pairs[2 * i] = multiply_add(odd, -256, whole) + path.cells[i].even + shift;
+            pairs[2 * i + 1] = odd + path.cells[i].odd + shift;
+        }
+        if (strip_follows) fetch(strip + SENSE, k);
+        sweep.take(step, pairs);
+    };
+    const auto end_round = [&](int steps) {
+        const Winner winner = sweep.end_round(steps);
+        if (!winner.exists) return;
+        const int margin = cost_of(winner.rival) - cost_of(winner.best);
+        row.maps[winner.x] = row.disp_min + cell_of(winner.best) + subpixel_offset(winner, row.count);
+        row.maps[row.pixels + winner.x] = cost_of(winner.rival) < BARRED ? margin : 0;
+    };
+    walk_row<SENSE>(reader, bars, path, row.y, first, strips, row.p1, visit, end_round);
+    sweep.finish();
+}
+
+template <int VOLUMES>
+__device__ void finish_rows(const u32* words, const u32* jumps, const u32* partners, const u8* volumes,
+                            float* maps, int* right_keys, int batch, int height, int width, int copies,
+                            int strips, int count, int pitch, int p1, int disp_min) {
     __shared__ SweepMemory memories[2];
     const int image = blockIdx.x / height, y = blockIdx.x % height, way = uniform(threadIdx.x / WARP);
-    const Line line(guides, partners, image, height, width, length, y, way);
-    const int begin = line.meeting(), sense = way ? -1 : 1, x = way ? width - 1 - begin : begin;
+    const i64 first_pixel = i64(blockIdx.x) * width;
+    StripReader reader(words, jumps, partners, batch, image, copies * height, strips, pitch, way);
+    const Row row{volumes + first_pixel * pitch + min(lane_index() * SIZE, pitch - SIZE),
+                  maps + first_pixel,
+                  right_keys + first_pixel,
+                  i64(batch) * height * width,
+                  y, width, count, pitch, p1, disp_min};
+    if (way == 0) finish_row<VOLUMES, 1>(reader, memories[0], row);
+    else finish_row<VOLUMES, -1>(reader, memories[1], row);
+}
 
-    const i64 pixels = i64(batch) * height * width, row = i64(blockIdx.x) * width;
-    Reader reader{volumes + i64(image) * height * width * pitch,
-                  pixels * pitch,
-                  paths - 1,
-                  pitch,
-                  count,
-                  maps + row,
-                  maps + pixels + row,
-                  {memories[way], right_keys + row, width, disp_min, x, sense}};
-    Path path(count);
-    if (begin > 0) path.resume(reader.load(0, y * width + x - sense));
-    walk<BATCH>(line, begin, width, path, plans[way], pitch, p1, reader);
-    reader.sweep.finish();
+KERNEL __launch_bounds__(2 * WARP, MIN_BLOCKS)
+census_winners(const u32* __restrict__ words, const u32* __restrict__ jumps,
+               const u32* __restrict__ partners, const u8* __restrict__ volumes,
+               float* __restrict__ maps, int* right_keys, int batch, int height, int width,
+               int copies, int strips, int count, int pitch, int p1, int disp_min) {
+    finish_rows<3>(words, jumps, partners, volumes, maps, right_keys, batch, height, width, copies,
+                   strips, count, pitch, p1, disp_min);
+}
+
+KERNEL __launch_bounds__(2 * WARP)
+census_winners_of_eight(const u32* __restrict__ words, const u32* __restrict__ jumps,
+                        const u32* __restrict__ partners, const u8* __restrict__ volumes,
+                        float* __restrict__ maps, int* right_keys, int batch, int height, int width,
+                        int copies, int strips, int count, int pitch, int p1, int disp_min) {
+    finish_rows<7>(words, jumps, partners, volumes, maps, right_keys, batch, height, width, copies,
+                   strips, count, pitch, p1, disp_min);
 }

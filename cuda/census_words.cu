@@ -1,5 +1,5 @@
-// The census method's view of an image pair (B, H, W): a 32-bit word for each pixel, laid out so that
-// a step of census_paths needs one load for its pixel and one for every four partners.
+// The census method's view of an image pair (B, H, W): a 32-bit word for each pixel, and the tables from
+// which census_walk.cuh reads them with few, aligned loads.
 #include "common.cuh"
 
 constexpr int RADIUS = 3, SIDE = 2 * RADIUS + 1;
@@ -41,35 +41,47 @@ KERNEL census_words(const float* __restrict__ left, const float* __restrict__ ri
     }
 }
 
-// Two tables, with a thread for each entry of the longer one.
-//
-// `guides` (B, H, W, 2) holds the left word, and a byte for each direction: P2 for the step onto the
-// pixel. A step from outside the image is free, which makes a path start afresh.
-//
-// `partners` (B, H, 2 size - 4, length, 4): column x meets its cell c at place W - 1 - x + c of the
-// mirrored right row. Entry (i, j) holds the four words from place j size + i on. So with `size`
-// cells to a lane, a warp reads consecutive, aligned entries wherever it stands.
+// Strip s of a row is its pixels 4 s to 4 s + 3. Diagonals cross strips at every offset, so for them
+// the tables have three more copies of the image, each with its strips one pixel further left.
+//   `strip_words` (B, copies H, strips, 4): the left words.
+//   `jumps` (paths, B, copies H, strips): a byte for each pixel, P2 for the path's step onto it. A
+//      step from outside the image is free, which makes the path start afresh.
+//   `partners` (B, copies H, length, 4): the right words, mirrored. Pixel k of strip s meets its cell
+//      c at place 4 (strips - 1 - s) + 3 - k + c.
+// A thread for each four partners.
 KERNEL census_tables(const float* __restrict__ left, const u32* __restrict__ words,
-                     u32* __restrict__ guides, u32* __restrict__ partners, int batch, int height,
-                     int width, int disp_min, int size, int length, int p1, float p2, float edge) {
-    const Pixel entry(thread_index(), height, (2 * size - 4) * length);
+                     u32* __restrict__ strip_words, u32* __restrict__ jumps, u32* __restrict__ partners,
+                     int batch, int height, int width, int copies, int strips, int length, int paths,
+                     int disp_min, int p1, float p2, float edge) {
+    const Pixel entry(thread_index(), copies * height, length);
     if (entry.image >= batch) return;
-    const i64 row = (i64(entry.image) * height + entry.y) * width;
+    const int copy = entry.y / height, y = entry.y % height;
+    const i64 row = (i64(entry.image) * height + y) * width;
+    const auto column = [&](int x) { return clamp(x, 0, width - 1); };
 
     const u32* right_row = words + i64(batch) * height * width + row;
-    const int place = entry.x % length * size + entry.x / length;
     Words<4> four;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) four[i] = right_row[clamp(width - 1 - place - i - disp_min, 0, width - 1)];
+    for (int i = 0; i < 4; ++i) four[i] = right_row[column(4 * (strips - entry.x) - 1 - i - copy - disp_min)];
     store_words(partners + 4 * entry.index, four);
-    if (entry.x >= width) return;
+    if (entry.x >= strips) return;
 
-    const float* here = left + row + entry.x;
-    const auto jump = [&](int dx, int dy) -> u32 {
-        if (!inside(entry.x - dx, width) || entry.y < dy) return 0;
-        const float step = fabsf(*here - here[-dy * width - dx]);
-        return max(p1, int(p2 * (edge / (edge + step))));
-    };
-    const u32 jumps = jump(1, 0) | jump(0, 1) << 8 | jump(1, 1) << 16 | jump(-1, 1) << 24;
-    store_words<2>(guides + 2 * (row + entry.x), {words[row + entry.x], jumps});
+    const int first_x = 4 * entry.x - copy;
+    const i64 strip = (i64(entry.image) * copies * height + entry.y) * strips + entry.x;
+#pragma unroll
+    for (int k = 0; k < 4; ++k) four[k] = words[row + column(first_x + k)];
+    store_words(strip_words + 4 * strip, four);
+
+    for (int path = 0; path < paths; ++path) {
+        const auto [dx, dy] = heading_of(path);
+        u32 bytes = 0;
+#pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            const int x = first_x + k;
+            if (!inside(x, width) || !inside(x - dx, width) || !inside(y - dy, height)) continue;
+            const float step = fabsf(left[row + x] - left[row + x - dy * width - dx]);
+            bytes |= max(p1, int(p2 * (edge / (edge + step)))) << 8 * k;
+        }
+        jumps[i64(path) * batch * copies * height * strips + strip] = bytes;
+    }
 }

@@ -7,6 +7,14 @@
 
 #define KERNEL extern "C" __global__ void
 
+// A loop over a lane's cells. Unrolled, the largest size would take long to compile and still not fit
+// into registers.
+#if SIZE > 32
+#define FOR_CELLS _Pragma("unroll 1") for
+#else
+#define FOR_CELLS _Pragma("unroll") for
+#endif
+
 using Scalar = SCALAR;
 
 // The type in which sums of Scalar are formed.
@@ -70,6 +78,12 @@ struct Pixel {
         y = row - i64(image) * height;
     }
 };
+
+// SGM's paths come in opposite pairs: along rows, along columns, and the two diagonals.
+__device__ inline int2 heading_of(int path) {
+    const int pair = path / 2, sense = path % 2 ? -1 : 1;
+    return {sense * (pair == 1 ? 0 : pair == 3 ? -1 : 1), pair == 0 ? 0 : sense};
+}
 
 // The column in the other image that column x matches at a disparity. `view` is +1 if x lies in the
 // left image and -1 if it lies in the right one.

@@ -78,7 +78,8 @@ __device__ inline void store_if(bool condition, uint4* address, uint4 words) {
                  : "memory");
 }
 
-__device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" : : "l"(address)); }
+// Keeps the compiler from working a value out again in every step of a loop to save its register.
+__device__ inline u32 opaque(u32 value) { return __shfl_xor_sync(ALL_LANES, value, 0); }
 
 // The minimum of each half, for two 16-bit integers under 31,744 in a register. Before DPX the
 // fastest way is to compare them as halves, which order as their bits do.

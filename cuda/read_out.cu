@@ -16,8 +16,7 @@ struct PlainOrder {
 
 __device__ inline Words<SIZE / 2> load_own_cells(const half* costs, int count) {
     Words<SIZE / 2> pairs;
-#pragma unroll
-    for (int first = 0; first < SIZE / 2; first += PAIRS) {
+    FOR_CELLS (int first = 0; first < SIZE / 2; first += PAIRS) {
         const int cell = lane_index() * SIZE + 2 * first;
         Words<PAIRS> loaded;
 #pragma unroll
@@ -38,7 +37,7 @@ read_out(const half* __restrict__ volume, float* __restrict__ maps, int* right_k
     const i64 row = i64(job.image) * width;
     const int first_x = job.x * WARP;
 
-    RowSweep<PlainOrder> sweep(memories[threadIdx.x / WARP], right_keys + row, width, disp_min, first_x, 1);
+    RowSweep<PlainOrder, 1> sweep(memories[threadIdx.x / WARP], right_keys + row, width, disp_min, first_x);
 #pragma unroll 1
     for (int first = 0; first < WARP; first += BATCH) {
         Words<SIZE / 2> pairs[BATCH];

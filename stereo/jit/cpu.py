@@ -1,9 +1,11 @@
 """The CPU's compiler and launcher: Numba functions, run on torch's number of threads."""
 
 import math
+import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from typing import Any
 
 import numba
@@ -15,6 +17,7 @@ from torch import Tensor
 from stereo.jit.observer import observed
 
 _MAX_KEPT_BYTES, _CACHE_LINE = 2**28, 64
+_MAX_THREADS = 256  # They are started only as they are needed.
 _kept = threading.local()
 
 
@@ -39,8 +42,7 @@ def cpu_kernel(*fastmath: str, inline: bool = False) -> Callable[[Callable[..., 
 def spread(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
     """Call `kernel(start, stop, *arguments)` on shares of range(count); tensors become arrays.
 
-    Plain threads that end with the call, since Numba's own pool survives neither a fork nor two
-    callers at once.
+    Plain threads, since Numba's own pool survives neither a fork nor two callers at once.
     """
     arrays = [item.detach().numpy() if isinstance(item, Tensor) else item for item in arguments]
     with observed(kernel.__module__.rpartition(".")[2].lstrip("_").removesuffix("_cpu"), ()):
@@ -53,14 +55,22 @@ def _run_shares(kernel: Callable[..., None], count: int, arrays: list[Any]) -> N
         kernel(0, count, *arrays)
         return
     edges = [count * share // threads for share in range(threads + 1)]
-    with ThreadPoolExecutor(threads - 1) as pool:
-        others = [
-            pool.submit(kernel, edges[share], edges[share + 1], *arrays)
-            for share in range(1, threads)
-        ]
+    pool = _pool(os.getpid())
+    others = [
+        pool.submit(kernel, *edges[share : share + 2], *arrays) for share in range(1, threads)
+    ]
+    try:
         kernel(edges[0], edges[1], *arrays)
-        for other in others:
-            other.result()
+    finally:
+        wait(others)
+    for other in others:
+        other.result()
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked child has its parent's pool without the threads."""
+    return ThreadPoolExecutor(_MAX_THREADS, "stereo")
 
 
 def scratch_bytes(*shapes: tuple[int, ...]) -> list[np.ndarray]:

@@ -68,6 +68,21 @@ def store(_context: Any, array: Any, _start: Any, _lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_context: Any, array: Any, _start: Any) -> Any:
+    """Call the memory at a flat index into the cache. It need not exist."""
+
+    def build(context: Any, builder: Any, *call: Any) -> None:
+        address = builder.bitcast(_address(context, builder, *call), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(
+            function, [address, _INDEX(0), _INDEX(3), _INDEX(1)]
+        )  # To read, soon, as data.
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
 def splat(_context: Any, value: Any) -> Any:
     """The value in every lane, with the width of its type."""
     lanes = _Lanes(value)

@@ -24,6 +24,7 @@ from stereo.jit.lanes import (
     load,
     low_bytes,
     lowest,
+    prefetch,
     splat,
     store,
     widen,
@@ -35,6 +36,7 @@ _NIBBLES = 8
 _BARRED, _FLOOR = 255, 16
 _NOTHING, _TAG_BITS = np.uint16(0xFFFF), np.uint16(5)
 _RIVAL_DISTANCE = 2
+_AHEAD = 2048  # Bytes. The hardware's own prefetching stops at each page.
 _PITCH_STEP, _MAX_UNROLLED = 64, 256  # Each pitch up to there is compiled apart.
 
 
@@ -226,6 +228,7 @@ def _run_ahead(
                 place = ((slant * height + y) * width + x) * pitch
                 if stores:
                     for cell in range(0, pitch, LANES):
+                        prefetch(stored, place + cell + _AHEAD)
                         store(stored, place + cell, load(state, first + cell))
                 x = x + 1 if x + 1 < width else 0
 
@@ -279,6 +282,7 @@ def _go_right(
             first = _advance(pair, state, slant * width + line, costs, at, p2)
             place = ((slant * height + y) * width + x) * pitch
             for cell in range(0, pitch, LANES):
+                prefetch(stored, place + cell + _AHEAD)
                 total = load(sums, at + cell) if slant else widen(load(along, LANES + cell))
                 total += widen(load(state, first + cell)) + widen(load(stored, place + cell))
                 store(sums, at + cell, total)
@@ -307,6 +311,8 @@ def _go_left(
     near = np.zeros(2 * pitch + _RIVAL_DISTANCE + 1, np.uint16)  # Around place `pitch`.
     near[pitch - _RIVAL_DISTANCE : pitch + _RIVAL_DISTANCE + 1] = _NOTHING
     right_keys[:] = NO_KEY
+    picks = np.empty((5, width), np.uint16)
+    leasts, bests, rivals, lowers, highers = picks[0], picks[1], picks[2], picks[3], picks[4]
     bids = np.empty(pitch + LANES, np.uint16)  # Mirrored, as the partners are.
     for first in range((width - 1) // LANES * LANES, -1, -LANES):
         bids[:] = _NOTHING
@@ -319,12 +325,17 @@ def _go_left(
                 least = min(least, total)
                 place = first + LANES - 1 - x + cell
                 store(bids, place, min(load(bids, place), total << splat(_TAG_BITS) | tag))
-            best, offset, margin = _pick(sums, at, pitch, near, count, lowest(least), barred)
-            winners[np.uintp(x)], margins[np.uintp(x)] = (
-                np.float32(disp_min + best) + offset,
-                margin,
-            )
+            leasts[np.uintp(x)] = lowest(least)
+        # In loops of their own, the searches of several pixels overlap.
+        for x in range(first, min(first + LANES, width)):
+            bests[np.uintp(x)] = _find(sums, x * pitch, pitch, leasts[np.uintp(x)])
+        for x in range(first, min(first + LANES, width)):
+            at, best = x * pitch, int(bests[np.uintp(x)])
+            rivals[np.uintp(x)] = _lowest_but(sums, at, pitch, near, best)
+            lowers[np.uintp(x)] = sums[np.uintp(at + max(best - 1, 0))]
+            highers[np.uintp(x)] = sums[np.uintp(at + min(best + 1, count - 1))]
         _hand_in(bids, first + LANES - 1 - disp_min, barred, right_keys)
+    _fit(picks, disp_min, count, barred, winners, margins)
 
 
 @cpu_kernel()
@@ -338,27 +349,37 @@ def _hand_in(bids: np.ndarray, first_partner: int, barred: int, right_keys: np.n
 
 
 @cpu_kernel(inline=True)
-def _pick(
-    sums: np.ndarray, at: int, pitch: int, near: np.ndarray, count: int, least: int, barred: int
-) -> tuple[Any, ...]:
-    """The first cell that costs `least`, its subpixel offset, and its margin."""
-    best = 0
+def _find(sums: np.ndarray, at: int, pitch: int, least: int) -> int:
+    found = 0
     for cell in range(pitch - LANES, -1, -LANES):
         lane = first_equal(load(sums, at + cell), splat(least))
-        best = cell + lane if lane < LANES else best
+        found = cell + lane if lane < LANES else found
+    return found
 
+
+@cpu_kernel(inline=True)
+def _lowest_but(sums: np.ndarray, at: int, pitch: int, near: np.ndarray, best: int) -> int:
     rivals = splat(_NOTHING)
     for cell in range(0, pitch, LANES):
         rivals = min(rivals, load(sums, at + cell) | load(near, pitch - best + cell))
-    rival = np.int32(lowest(rivals))
+    return lowest(rivals)
 
-    floor = np.float32(least)
-    lower = np.float32(sums[np.uintp(at + max(best - 1, 0))]) - floor
-    higher = np.float32(sums[np.uintp(at + min(best + 1, count - 1))]) - floor
-    offset = (lower - higher) / (np.float32(2) * max(lower, higher))
-    none = np.float32(0)
-    return (
-        best,
-        offset if 0 < best < count - 1 else none,
-        np.float32(rival) - floor if rival < barred else none,
-    )
+
+@cpu_kernel()
+def _fit(
+    picks: np.ndarray,
+    disp_min: int,
+    count: int,
+    barred: int,
+    winners: np.ndarray,
+    margins: np.ndarray,
+) -> None:
+    f32 = np.float32
+    for x in range(len(winners)):
+        least, best, rival = f32(picks[0, x]), f32(picks[1, x]), f32(picks[2, x])
+        lower, higher = f32(picks[3, x]) - least, f32(picks[4, x]) - least
+        offset = (lower - higher) / (f32(2) * max(lower, higher))
+        winners[x] = (
+            f32(disp_min) + best + (offset if (best > 0) & (best < f32(count - 1)) else f32(0))
+        )
+        margins[x] = rival - least if rival < f32(barred) else f32(0)

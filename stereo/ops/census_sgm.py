@@ -11,8 +11,8 @@ from stereo.ops._volumes import NO_KEY, cells_per_lane
 
 _TABLES = Kernel("census_words", "census_tables")
 _PATHS = Kernel("census_paths")
-_WINNERS = Kernel("census_winners")
-_WARPS, _BUNDLE = 4, 16  # As in census_paths.cu.
+_WINNERS = {4: Kernel("census_winners"), 8: Kernel("census_winners", "census_winners_of_eight")}
+_WARPS, _STRIP = 4, 4  # As in the kernels.
 _SECTOR = 32  # Bytes. Warps that shared one would make the memory read it before writing it.
 MAX_PENALTY = 127  # The CPU keeps the sum of two in a byte.
 
@@ -61,28 +61,24 @@ def _run_on_gpu(
     unit = max(size, _SECTOR)
     pitch = ceil_div(count, unit) * unit
 
-    length = ceil_div(width + pitch, size)
-    guides = words.new_empty((*shape, 2))
-    partners = words.new_empty((batch, height, 2 * size - 4, length, 4))
-    tables = guides, partners
-    _TABLES.spread(
-        partners.numel() // 4, left, words, *tables, *shape, disp_min, size, length, *penalties
+    # A strip on a diagonal leaves the image whole before it comes back on the other side.
+    copies, strips = 1 if paths == 4 else _STRIP, ceil_div(width + _STRIP - 1, _STRIP)
+    rows, length = copies * height, strips + pitch // 4
+    tables = (
+        words.new_empty((batch, rows, strips, _STRIP)),
+        words.new_empty((paths, batch, rows, strips)),
+        words.new_empty((batch, rows, length, 4)),
     )
+    layout = *shape, copies, strips
+    settings = length, paths, disp_min, *penalties
+    _TABLES.spread(batch * rows * length, left, words, *tables, *layout, *settings)
 
     volumes = left.new_empty((paths - 1, *shape, pitch), dtype=torch.uint8)
-    bundles = 2 * ceil_div(height, _BUNDLE) + (paths - 2) * ceil_div(width, _BUNDLE)
-    blocks, block = batch * bundles * _BUNDLE // _WARPS, (_WARPS * WARP, 1)
-    sizes = *shape, count, pitch, length, penalties[0]
-    _PATHS.sizes[size](*tables, volumes, *sizes, blocks=blocks, block=block)
+    sizes = *layout, count, pitch, penalties[0]
+    blocks = ceil_div(batch * ((paths - 2) * strips + 2 * height), _WARPS)
+    _PATHS.sizes[size](*tables, volumes, *sizes, paths, blocks=blocks, block=(_WARPS * WARP, 1))
 
-    results = maps, right_keys.fill_(NO_KEY)
-    _WINNERS.sizes[size](
-        *tables,
-        volumes,
-        *results,
-        *sizes,
-        disp_min,
-        paths,
-        blocks=batch * height,
-        block=(2 * WARP, 1),
+    tensors = *tables, volumes, maps, right_keys.fill_(NO_KEY)
+    _WINNERS[paths].sizes[size](
+        *tensors, *sizes, disp_min, blocks=batch * height, block=(2 * WARP, 1)
     )

@@ -30,34 +30,33 @@ def _median(disparity: Tensor) -> Tensor:
     if disparity.is_cuda:
         _KERNEL.spread(output.numel(), dense(disparity), output, output.numel(), height, width)
     else:
-        _filter_on_cpu(dense(disparity).detach().numpy(), output.numpy())
+        for values, medians in zip(dense(disparity), output, strict=True):
+            spread(_filter_rows, height, values, medians)
     return output
 
 
-def _filter_on_cpu(maps: np.ndarray, output: np.ndarray) -> None:
+def _filter_rows(start: int, stop: int, values: np.ndarray, medians: np.ndarray) -> None:
     """OpenCV is fast but knows only whole windows. Rows that have others are done again."""
     from stereo.io.opencv import cv2  # Here, so that the other ops work where it cannot load.
 
-    for values, medians in zip(maps, output, strict=True):
-        cv2.medianBlur(values, _SIDE, medians)
-        spread(_redo_rows, len(values), values, medians)
+    top = max(start - _RADIUS, 0)
+    medians[start:stop] = cv2.medianBlur(values[top : stop + _RADIUS], _SIDE)[
+        start - top : stop - top
+    ]
+    has_nan = np.isnan(values[top : stop + _RADIUS]).any(1)
+    _redo_rows(start, stop, values, has_nan, top, medians)
 
 
 @cpu_kernel()
-def _has_nan(values: np.ndarray) -> bool:
-    found = False
-    for i in range(len(values)):
-        found |= values[i] != values[i]
-    return found
-
-
-@cpu_kernel()
-def _redo_rows(start: int, stop: int, values: np.ndarray, medians: np.ndarray) -> None:
+def _redo_rows(
+    start: int, stop: int, values: np.ndarray, has_nan: np.ndarray, top: int, medians: np.ndarray
+) -> None:
+    """`has_nan` is for the rows from `top` on."""
     height, width = values.shape
     window = np.empty(32, np.float32)  # A length that vector instructions divide.
     for y in range(start, stop):
-        rows = values[max(y - _RADIUS, 0) : y + _RADIUS + 1].ravel()
-        is_whole = len(rows) == _SIDE * width and not _has_nan(rows)
+        is_whole = _RADIUS <= y < height - _RADIUS
+        is_whole = is_whole and not has_nan[y - top - _RADIUS : y - top + _RADIUS + 1].any()
         x = 0
         while x < width:
             known, median = 0, -np.float32(np.inf)

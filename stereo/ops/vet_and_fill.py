@@ -72,10 +72,11 @@ def _check_rows(
             agreed[image, y + _REACH, _REACH:],
         )
         for x in range(width):
-            whole = np.int32(np.rint(values[x]))
-            seen = (keys[np.uintp(min(max(x - whole, 0), width - 1))] & 0xFFFF) + disp_min
-            passes = (0 < x - whole < width - 1) & (abs(seen - whole) <= _VIEW_TOLERANCE)
-            passed[x] = values[x] if passes else np.nan
+            whole = int(np.rint(values[x]))
+            if 0 < x - whole < width - 1:
+                seen = (keys[np.uintp(x - whole)] & 0xFFFF) + disp_min
+                if abs(seen - whole) <= _VIEW_TOLERANCE:
+                    passed[x] = values[x]
 
 
 @cpu_kernel()

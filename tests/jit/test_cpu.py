@@ -1,3 +1,8 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numba
@@ -5,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from stereo.jit.cpu import cpu_kernel, spread
+from stereo.jit.cpu import cpu_kernel, scratch_bytes, spread
 
 
 def count_visits(start, stop, visits):
@@ -28,3 +33,38 @@ def test_a_kernel_works_where_no_folder_can_cache_it(monkeypatch):
     monkeypatch.setattr("stereo.jit.cpu.numba", SimpleNamespace(njit=refuse_caching))
     cpu_kernel()(count_visits)(1, 2, visits := np.zeros(3))
     assert visits.tolist() == [0, 1, 0]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_gets_threads_of_its_own(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    spread(count_visits, 4, visits := np.zeros(4))
+    child = multiprocessing.get_context("fork").Process(
+        target=spread, args=(count_visits, 4, visits)
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
+def test_scratch_memory_is_reused_by_its_own_thread_only():
+    first, second = scratch_bytes((3, 5), (7,))
+    assert (first.shape, second.shape, np.shares_memory(first, second)) == ((3, 5), (7,), False)
+    assert np.shares_memory(first, scratch_bytes((4,))[0])
+    with ThreadPoolExecutor(1) as pool:
+        assert not np.shares_memory(first, pool.submit(scratch_bytes, (4,)).result()[0])
+
+
+def test_nibbles_are_counted_alike_without_avx2():
+    program = """
+import numba, numpy as np
+from stereo.jit.lanes import differing_bits, load, store
+count = numba.njit(lambda nibble, lanes, out: store(out, 0, differing_bits(nibble, load(lanes, 0))))
+count(9, np.arange(32, dtype="u1") % 16, out := np.empty(32, "u1"))
+print(*out)
+"""
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed.split() == [str((9 ^ lane % 16).bit_count()) for lane in range(32)]
