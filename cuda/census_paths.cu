@@ -1,12 +1,14 @@
-// The census method's SGM, first half, in one launch (see census_walk.cuh). A warp takes four
+// The census method's SGM, first half, in one launch (see census_path.cuh). A warp takes four
 // neighbouring paths that run up or down, or one of a row's two paths as far as the middle.
 // `volumes` is (paths - 1, B, H, W, pitch), and the rows' paths share the first. What cells past
 // `count` hold is not defined.
 // Size: 4 8 16 32 128
-#include "census_walk.cuh"
+#include "census_strips.cuh"
 
 constexpr int WARPS = 4;
 constexpr int MIN_BLOCKS = SIZE <= 8 ? 6 : 1;  // to a multiprocessor
+
+using Feed = StripFeed<0, SIZE <= 8 ? 6 * 1024 : 12 * 1024>;
 
 struct Writer {
     u8* volume;  // at the image's first pixel, and this lane's cells
@@ -19,30 +21,57 @@ struct Writer {
     }
 };
 
-// Diagonals wrap round the sides of the image, so that all lines are equally long. `place` is the
-// strip's last column.
-__device__ inline void walk_columns(StripReader& reader, const Bars& bars, Writer write, int2 heading,
-                                    int place, int height, int strips, int p1) {
-    int y = heading.y > 0 ? 0 : height - 1;
-    const auto fetch = [&] { reader.fetch((STRIP - 1 - place % STRIP) * height + y, place / STRIP); };
-    Path paths[STRIP];
-    fetch();
+// Diagonals wrap round the sides of the image, so that all lines are equally long.
+struct Cursor {
+    int y, last_x;  // of the strip
+
+    __device__ Place place(int height) const {
+        return {(STRIP - 1 - last_x % STRIP) * height + y, last_x / STRIP};
+    }
+    __device__ void move(int2 heading, int strips) {
+        y += heading.y, last_x += heading.x;
+        if (!inside(last_x, STRIP * strips)) last_x -= heading.x * STRIP * strips;
+    }
+};
+
+__device__ inline void walk_columns(Feed& feed, const Bars& bars, Writer write, int2 heading,
+                                    int first_strip, int height, int strips, int p1) {
+    Cursor here{heading.y > 0 ? 0 : height - 1, STRIP * first_strip + STRIP - 1}, ahead = here;
+    const auto request = [&] {
+        feed.request(ahead.place(height), inside(ahead.y, height));
+        ahead.move(heading, strips);
+    };
 #pragma unroll 1
-    for (int step = 0; step < height; ++step) {
-        const int row = y, first_x = place - (STRIP - 1);
-        const Strip strip = reader.take(bars);
-        y += heading.y, place += heading.x;
-        if (!inside(place, STRIP * strips)) place -= heading.x * STRIP * strips;
-        if (step + 1 < height) fetch();
-        if (step % (STRIP * STRIPS_PER_ROUND) == 0) {
+    for (int step = 0; step < Feed::AHEAD; ++step) request();
+
+    Path paths[STRIP];
+#pragma unroll 1
+    for (int step = 0; step < height; ++step, here.move(heading, strips)) {
+        feed.advance();
+        request();
+        if (step % STEPS_PER_REBASE == 0) {
 #pragma unroll
             for (Path& path : paths) path.rebase();
         }
+        const Strip strip = feed.strip(here.place(height), bars);
 #pragma unroll
         for (int k = 0; k < STRIP; ++k) paths[k].advance(strip.costs[k], p1 * BOTH, strip.p2(k));
 #pragma unroll
-        for (int k = 0; k < STRIP; ++k) write(row, first_x + k, paths[k]);
+        for (int k = 0; k < STRIP; ++k) write(here.y, here.last_x - (STRIP - 1) + k, paths[k]);
     }
+}
+
+template <int SENSE>
+__device__ void walk_row(Feed& feed, const Bars& bars, Writer write, int y, int first, int count, int p1) {
+    Path path;
+    for_strips_of_row<SENSE>(feed, bars, y, first, count, [&](Place place, const Strip& strip, int) {
+        path.rebase();
+        FOR_STRIP (int step = 0; step < STRIP; ++step) {
+            const int k = SENSE > 0 ? step : STRIP - 1 - step;
+            path.advance(strip.costs[k], p1 * BOTH, strip.p2(k));
+            write(y, STRIP * place.strip + k, path);
+        }
+    });
 }
 
 KERNEL __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
@@ -56,16 +85,13 @@ census_paths(const u32* __restrict__ words, const u32* __restrict__ jumps,
     const int path_index = job.image + (is_row ? 0 : 2), image = job.y;
     if (is_row && path_index >= 2) return;
 
-    StripReader reader(words, jumps, partners, batch, image, copies * height, strips, pitch, path_index);
+    __shared__ Feed::Ring rings[WARPS];
+    Feed feed(rings[warp % WARPS], {words, jumps, partners, batch, image, copies * height, strips, pitch, path_index});
     const Bars bars(count);
     const i64 first_pixel = (i64(max(path_index - 1, 0)) * batch + image) * height * width;
     const Writer write{volumes + first_pixel * pitch + lane_index() * SIZE, width, pitch};
-    if (!is_row)
-        return walk_columns(reader, bars, write, heading_of(path_index), STRIP * job.x + STRIP - 1, height, strips, p1);
-
-    Path path;
-    const int y = job.x, middle = meeting_strip(width), end = ceil_div(width, STRIP);
-    const auto visit = [&](int strip, int k, int, bool) { write(y, STRIP * strip + k, path); };
-    if (path_index == 0) walk_row<1>(reader, bars, path, y, 0, middle, p1, visit, [](int) {});
-    else walk_row<-1>(reader, bars, path, y, end - 1, end - middle, p1, visit, [](int) {});
+    const int middle = meeting_strip(width), end = ceil_div(width, STRIP);
+    if (!is_row) walk_columns(feed, bars, write, heading_of(path_index), job.x, height, strips, p1);
+    else if (path_index == 0) walk_row<1>(feed, bars, write, job.x, 0, middle, p1);
+    else walk_row<-1>(feed, bars, write, job.x, end - 1, end - middle, p1);
 }

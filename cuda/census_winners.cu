@@ -1,8 +1,8 @@
 // The census method's SGM, second half. A block for each row: its two paths go on from the middle
-// (see census_walk.cuh), add the volumes of census_paths to their own L, and find both views' winners
+// (see census_path.cuh), add the volumes of census_paths to their own L, and find both views' winners
 // (see row_sweep.cuh). `maps` is (2, B, H, W): the winner with a subpixel fit, and its margin.
 // Size: 4 8 16 32 128
-#include "census_walk.cuh"
+#include "census_strips.cuh"
 #include "row_sweep.cuh"
 
 constexpr int MIN_BLOCKS = SIZE <= 8 ? 9 : 1;  // to a multiprocessor
@@ -19,20 +19,18 @@ __device__ inline float subpixel_offset(const Winner& winner, int count) {
     return float(lower - higher) / (2 * max(lower, higher));  // lower > 0: ties go to the first cell
 }
 
+// Rings of two to four strips, which leave a large card room for all rows of a frame at once.
+template <int VOLUMES> using Feed = StripFeed<VOLUMES, VOLUMES == 3 && SIZE <= 8 ? 8704 : 17408>;
+
 struct Row {
-    const u8* volumes;  // at this lane's cells of its first pixel
     float* maps;
     int* right_keys;
     i64 pixels;  // of the whole batch
-    int y, width, count, pitch, p1, disp_min;
-
-    __device__ Words<QUADS> load(int volume, int x) const {
-        return load_words<QUADS>(offset_by(volumes + volume * pixels * pitch, min(x, width - 1), pitch));
-    }
+    int y, width, count, p1, disp_min;
 };
 
 template <int VOLUMES, int SENSE>
-__device__ void finish_row(StripReader& reader, SweepMemory& memory, const Row& row) {
+__device__ void finish_row(Feed<VOLUMES>& feed, SweepMemory& memory, const Row& row) {
     const int middle = meeting_strip(row.width);
     const int first = SENSE > 0 ? middle : middle - 1, first_x = STRIP * middle - (SENSE < 0);
     const int strips = SENSE > 0 ? ceil_div(row.width, STRIP) - middle : middle;
@@ -40,40 +38,47 @@ __device__ void finish_row(StripReader& reader, SweepMemory& memory, const Row& 
 
     const Bars bars(row.count);
     Path path;
-    if (first_x - SENSE >= 0) path.resume(row.load(0, first_x - SENSE), bars);
+    if (first_x - SENSE >= 0) path.resume(feed.stored(0, first_x - SENSE), bars);
     RowSweep<QuadOrder, SENSE> sweep(memory, row.right_keys, row.width, row.disp_min, first_x);
 
-    // Each pixel's place is loaded anew for the next strip as soon as it has been used.
-    Words<QUADS> stored[STRIP][VOLUMES];
-    const auto fetch = [&](int strip, int k) {
+    const auto sum_paths = [&](Place place, int k) {
+        const u32 shift = (STRIP * place.strip + k < row.width ? 0 : BARRED * BOTH) - path.floor;
+        Words<QUADS> stored[VOLUMES];
 #pragma unroll
-        for (int volume = 0; volume < VOLUMES; ++volume) stored[k][volume] = row.load(volume, STRIP * strip + k);
-    };
-#pragma unroll(SIZE <= 16 ? STRIP : 1)
-    for (int k = 0; k < STRIP; ++k) fetch(first, k);
-
-    const auto visit = [&](int strip, int k, int step, bool strip_follows) {
-        const u32 shift = (STRIP * strip + k < row.width ? 0 : BARRED * BOTH) - path.floor;
+        for (int volume = 0; volume < VOLUMES; ++volume) stored[volume] = feed.cells(place, volume, k);
         Words<SIZE / 2> pairs;
         FOR_CELLS (int i = 0; i < QUADS; ++i) {
             // Whole words may be added, carries and all: less the odd cells' sums, the even remain.
             u32 whole = 0, odd = 0;
 #pragma unroll
-            for (const auto& bytes : stored[k]) whole += bytes[i], odd += __byte_perm(bytes[i], 0, 0x4341);
+            for (const auto& bytes : stored) whole += bytes[i], odd += __byte_perm(bytes[i], 0, 0x4341);
             pairs[2 * i] = multiply_add(odd, -256, whole) + path.cells[i].even + shift;
             pairs[2 * i + 1] = odd + path.cells[i].odd + shift;
         }
-        if (strip_follows) fetch(strip + SENSE, k);
-        sweep.take(step, pairs);
+        return pairs;
     };
-    const auto end_round = [&](int steps) {
-        const Winner winner = sweep.end_round(steps);
+
+    for_strips_of_row<SENSE>(feed, bars, row.y, first, strips, [&](Place place, const Strip& strip, int index) {
+        const int first_step = STRIP * index % WARP;
+        FOR_STRIP (int step = 0; step < STRIP; step += SWEEP_BATCH) {
+            Words<SIZE / 2> batch[SWEEP_BATCH];
+#pragma unroll
+            for (int i = 0; i < SWEEP_BATCH; ++i) {
+                const int k = SENSE > 0 ? step + i : STRIP - 1 - step - i;
+                path.advance(strip.costs[k], row.p1 * BOTH, strip.p2(k));
+                batch[i] = sum_paths(place, k);
+            }
+            sweep.take(first_step + step, batch);
+        }
+        if (first_step + STRIP < WARP && index + 1 < strips) return;
+
+        path.rebase();
+        const Winner winner = sweep.end_round(first_step + STRIP);
         if (!winner.exists) return;
         const int margin = cost_of(winner.rival) - cost_of(winner.best);
         row.maps[winner.x] = row.disp_min + cell_of(winner.best) + subpixel_offset(winner, row.count);
         row.maps[row.pixels + winner.x] = cost_of(winner.rival) < BARRED ? margin : 0;
-    };
-    walk_row<SENSE>(reader, bars, path, row.y, first, strips, row.p1, visit, end_round);
+    });
     sweep.finish();
 }
 
@@ -81,17 +86,15 @@ template <int VOLUMES>
 __device__ void finish_rows(const u32* words, const u32* jumps, const u32* partners, const u8* volumes,
                             float* maps, int* right_keys, int batch, int height, int width, int copies,
                             int strips, int count, int pitch, int p1, int disp_min) {
+    __shared__ typename Feed<VOLUMES>::Ring rings[2];
     __shared__ SweepMemory memories[2];
     const int image = blockIdx.x / height, y = blockIdx.x % height, way = uniform(threadIdx.x / WARP);
-    const i64 first_pixel = i64(blockIdx.x) * width;
-    StripReader reader(words, jumps, partners, batch, image, copies * height, strips, pitch, way);
-    const Row row{volumes + first_pixel * pitch + min(lane_index() * SIZE, pitch - SIZE),
-                  maps + first_pixel,
-                  right_keys + first_pixel,
-                  i64(batch) * height * width,
-                  y, width, count, pitch, p1, disp_min};
-    if (way == 0) finish_row<VOLUMES, 1>(reader, memories[0], row);
-    else finish_row<VOLUMES, -1>(reader, memories[1], row);
+    const i64 first_pixel = i64(blockIdx.x) * width, pixels = i64(batch) * height * width;
+    Feed<VOLUMES> feed(rings[way], {words, jumps, partners, batch, image, copies * height, strips, pitch, way},
+                       {volumes + first_pixel * pitch, pixels * pitch, width});
+    const Row row{maps + first_pixel, right_keys + first_pixel, pixels, y, width, count, p1, disp_min};
+    if (way == 0) finish_row<VOLUMES, 1>(feed, memories[0], row);
+    else finish_row<VOLUMES, -1>(feed, memories[1], row);
 }
 
 KERNEL __launch_bounds__(2 * WARP, MIN_BLOCKS)

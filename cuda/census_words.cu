@@ -1,5 +1,5 @@
 // The census method's view of an image pair (B, H, W): a 32-bit word for each pixel, and the tables from
-// which census_walk.cuh reads them with few, aligned loads.
+// which census_strips.cuh reads them with few, aligned loads.
 #include "common.cuh"
 
 constexpr int RADIUS = 3, SIDE = 2 * RADIUS + 1;

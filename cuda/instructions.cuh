@@ -81,6 +81,30 @@ __device__ inline void store_if(bool condition, uint4* address, uint4 words) {
 // Keeps the compiler from working a value out again in every step of a loop to save its register.
 __device__ inline u32 opaque(u32 value) { return __shfl_xor_sync(ALL_LANES, value, 0); }
 
+// Copies 4 or 16 bytes from global to shared memory, on newer cards without waiting for them.
+template <int BYTES> __device__ inline void copy_async(void* target, const void* source) {
+#if FEATURES >= 80
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
+                 : : "r"(u32(__cvta_generic_to_shared(target))), "l"(source), "n"(BYTES) : "memory");
+#else
+    if constexpr (BYTES == 4) *static_cast<u32*>(target) = *static_cast<const u32*>(source);
+    else *static_cast<uint4*>(target) = *static_cast<const uint4*>(source);
+#endif
+}
+
+__device__ inline void end_copy_group() {
+#if FEATURES >= 80
+    asm volatile("cp.async.commit_group;" : : : "memory");
+#endif
+}
+
+// Waits until all but the newest groups of this thread's copies have arrived.
+template <int NEWEST> __device__ inline void await_copy_groups() {
+#if FEATURES >= 80
+    asm volatile("cp.async.wait_group %0;" : : "n"(NEWEST) : "memory");
+#endif
+}
+
 // The minimum of each half, for two 16-bit integers under 31,744 in a register. Before DPX the
 // fastest way is to compare them as halves, which order as their bits do.
 __device__ inline u32 min_pairs(u32 a, u32 b) {

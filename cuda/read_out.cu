@@ -6,8 +6,7 @@
 #include "row_sweep.cuh"
 
 constexpr int WARPS = 4;
-constexpr int BATCH = SIZE <= 8 ? 4 : SIZE <= 16 ? 2 : 1;  // pixels that are loaded together
-constexpr int PAIRS = SIZE == 4 ? 2 : 4;                   // in one load; D is a multiple of eight
+constexpr int PAIRS = SIZE == 4 ? 2 : 4;  // in one load; D is a multiple of eight
 
 struct PlainOrder {
     static constexpr int BARRED = 0x7c00;  // infinity
@@ -39,15 +38,14 @@ read_out(const half* __restrict__ volume, float* __restrict__ maps, int* right_k
 
     RowSweep<PlainOrder, 1> sweep(memories[threadIdx.x / WARP], right_keys + row, width, disp_min, first_x);
 #pragma unroll 1
-    for (int first = 0; first < WARP; first += BATCH) {
-        Words<SIZE / 2> pairs[BATCH];
+    for (int first = 0; first < WARP; first += SWEEP_BATCH) {
+        Words<SIZE / 2> pairs[SWEEP_BATCH];
 #pragma unroll
-        for (int k = 0; k < BATCH; ++k) {
+        for (int k = 0; k < SWEEP_BATCH; ++k) {
             const int x = first_x + first + k;
             pairs[k] = load_own_cells(volume + (row + x) * pitch, x < width ? pitch : 0);
         }
-#pragma unroll
-        for (int k = 0; k < BATCH; ++k) sweep.take(first + k, pairs[k]);
+        sweep.take(first, pairs);
     }
     const Winner winner = sweep.end_round(WARP);
     sweep.finish();

@@ -9,6 +9,7 @@
 #include "common.cuh"
 
 constexpr int RIVAL_DISTANCE = 2, NEAR = 2 * RIVAL_DISTANCE + 1;
+constexpr int SWEEP_BATCH = SIZE <= 16 ? 4 : 1;  // steps that are taken together
 constexpr int NO_KEY = 0x7fff0000;
 
 __device__ inline int cell_of(int key) { return key & 0xffff; }
@@ -22,9 +23,10 @@ struct Winner {
 };
 
 struct alignas(16) SweepMemory {
-    u16 costs[SIZE * WARP];
+    u16 costs[SWEEP_BATCH][SIZE * WARP];
     // For each step of a round.
-    struct { int best, rival, finished; } keys[WARP];
+    int2 keys[WARP];  // the best and the rival
+    int finished[WARP];
     u16 near[WARP][NEAR];
 };
 
@@ -63,28 +65,42 @@ public:
         FOR_CELLS (int& key : diagonals) key = NO_KEY;
     }
 
-    __device__ void take(int step, const Words<SIZE / 2>& pairs) {
-        u16* own_costs = memory.costs + lane_index() * SIZE;
-        store_words(own_costs, pairs);
-        const int best = least_key(pairs);
-
+    __device__ void take(int first_step, const Words<SIZE / 2> (&batch)[SWEEP_BATCH]) {
         // The first lane gets what leaves the last, and puts it by.
         const bool is_first = lane_index() == (SENSE > 0 ? 0 : WARP - 1);
-        const int arriving = __shfl_sync(ALL_LANES, diagonals[SIZE - 1], lane_index() + WARP - SENSE);
-        FOR_CELLS (int i = SIZE - 1; i > 0; --i) diagonals[i] = min(diagonals[i - 1], key_at(i, pairs));
-        diagonals[0] = min(is_first ? NO_KEY : arriving, key_at(0, pairs));
+        // Five lanes for each step take out the costs around its best, which is cheaper than all
+        // lanes testing their cells.
+        const int own_step = lane_index() / 8, neighbour = lane_index() % 8;
+        int own_best = 0;
+#pragma unroll
+        for (int step = 0; step < SWEEP_BATCH; ++step) {
+            const Words<SIZE / 2>& pairs = batch[step];
+            store_words(memory.costs[step] + lane_index() * SIZE, pairs);
+            const int best = least_key(pairs);
+            if (step == own_step) own_best = best;
 
-        // Five lanes take out the costs around the best, which is cheaper than all testing their cells.
+            const int arriving = __shfl_sync(ALL_LANES, diagonals[SIZE - 1], lane_index() + WARP - SENSE);
+            if (is_first) memory.finished[first_step + step] = arriving;
+            FOR_CELLS (int i = SIZE - 1; i > 0; --i) diagonals[i] = min(diagonals[i - 1], key_at(i, pairs));
+            diagonals[0] = min(is_first ? NO_KEY : arriving, key_at(0, pairs));
+        }
+
         __syncwarp();
-        const int near = cell_of(best) - RIVAL_DISTANCE + lane_index();
-        if (lane_index() < NEAR && inside(near, SIZE * WARP)) {
-            u16& cost = memory.costs[Order::place(near)];
-            memory.near[step][lane_index()] = cost;
+        const int near = cell_of(own_best) - RIVAL_DISTANCE + neighbour;
+        if (own_step < SWEEP_BATCH && neighbour < NEAR && inside(near, SIZE * WARP)) {
+            u16& cost = memory.costs[own_step][Order::place(near)];
+            memory.near[first_step + own_step][neighbour] = cost;
             cost = Order::BARRED;
         }
         __syncwarp();
-        const int rival = least_key(load_words<SIZE / 2>(own_costs));
-        if (is_first) memory.keys[step] = {best, rival, arriving};
+
+        int own_rival = 0;
+#pragma unroll
+        for (int step = 0; step < SWEEP_BATCH; ++step) {
+            const int rival = least_key(load_words<SIZE / 2>(memory.costs[step] + lane_index() * SIZE));
+            if (step == own_step) own_rival = rival;
+        }
+        if (own_step < SWEEP_BATCH && neighbour == 0) memory.keys[first_step + own_step] = {own_best, own_rival};
     }
 
     // A step past the end of the row must have had only padding.
@@ -94,9 +110,9 @@ public:
         x += SENSE * steps;
         Winner winner{};
         if (lane_index() < steps) {
-            const auto [best, rival, finished] = memory.keys[lane_index()];
+            const auto [best, rival] = memory.keys[lane_index()];
             const u16* near = memory.near[lane_index()] + RIVAL_DISTANCE;
-            hand_in(own_x, SENSE > 0 ? SIZE * WARP : -1, finished);
+            hand_in(own_x, SENSE > 0 ? SIZE * WARP : -1, memory.finished[lane_index()]);
             winner = {inside(own_x, width), own_x, best, rival, near[-1], near[1]};
         }
         __syncwarp();
