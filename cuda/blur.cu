@@ -20,7 +20,8 @@ KERNEL blur(const float* __restrict__ disparity, float* __restrict__ output, int
     // Summing differences from the centre, not disparities, keeps the rounding error small.
     float centres[ROWS], sums[ROWS] = {}, weights[ROWS] = {};
 #pragma unroll
-    for (int i = 0; i < ROWS; ++i) centres[i] = disparity[column + i64(min(top + i, height - 1)) * width];
+    for (int i = 0; i < ROWS; ++i)
+        centres[i] = disparity[column + i64(min(top + i, height - 1)) * width];
 
     const int first_dx = -min(radius, strip.x), last_dx = min(radius, width - 1 - strip.x);
     for (int y = max(top - radius, 0); y < min(top + ROWS + radius, height); ++y) {

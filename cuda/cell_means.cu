@@ -21,14 +21,18 @@ __device__ inline float2 bilinear(Resampled y, Resampled x, i64 corner, int widt
     const auto mix = [](float2 a, float2 b, float share) {
         return float2{a.x + share * (b.x - a.x), a.y + share * (b.y - a.y)};
     };
-    const auto along = [&](i64 row) { return mix(read(row + x.first), read(row + x.second), x.share); };
-    return mix(along(corner + i64(y.first) * width), along(corner + i64(y.second) * width), y.share);
+    const auto along = [&](i64 row) {
+        return mix(read(row + x.first), read(row + x.second), x.share);
+    };
+    return mix(along(corner + i64(y.first) * width), along(corner + i64(y.second) * width),
+               y.share);
 }
 
 // The maps are stretched until cells of `step` pixels tile them. If they are `raw` they hold values
 // and weights, and otherwise the sums of smaller cells. Four lanes share a cell.
 KERNEL shrink_to_cells(const float* __restrict__ values, const float* __restrict__ weights,
-                       float* __restrict__ sums, int batch, int height, int width, int step, bool raw) {
+                       float* __restrict__ sums, int batch, int height, int width, int step,
+                       bool raw) {
     const int rows = ceil_div(height, step), columns = ceil_div(width, step);
     const i64 cells = i64(batch) * rows * columns;
     const Pixel cell(thread_index() / 4, rows, columns);
@@ -61,7 +65,8 @@ KERNEL enlarge_cells(const float* __restrict__ sums, float* __restrict__ means,
     const Pixel p(thread_index(), height, width);
     if (p.image >= batch) return;
     const i64 cells = i64(batch) * rows * columns;
-    const float2 sum = bilinear({p.y, rows, height}, {p.x, columns, width}, i64(p.image) * rows * columns,
-                                columns, [&](i64 i) { return float2{sums[i], sums[cells + i]}; });
+    const float2 sum =
+        bilinear({p.y, rows, height}, {p.x, columns, width}, i64(p.image) * rows * columns, columns,
+                 [&](i64 i) { return float2{sums[i], sums[cells + i]}; });
     means[p.index] = sum.x / sum.y, weights[p.index] = sum.y;
 }

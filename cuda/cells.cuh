@@ -47,7 +47,8 @@ __device__ inline void store_cells_if(bool condition, T* first, const float (&va
     const Cells<T> cells = Cells<T>::pack(values);
 #pragma unroll
     for (int i = 0; i < sizeof(cells) / sizeof(uint4); ++i)
-        store_if(condition, reinterpret_cast<uint4*>(first) + i, reinterpret_cast<const uint4*>(&cells)[i]);
+        store_if(condition, reinterpret_cast<uint4*>(first) + i,
+                 reinterpret_cast<const uint4*>(&cells)[i]);
 }
 
 // The lowest cost of one pixel and its first cell.
@@ -59,7 +60,8 @@ struct Minimum {
 // A whole warp searches the `count` cells at `costs`, leaving out those within `radius` of the cell
 // `avoided`. With no finite cost the answer is infinity at cell 0.
 template <class T>
-__device__ inline Minimum find_minimum(const T* costs, int count, int avoided = 0, int radius = -1) {
+__device__ inline Minimum find_minimum(const T* costs, int count, int avoided = 0,
+                                       int radius = -1) {
     Minimum own{INF, 0};
     for (int first = lane_index() * CELLS; first < count; first += WARP * CELLS) {
         float values[CELLS];

@@ -11,8 +11,8 @@ constexpr u32 IN_THREE_ROWS = 1 | 1 << SIDE | 1 << 2 * SIDE;
 
 // Positions outside the image must always count as differences. Both windows of a match share their
 // rows, so it is enough to give rows outside opposite bits in the two images.
-KERNEL census_signatures(const float* __restrict__ images, int* __restrict__ signatures,
-                         i64 pixels, int height, int width, bool bit_outside) {
+KERNEL census_signatures(const float* __restrict__ images, int* __restrict__ signatures, i64 pixels,
+                         int height, int width, bool bit_outside) {
     const Pixel p(thread_index(), height, width);
     if (p.index >= pixels) return;
 
@@ -61,7 +61,8 @@ KERNEL census_cost(const int* __restrict__ own, const int* __restrict__ other,
             int total = differences(first_channel, other_row[partner]);
 #pragma unroll 1
             for (int channel = 1; channel < channels; ++channel)
-                total += differences(own_pixel[channel * plane], other_row[channel * plane + partner]);
+                total +=
+                    differences(own_pixel[channel * plane], other_row[channel * plane + partner]);
             cost = channels == 1 ? float(total) : float(total) / channels;
         }
         costs[cell] = cost;

@@ -15,7 +15,9 @@ constexpr u32 BOTH = 0x10001, BARRED = 0x2000;
 
 // Cells 0 and 2 of a quad share a register, and so do 1 and 3. Then each register is one of the
 // other's two neighbours as it stands.
-struct Quad { u32 even, odd; };
+struct Quad {
+    u32 even, odd;
+};
 
 // What is added to each cell's cost: BARRED past the range, and otherwise nothing.
 struct Bars {
@@ -24,7 +26,8 @@ struct Bars {
     __device__ explicit Bars(int count) {
         const auto bar = [&](int cell) { return lane_index() * SIZE + cell < count ? 0 : BARRED; };
         FOR_CELLS (int i = 0; i < QUADS; ++i)
-            cells[i] = {opaque(bar(4 * i) | bar(4 * i + 2) << 16), opaque(bar(4 * i + 1) | bar(4 * i + 3) << 16)};
+            cells[i] = {opaque(bar(4 * i) | bar(4 * i + 2) << 16),
+                        opaque(bar(4 * i + 1) | bar(4 * i + 3) << 16)};
     }
 };
 
@@ -43,7 +46,8 @@ struct Path {
 
     __device__ void resume(const Words<QUADS>& words, const Bars& bars) {
         FOR_CELLS (int i = 0; i < QUADS; ++i)
-            cells[i] = {(words[i] & 255 * BOTH) | bars.cells[i].even, (words[i] >> 8 & 255 * BOTH) | bars.cells[i].odd};
+            cells[i] = {(words[i] & 255 * BOTH) | bars.cells[i].even,
+                        (words[i] >> 8 & 255 * BOTH) | bars.cells[i].odd};
         find_lowest();
     }
 
@@ -74,7 +78,8 @@ struct Path {
 
     __device__ void find_lowest() {
         u32 least = min_pairs(cells[0].even, cells[0].odd);
-        FOR_CELLS (int i = 1; i < QUADS; ++i) least = min_pairs(min_pairs(least, cells[i].even), cells[i].odd);
+        FOR_CELLS (int i = 1; i < QUADS; ++i)
+            least = min_pairs(min_pairs(least, cells[i].even), cells[i].odd);
         lowest = warp_min(int(min_pairs(least, __byte_perm(least, 0, 0x1032))));
     }
 };

@@ -62,36 +62,43 @@ __device__ inline void walk_columns(Feed& feed, const Bars& bars, Writer write, 
 }
 
 template <int SENSE>
-__device__ void walk_row(Feed& feed, const Bars& bars, Writer write, int y, int first, int count, int p1) {
+__device__ void walk_row(Feed& feed, const Bars& bars, Writer write, int y, int first, int count,
+                         int p1) {
     Path path;
-    for_strips_of_row<SENSE>(feed, bars, y, first, count, [&](Place place, const Strip& strip, int) {
-        path.rebase();
-        FOR_STRIP (int step = 0; step < STRIP; ++step) {
-            const int k = SENSE > 0 ? step : STRIP - 1 - step;
-            path.advance(strip.costs[k], p1 * BOTH, strip.p2(k));
-            write(y, STRIP * place.strip + k, path);
-        }
-    });
+    for_strips_of_row<SENSE>(feed, bars, y, first, count,
+                             [&](Place place, const Strip& strip, int) {
+                                 path.rebase();
+                                 FOR_STRIP (int step = 0; step < STRIP; ++step) {
+                                     const int k = SENSE > 0 ? step : STRIP - 1 - step;
+                                     path.advance(strip.costs[k], p1 * BOTH, strip.p2(k));
+                                     write(y, STRIP * place.strip + k, path);
+                                 }
+                             });
 }
 
-KERNEL __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
+KERNEL __launch_bounds__(WARPS* WARP, MIN_BLOCKS)
 census_paths(const u32* __restrict__ words, const u32* __restrict__ jumps,
              const u32* __restrict__ partners, u8* __restrict__ volumes, int batch, int height,
              int width, int copies, int strips, int count, int pitch, int p1, int paths) {
     // Columns go first, since a warp has the most to do for them.
     const i64 column_warps = i64(paths - 2) * batch * strips, warp = warp_index();
     const bool is_row = warp >= column_warps;
-    const Pixel job = is_row ? Pixel(warp - column_warps, batch, height) : Pixel(warp, batch, strips);
+    const Pixel job =
+        is_row ? Pixel(warp - column_warps, batch, height) : Pixel(warp, batch, strips);
     const int path_index = job.image + (is_row ? 0 : 2), image = job.y;
     if (is_row && path_index >= 2) return;
 
     __shared__ Feed::Ring rings[WARPS];
-    Feed feed(rings[warp % WARPS], {words, jumps, partners, batch, image, copies * height, strips, pitch, path_index});
+    Feed feed(rings[warp % WARPS],
+              {words, jumps, partners, batch, image, copies * height, strips, pitch, path_index});
     const Bars bars(count);
     const i64 first_pixel = (i64(max(path_index - 1, 0)) * batch + image) * height * width;
     const Writer write{volumes + first_pixel * pitch + lane_index() * SIZE, width, pitch};
     const int middle = meeting_strip(width), end = ceil_div(width, STRIP);
-    if (!is_row) walk_columns(feed, bars, write, heading_of(path_index), job.x, height, strips, p1);
-    else if (path_index == 0) walk_row<1>(feed, bars, write, job.x, 0, middle, p1);
-    else walk_row<-1>(feed, bars, write, job.x, end - 1, end - middle, p1);
+    if (!is_row)
+        walk_columns(feed, bars, write, heading_of(path_index), job.x, height, strips, p1);
+    else if (path_index == 0)
+        walk_row<1>(feed, bars, write, job.x, 0, middle, p1);
+    else
+        walk_row<-1>(feed, bars, write, job.x, end - 1, end - middle, p1);
 }

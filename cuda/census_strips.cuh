@@ -1,6 +1,7 @@
 // Brings a warp the strips of its line (see census_words.cu for the tables) and counts their costs.
-// While volumes are being written a load takes as long as several steps, so strips are copied into a
-// ring in shared memory well ahead of their use. Those of a range too long for that are read in place.
+// While volumes are being written a load takes as long as several steps, so strips are copied into
+// a ring in shared memory well ahead of their use. Those of a range too long for that are read in
+// place.
 #pragma once
 
 #include "census_path.cuh"
@@ -22,15 +23,17 @@ struct Strip {
 };
 
 // A strip's row of the tables, and its index in that row.
-struct Place { int row, strip; };
+struct Place {
+    int row, strip;
+};
 
 // One image's tables, as one path reads them.
 struct Tables {
     const u32 *words, *jumps, *partners;
     int strips, pitch;
 
-    __device__ Tables(const u32* all_words, const u32* all_jumps, const u32* all_partners, int batch,
-                      int image, int rows, int strips, int pitch, int path)
+    __device__ Tables(const u32* all_words, const u32* all_jumps, const u32* all_partners,
+                      int batch, int image, int rows, int strips, int pitch, int path)
         : strips(strips), pitch(pitch) {
         const i64 first_row = i64(image) * rows;
         words = all_words + first_row * strips * STRIP;
@@ -38,8 +41,12 @@ struct Tables {
         partners = all_partners + first_row * (STRIP * strips + pitch);
     }
 
-    __device__ const u32* words_at(Place p) const { return offset_by(words, p.row * strips + p.strip, 16); }
-    __device__ const u32* jumps_at(Place p) const { return offset_by(jumps, p.row * strips + p.strip, 4); }
+    __device__ const u32* words_at(Place p) const {
+        return offset_by(words, p.row * strips + p.strip, 16);
+    }
+    __device__ const u32* jumps_at(Place p) const {
+        return offset_by(jumps, p.row * strips + p.strip, 4);
+    }
     __device__ const u32* partners_at(Place p) const {
         return offset_by(partners, p.row * (strips + pitch / 4) + strips - 1 - p.strip, 16);
     }
@@ -65,10 +72,14 @@ template <int VOLUMES, int BUDGET> class StripFeed {
 
 public:
     static constexpr int AHEAD = STAGED ? DEPTH - 1 : 0;
-    struct alignas(16) Ring { u8 bytes[STAGED ? DEPTH * sizeof(Stage<VOLUMES>) : 16]; };
+    struct alignas(16) Ring {
+        u8 bytes[STAGED ? DEPTH * sizeof(Stage<VOLUMES>) : 16];
+    };
 
     __device__ StripFeed(Ring& ring, const Tables& tables, RowVolumes volumes = {})
-        : stages(reinterpret_cast<Stage<VOLUMES>*>(ring.bytes)), tables(tables), volumes(volumes),
+        : stages(reinterpret_cast<Stage<VOLUMES>*>(ring.bytes)),
+          tables(tables),
+          volumes(volumes),
           first_cell(min(lane_index() * SIZE, tables.pitch - SIZE)) {}
 
     // Call AHEAD times at first, and then once after each `advance`; also past the end of the line.
@@ -77,7 +88,8 @@ public:
             Stage<VOLUMES>& stage = stages[requested];
             requested = requested + 1 < DEPTH ? requested + 1 : 0;
             if (exists) {
-                copy<sizeof(stage.partners)>(stage.partners, tables.partners_at(place), 4 * (tables.pitch + STRIP));
+                copy<sizeof(stage.partners)>(stage.partners, tables.partners_at(place),
+                                             4 * (tables.pitch + STRIP));
                 if (lane_index() == 0) {
                     copy_async<16>(stage.words, tables.words_at(place));
                     copy_async<4>(stage.jumps, tables.jumps_at(place));
@@ -85,7 +97,8 @@ public:
                 const int bytes = min(STRIP, volumes.width - STRIP * place.strip) * tables.pitch;
 #pragma unroll
                 for (int volume = 0; volume < VOLUMES; ++volume)
-                    copy<STRIP_BYTES>(stage.cells + volume * STRIP_BYTES, in_place(volume, STRIP * place.strip), bytes);
+                    copy<STRIP_BYTES>(stage.cells + volume * STRIP_BYTES,
+                                      in_place(volume, STRIP * place.strip), bytes);
             }
             end_copy_group();
         }
@@ -101,7 +114,8 @@ public:
     }
 
     __device__ Strip strip(Place place, const Bars& bars) const {
-        const u32* partners = (STAGED ? stages[current].partners : tables.partners_at(place)) + first_cell;
+        const u32* partners =
+            (STAGED ? stages[current].partners : tables.partners_at(place)) + first_cell;
         const auto own = load_words<STRIP>(STAGED ? stages[current].words : tables.words_at(place));
         Strip strip;
         strip.jumps = *(STAGED ? stages[current].jumps : tables.jumps_at(place));
@@ -123,11 +137,15 @@ public:
 
     // This lane's cells of pixel k of the strip. Past the end of the row they may be anything.
     __device__ Words<QUADS> cells(Place place, int volume, int k) const {
-        if constexpr (!STAGED) return stored(volume, min(STRIP * place.strip + k, volumes.width - 1));
-        return load_words<QUADS>(stages[current].cells + volume * STRIP_BYTES + k * tables.pitch + first_cell);
+        if constexpr (!STAGED)
+            return stored(volume, min(STRIP * place.strip + k, volumes.width - 1));
+        return load_words<QUADS>(stages[current].cells + volume * STRIP_BYTES + k * tables.pitch +
+                                 first_cell);
     }
 
-    __device__ Words<QUADS> stored(int volume, int x) const { return load_words<QUADS>(in_place(volume, x) + first_cell); }
+    __device__ Words<QUADS> stored(int volume, int x) const {
+        return load_words<QUADS>(in_place(volume, x) + first_cell);
+    }
 
 private:
     static constexpr int STRIP_BYTES = STRIP * SIZE * WARP;
@@ -156,7 +174,8 @@ __device__ inline int meeting_strip(int width) { return ceil_div(width, STRIP) /
 // Calls visit(place, strip, how many came before it) for `count` strips of row y from `first` on,
 // rightwards if SENSE is 1 and leftwards if it is -1.
 template <int SENSE, class Feed, class Visit>
-__device__ void for_strips_of_row(Feed& feed, const Bars& bars, int y, int first, int count, Visit visit) {
+__device__ void for_strips_of_row(Feed& feed, const Bars& bars, int y, int first, int count,
+                                  Visit visit) {
     const auto place = [&](int index) { return Place{y, first + SENSE * index}; };
 #pragma unroll 1
     for (int index = 0; index < Feed::AHEAD; ++index) feed.request(place(index), index < count);

@@ -1,5 +1,5 @@
-// The census method's view of an image pair (B, H, W): a 32-bit word for each pixel, and the tables from
-// which census_strips.cuh reads them with few, aligned loads.
+// The census method's view of an image pair (B, H, W): a 32-bit word for each pixel, and the tables
+// from which census_strips.cuh reads them with few, aligned loads.
 #include "common.cuh"
 
 constexpr int RADIUS = 3, SIDE = 2 * RADIUS + 1;
@@ -12,7 +12,8 @@ KERNEL census_words(const float* __restrict__ left, const float* __restrict__ ri
                     u32* __restrict__ words, int batch, int height, int width) {
     const Pixel strip(thread_index(), ceil_div(height, ROWS), width);
     if (strip.image >= 2 * batch) return;
-    const float* image = (strip.image < batch ? left : right) + i64(strip.image % batch) * height * width;
+    const float* image =
+        (strip.image < batch ? left : right) + i64(strip.image % batch) * height * width;
     const int top = strip.y * ROWS;
 
     float window[ROWS + SIDE - 1][SIDE];
@@ -20,7 +21,8 @@ KERNEL census_words(const float* __restrict__ left, const float* __restrict__ ri
     for (int i = 0; i < ROWS + SIDE - 1; ++i) {
         const float* row = image + i64(clamp(top + i - RADIUS, 0, height - 1)) * width;
 #pragma unroll
-        for (int j = 0; j < SIDE; ++j) window[i][j] = row[clamp(strip.x + j - RADIUS, 0, width - 1)];
+        for (int j = 0; j < SIDE; ++j)
+            window[i][j] = row[clamp(strip.x + j - RADIUS, 0, width - 1)];
     }
 
 #pragma unroll
@@ -41,18 +43,19 @@ KERNEL census_words(const float* __restrict__ left, const float* __restrict__ ri
     }
 }
 
-// Strip s of a row is its pixels 4 s to 4 s + 3. Diagonals cross strips at every offset, so for them
-// the tables have three more copies of the image, each with its strips one pixel further left.
+// Strip s of a row is its pixels 4 s to 4 s + 3. Diagonals cross strips at every offset, so for
+// them the tables have three more copies of the image, each with its strips one pixel further left.
 //   `strip_words` (B, copies H, strips, 4): the left words.
 //   `jumps` (paths, B, copies H, strips): a byte for each pixel, P2 for the path's step onto it. A
 //      step from outside the image is free, which makes the path start afresh.
-//   `partners` (B, copies H, length, 4): the right words, mirrored. Pixel k of strip s meets its cell
-//      c at place 4 (strips - 1 - s) + 3 - k + c.
+//   `partners` (B, copies H, length, 4): the right words, mirrored. Pixel k of strip s meets its
+//      cell c at place 4 (strips - 1 - s) + 3 - k + c.
 // A thread for each four partners.
 KERNEL census_tables(const float* __restrict__ left, const u32* __restrict__ words,
-                     u32* __restrict__ strip_words, u32* __restrict__ jumps, u32* __restrict__ partners,
-                     int batch, int height, int width, int copies, int strips, int length, int paths,
-                     int disp_min, int p1, float p2, float edge) {
+                     u32* __restrict__ strip_words, u32* __restrict__ jumps,
+                     u32* __restrict__ partners, int batch, int height, int width, int copies,
+                     int strips, int length, int paths, int disp_min, int p1, float p2,
+                     float edge) {
     const Pixel entry(thread_index(), copies * height, length);
     if (entry.image >= batch) return;
     const int copy = entry.y / height, y = entry.y % height;
@@ -62,7 +65,8 @@ KERNEL census_tables(const float* __restrict__ left, const u32* __restrict__ wor
     const u32* right_row = words + i64(batch) * height * width + row;
     Words<4> four;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) four[i] = right_row[column(4 * (strips - entry.x) - 1 - i - copy - disp_min)];
+    for (int i = 0; i < 4; ++i)
+        four[i] = right_row[column(4 * (strips - entry.x) - 1 - i - copy - disp_min)];
     store_words(partners + 4 * entry.index, four);
     if (entry.x >= strips) return;
 

@@ -7,8 +7,8 @@
 
 #define KERNEL extern "C" __global__ void
 
-// A loop over a lane's cells. Unrolled, the largest size would take long to compile and still not fit
-// into registers.
+// A loop over a lane's cells. Unrolled, the largest size would take long to compile and still not
+// fit into registers.
 #if SIZE > 32
 #define FOR_CELLS _Pragma("unroll 1") for
 #else
@@ -18,8 +18,12 @@
 using Scalar = SCALAR;
 
 // The type in which sums of Scalar are formed.
-template <class T> struct Widened { using type = float; };
-template <> struct Widened<double> { using type = double; };
+template <class T> struct Widened {
+    using type = float;
+};
+template <> struct Widened<double> {
+    using type = double;
+};
 using Sum = Widened<Scalar>::type;
 
 // As stereo.Status.
@@ -38,7 +42,9 @@ __device__ inline i64 thread_index() { return i64(blockIdx.x) * blockDim.x + thr
 // whether they have parted.
 __device__ inline int uniform(int value) { return __shfl_sync(ALL_LANES, value, 0); }
 
-__device__ inline i64 warp_index() { return i64(blockIdx.x) * (blockDim.x / WARP) + uniform(threadIdx.x / WARP); }
+__device__ inline i64 warp_index() {
+    return i64(blockIdx.x) * (blockDim.x / WARP) + uniform(threadIdx.x / WARP);
+}
 __device__ inline int lane_index() { return threadIdx.x % WARP; }
 
 // N words that move with the widest accesses that their number allows.
@@ -63,7 +69,8 @@ template <int N> __device__ inline void stream_words(void* first, const Words<N>
     if constexpr (N == 2) __stcs(static_cast<uint2*>(first), uint2{words[0], words[1]});
 #pragma unroll
     for (int i = 0; i + 3 < N; i += 4)
-        __stcs(static_cast<uint4*>(first) + i / 4, uint4{words[i], words[i + 1], words[i + 2], words[i + 3]});
+        __stcs(static_cast<uint4*>(first) + i / 4,
+               uint4{words[i], words[i + 1], words[i + 2], words[i + 3]});
 }
 
 // A position in a batch of maps (B, H, W).

@@ -8,12 +8,12 @@
 constexpr int WARPS = 4;
 constexpr int PIXELS = 16, SPAN = 64;
 constexpr int TILES = (PIXELS + SPAN) / 8;
-constexpr int GROUP = 32;         // channels per round of loads
-constexpr int MARGIN = PIXELS / 2;  // pairs of cells before and after the band
+constexpr int GROUP = 32;                         // channels per round of loads
+constexpr int MARGIN = PIXELS / 2;                // pairs of cells before and after the band
 constexpr int PITCH = SPAN / 2 + 2 * MARGIN + 4;  // keeps rows aligned and off each other's banks
 
 #if FEATURES >= 75
-KERNEL __launch_bounds__(WARPS * WARP)
+KERNEL __launch_bounds__(WARPS* WARP)
 correlation_tiles(const half* __restrict__ own, const half* __restrict__ other,
                   half* __restrict__ volume, int rows, int channels, int width, int disp_min,
                   int count, int view) {
@@ -25,7 +25,8 @@ correlation_tiles(const half* __restrict__ own, const half* __restrict__ other,
     const i64 row = i64(job.image) * width;
     const int first_x = job.y * PIXELS, first_cell = job.x * SPAN;
     // Columns of the product go the way that cells do. A pixel's first cell is in column `skew`.
-    const int first_partner = partner_of(first_x + (view > 0 ? PIXELS - 1 : 0), disp_min + first_cell, view);
+    const int first_partner =
+        partner_of(first_x + (view > 0 ? PIXELS - 1 : 0), disp_min + first_cell, view);
     const auto partner_at = [&](int column) { return partner_of(first_partner, column, view); };
     const auto skew = [&](int pixel) { return view > 0 ? PIXELS - 1 - pixel : pixel; };
 
@@ -35,8 +36,9 @@ correlation_tiles(const half* __restrict__ own, const half* __restrict__ other,
     float sums[TILES][4] = {};
     for (int channel = 8 * t; channel < channels; channel += GROUP) {
         const auto load = [&](const half* features, int x) {
-            return *reinterpret_cast<const uint4*>(
-                offset_by(features + row * channels + channel, clamp(x, 0, width - 1), channels * sizeof(half)));
+            return *reinterpret_cast<const uint4*>(offset_by(features + row * channels + channel,
+                                                             clamp(x, 0, width - 1),
+                                                             channels * sizeof(half)));
         };
         const uint4 top = load(own, first_x + g), bottom = load(own, first_x + g + 8);
 #pragma unroll
@@ -50,7 +52,8 @@ correlation_tiles(const half* __restrict__ own, const half* __restrict__ other,
 #pragma unroll
     for (int tile = 0; tile < TILES; ++tile) {
         const int column = 8 * tile + 2 * t;
-        const bool exists[] = {inside(partner_at(column), width), inside(partner_at(column + 1), width)};
+        const bool exists[] = {inside(partner_at(column), width),
+                               inside(partner_at(column + 1), width)};
 #pragma unroll
         for (int side = 0; side < 2; ++side) {
             const auto cost = [&](int i) { return exists[i] ? -sums[tile][2 * side + i] : INF; };
@@ -69,7 +72,8 @@ correlation_tiles(const half* __restrict__ own, const half* __restrict__ other,
         Words<4> pairs = load_words<4>(source);
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-            pairs[i] = __byte_perm(pairs[i], i < 3 ? pairs[(i + 1) % 4] : source[4], skew(pixel) % 2 ? 0x5432 : 0x3210);
+            pairs[i] = __byte_perm(pairs[i], i < 3 ? pairs[(i + 1) % 4] : source[4],
+                                   skew(pixel) % 2 ? 0x5432 : 0x3210);
 
         half* target = volume + (row + first_x + pixel) * count + first_cell + cell;
         if (count % 8 == 0) {

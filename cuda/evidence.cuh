@@ -25,7 +25,9 @@ struct Between {
     }
 
     __device__ float mix(float a, float b) const { return a + share * (b - a); }
-    template <class T> __device__ float of(const T* row) const { return mix(row[first], row[second]); }
+    template <class T> __device__ float of(const T* row) const {
+        return mix(row[first], row[second]);
+    }
 };
 
 struct Evidence {
@@ -59,11 +61,14 @@ public:
     __device__ float describe(int slot, Source source, float (&values)[FEATURES_PER_SLOT]) const {
         const int away = source.away(y, x, all.height, all.width);
         const i64 origin = source.plane * all.pixels + pixel + away;
-        const float disparity = all.proposals[origin] + 0.5f * source.halves, partner = x - disparity;
+        const float disparity = all.proposals[origin] + 0.5f * source.halves;
+        const float partner = x - disparity;
         const bool in_frame = partner >= 0 && partner <= all.width - 1;
         const Between column(partner, all.width), cell(disparity - all.disp_min, all.count);
         const Between wide_cell(disparity / 2 - all.wide_min, all.wide_count);
-        const auto correlation = [&](int i) { return fminf(correlations[i], COST_OUT_OF_FRAME - 1); };
+        const auto correlation = [&](int i) {
+            return fminf(correlations[i], COST_OUT_OF_FRAME - 1);
+        };
 
         values[0] = squash(disparity - current, 4);
         values[1] = in_frame * squash(column.of(map(RIGHT_WINNER) - x) - disparity, 1);

@@ -79,13 +79,21 @@ __device__ void guided_line(const half* volume, const float* jumps, const float*
 KERNEL __launch_bounds__(2 * WARP, MIN_NARROW_BLOCKS)
 guided_sgm(const half* volume, const float* jumps, const float* penalties, half* total, int height,
            int width, int count, int dx, int dy, float share) {
-    if (dx && dy) guided_line<false, true>(volume, jumps, penalties, total, height, width, count, dx, dy, share);
-    else guided_line<false, false>(volume, jumps, penalties, total, height, width, count, dx, dy, share);
+    if (dx && dy)
+        guided_line<false, true>(volume, jumps, penalties, total, height, width, count, dx, dy,
+                                 share);
+    else
+        guided_line<false, false>(volume, jumps, penalties, total, height, width, count, dx, dy,
+                                  share);
 }
 
 KERNEL __launch_bounds__(2 * MAX_WARPS * WARP)
 guided_sgm_wide(const half* volume, const float* jumps, const float* penalties, half* total,
                 int height, int width, int count, int dx, int dy, float share) {
-    if (dx && dy) guided_line<true, true>(volume, jumps, penalties, total, height, width, count, dx, dy, share);
-    else guided_line<true, false>(volume, jumps, penalties, total, height, width, count, dx, dy, share);
+    if (dx && dy)
+        guided_line<true, true>(volume, jumps, penalties, total, height, width, count, dx, dy,
+                                share);
+    else
+        guided_line<true, false>(volume, jumps, penalties, total, height, width, count, dx, dy,
+                                 share);
 }

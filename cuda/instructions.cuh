@@ -48,7 +48,8 @@ __device__ inline u32 pack_halves(float low, float high) {
 __device__ inline float2 unpack_halves(u32 pair) {
     float2 values;
     asm("{.reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high;}"
-        : "=f"(values.x), "=f"(values.y) : "r"(pair));
+        : "=f"(values.x), "=f"(values.y)
+        : "r"(pair));
     return values;
 }
 
@@ -74,7 +75,9 @@ template <class T> __device__ inline T* offset_by(T* base, u32 index, u32 bytes)
 // With no branch, so that the work before and after it can overlap.
 __device__ inline void store_if(bool condition, uint4* address, uint4 words) {
     asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.u32 [%1], {%2, %3, %4, %5};}"
-                 : : "r"(u32(condition)), "l"(address), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w)
+                 :
+                 : "r"(u32(condition)), "l"(address), "r"(words.x), "r"(words.y), "r"(words.z),
+                   "r"(words.w)
                  : "memory");
 }
 
@@ -85,10 +88,14 @@ __device__ inline u32 opaque(u32 value) { return __shfl_xor_sync(ALL_LANES, valu
 template <int BYTES> __device__ inline void copy_async(void* target, const void* source) {
 #if FEATURES >= 80
     asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
-                 : : "r"(u32(__cvta_generic_to_shared(target))), "l"(source), "n"(BYTES) : "memory");
+                 :
+                 : "r"(u32(__cvta_generic_to_shared(target))), "l"(source), "n"(BYTES)
+                 : "memory");
 #else
-    if constexpr (BYTES == 4) *static_cast<u32*>(target) = *static_cast<const u32*>(source);
-    else *static_cast<uint4*>(target) = *static_cast<const uint4*>(source);
+    if constexpr (BYTES == 4)
+        *static_cast<u32*>(target) = *static_cast<const u32*>(source);
+    else
+        *static_cast<uint4*>(target) = *static_cast<const uint4*>(source);
 #endif
 }
 
@@ -151,8 +158,10 @@ __device__ inline float warp_min(float value) {
 
 // Waits for the threads that share this one's threadIdx.y, which must be 0 or 1.
 __device__ inline void sync_block_row() {
-    if (threadIdx.y == 0) asm volatile("bar.sync 1, %0;" : : "r"(blockDim.x) : "memory");
-    else asm volatile("bar.sync 2, %0;" : : "r"(blockDim.x) : "memory");
+    if (threadIdx.y == 0)
+        asm volatile("bar.sync 1, %0;" : : "r"(blockDim.x) : "memory");
+    else
+        asm volatile("bar.sync 2, %0;" : : "r"(blockDim.x) : "memory");
 }
 
 // sums (16 x 8) += a (16 x 16) b (16 x 8) in halves, on tensor cores. With g = lane / 4 and

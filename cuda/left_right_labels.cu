@@ -22,5 +22,6 @@ KERNEL left_right_labels(const float* __restrict__ left, const float* __restrict
                          int disp_max) {
     const Pixel p(thread_index(), 1, width);
     if (p.index >= pixels) return;
-    labels[p.index] = label_of(left[p.index], right + p.index - p.x, p.x, width, disp_min, disp_max);
+    labels[p.index] =
+        label_of(left[p.index], right + p.index - p.x, p.x, width, disp_min, disp_max);
 }

@@ -1,8 +1,8 @@
 // A 3 x 3 convolution to SIZE channels with its bias, its residual, and a ReLU or a normalisation.
 // Features are halves (B, H, W, C). With so few channels the work is bound by memory, which cuDNN's
 // kernels for wide layers do not reach. A warp takes two tiles (see tiles.cuh) in rows that lie one
-// dilation apart, so that four rows of input serve both. A block copies the weights to shared memory,
-// if they fit, and then stays for as many tiles as there are.
+// dilation apart, so that four rows of input serve both. A block copies the weights to shared
+// memory, if they fit, and then stays for as many tiles as there are.
 // Size: 32 48 64
 #include "tiles.cuh"
 
@@ -18,7 +18,8 @@ __device__ void convolve_tiles(Pixel job, const half* __restrict__ input, const 
                                half* __restrict__ output, int height, int width, int dilation,
                                bool normalizes) {
     using Input = Quarter<INPUTS>;
-    const int top = job.y / dilation * ROWS * dilation + job.y % dilation, first_x = job.x * TILE_PIXELS;
+    const int top = job.y / dilation * ROWS * dilation + job.y % dilation;
+    const int first_x = job.x * TILE_PIXELS;
     const i64 corner = (i64(job.image) * height + top) * width + first_x;
     const half* pixels = input + corner * INPUTS;
     if (top >= height) return;
@@ -33,9 +34,11 @@ __device__ void convolve_tiles(Pixel job, const half* __restrict__ input, const 
             for (int row = 0; row < ROWS + 2; ++row) {
 #pragma unroll
                 for (int side = 0; side < 2; ++side) {
-                    const int dy = (row - 1) * dilation, dx = tile_pixel(side) + (tap - 1) * dilation;
+                    const int dy = (row - 1) * dilation;
+                    const int dx = tile_pixel(side) + (tap - 1) * dilation;
                     const bool exists = inside(top + dy, height) && inside(first_x + dx, width);
-                    rows[row][side] = Input::load(pixels + (exists ? (dy * width + dx) * INPUTS : 0), piece);
+                    rows[row][side] =
+                        Input::load(pixels + (exists ? (dy * width + dx) * INPUTS : 0), piece);
                     // Masking also puts the words in the registers where the product wants them.
                     // A guarded load would have them moved there again for every product.
 #pragma unroll
@@ -44,7 +47,8 @@ __device__ void convolve_tiles(Pixel job, const half* __restrict__ input, const 
             }
 #pragma unroll
             for (int row = 0; row < 3; ++row)
-                multiply_piece<ROWS>(tiles, rows + row, weights + (3 * row + tap) * INPUTS * SIZE, piece);
+                multiply_piece<ROWS>(tiles, rows + row, weights + (3 * row + tap) * INPUTS * SIZE,
+                                     piece);
         }
     }
 
@@ -81,24 +85,29 @@ __device__ void convolve(const half* input, const half* __restrict__ weights, co
         __shared__ __align__(16) half copy[WEIGHTS];
 #pragma unroll
         for (int first = 0; first < WEIGHTS; first += 8 * WARPS * WARP)
-            if (const int i = first + 8 * threadIdx.x; i < WEIGHTS) store_words(copy + i, load_words<4>(weights + i));
+            if (const int i = first + 8 * threadIdx.x; i < WEIGHTS)
+                store_words(copy + i, load_words<4>(weights + i));
         __syncthreads();
         weights = copy;
     }
-    const int strips = ceil_div(height, ROWS * dilation) * dilation, across = ceil_div(width, TILE_PIXELS);
+    const int strips = ceil_div(height, ROWS * dilation) * dilation;
+    const int across = ceil_div(width, TILE_PIXELS);
     for (i64 job = warp_index(); job < i64(batch) * strips * across; job += gridDim.x * WARPS)
-        convolve_tiles<INPUTS>({job, strips, across}, input, weights, bias, residual, output, height, width, dilation, normalizes);
+        convolve_tiles<INPUTS>({job, strips, across}, input, weights, bias, residual, output,
+                               height, width, dilation, normalizes);
 }
 
-KERNEL __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
+KERNEL __launch_bounds__(WARPS* WARP, MIN_BLOCKS)
 narrow_conv(const half* __restrict__ input, const half* __restrict__ weights,
             const half* __restrict__ bias, const half* __restrict__ residual,
-            half* __restrict__ output, int batch, int height, int width, int dilation, bool normalizes) {
-    convolve<SIZE>(input, weights, bias, residual, output, batch, height, width, dilation, normalizes);
+            half* __restrict__ output, int batch, int height, int width, int dilation,
+            bool normalizes) {
+    convolve<SIZE>(input, weights, bias, residual, output, batch, height, width, dilation,
+                   normalizes);
 }
 
 // For a network's first layer, which has eight input channels.
-KERNEL __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
+KERNEL __launch_bounds__(WARPS* WARP, MIN_BLOCKS)
 narrow_conv_first(const half* __restrict__ input, const half* __restrict__ weights,
                   const half* __restrict__ bias, const half* __restrict__ residual,
                   half* __restrict__ output, int batch, int height, int width, int dilation,

@@ -12,9 +12,11 @@ struct Vector {
     int first, end, team;
 
     // Threads past the last vector get no channels, but stay for the shuffles.
-    __device__ Vector(i64 vectors, int channels, i64 stride, int team) : stride(stride), team(team) {
+    __device__ Vector(i64 vectors, int channels, i64 stride, int team)
+        : stride(stride), team(team) {
         const i64 vector = thread_index() >> (__ffs(team) - 1);
-        start = stride == 1 ? vector * channels : vector / stride * stride * channels + vector % stride;
+        start =
+            stride == 1 ? vector * channels : vector / stride * stride * channels + vector % stride;
         first = threadIdx.x & (team - 1);
         end = vector < vectors ? channels : 0;
     }
@@ -47,5 +49,6 @@ KERNEL normalize_backward(const Scalar* __restrict__ features, const Scalar* __r
     const Sum norm = vector.dot(features, features) + Sum(EPSILON);
     const Sum along = vector.dot(features, gradient) / norm;
     const Sum scale = 1 / sqrt(norm);
-    vector.for_each([&](i64 i) { output[i] = (Sum(gradient[i]) - Sum(features[i]) * along) * scale; });
+    vector.for_each(
+        [&](i64 i) { output[i] = (Sum(gradient[i]) - Sum(features[i]) * along) * scale; });
 }

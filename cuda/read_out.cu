@@ -27,7 +27,7 @@ __device__ inline Words<SIZE / 2> load_own_cells(const half* costs, int count) {
     return pairs;
 }
 
-KERNEL __launch_bounds__(WARPS * WARP)
+KERNEL __launch_bounds__(WARPS* WARP)
 read_out(const half* __restrict__ volume, float* __restrict__ maps, int* right_keys, i64 rows,
          int width, int disp_min, int count, int pitch) {
     __shared__ SweepMemory memories[WARPS];
@@ -36,7 +36,8 @@ read_out(const half* __restrict__ volume, float* __restrict__ maps, int* right_k
     const i64 row = i64(job.image) * width;
     const int first_x = job.x * WARP;
 
-    RowSweep<PlainOrder, 1> sweep(memories[threadIdx.x / WARP], right_keys + row, width, disp_min, first_x);
+    RowSweep<PlainOrder, 1> sweep(memories[threadIdx.x / WARP], right_keys + row, width, disp_min,
+                                  first_x);
 #pragma unroll 1
     for (int first = 0; first < WARP; first += SWEEP_BATCH) {
         Words<SIZE / 2> pairs[SWEEP_BATCH];

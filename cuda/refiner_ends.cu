@@ -18,7 +18,8 @@ struct Place {
 
     __device__ Place(int side, int height, int width) {
         const Pixel job(blockIdx.x, height / 2, ceil_div(width / 2, TILE_PIXELS));
-        const int wanted = job.x * TILE_PIXELS + tile_pixel(side), column = min(wanted, width / 2 - 1);
+        const int wanted = job.x * TILE_PIXELS + tile_pixel(side);
+        const int column = min(wanted, width / 2 - 1);
         image = job.image, y = 2 * job.y + threadIdx.y / 2, x = 2 * column + threadIdx.y % 2;
         quad = (i64(image) * (height / 2) + job.y) * (width / 2) + column;
         exists = wanted == column;
@@ -34,7 +35,7 @@ __device__ inline i64 feature_place(int own_slot, int side) {
 
 #if FEATURES >= 75
 // describe_candidates, then the stem.
-KERNEL __launch_bounds__(QUAD * WARP)
+KERNEL __launch_bounds__(QUAD* WARP)
 open_pass(const int* __restrict__ sources, const float* __restrict__ proposals,
           const float* __restrict__ confidences, const float* __restrict__ maps,
           const float* __restrict__ context, const half* __restrict__ correlations,
@@ -42,8 +43,9 @@ open_pass(const int* __restrict__ sources, const float* __restrict__ proposals,
           const half* __restrict__ stem, const half* __restrict__ stem_bias,
           half* __restrict__ features, half* __restrict__ full, i64 pixels, int height, int width,
           int disp_min, int count, int wide_min, int wide_count) {
-    const Evidence evidence{proposals, confidences, maps, context, correlations, totals, wide_totals,
-                            pixels, height, width, disp_min, count, wide_min, wide_count};
+    const Evidence evidence{proposals, confidences, maps,     context,   correlations,
+                            totals,    wide_totals, pixels,   height,    width,
+                            disp_min,  count,       wide_min, wide_count};
     const Place places[] = {{0, height, width}, {1, height, width}};
     const Describer describers[] = {{evidence, places[0].image, places[0].y, places[0].x},
                                     {evidence, places[1].image, places[1].y, places[1].x}};
@@ -58,11 +60,13 @@ open_pass(const int* __restrict__ sources, const float* __restrict__ proposals,
             float values[FEATURES_PER_SLOT];
             describers[side].describe(slot, source, values);
 #pragma unroll
-            for (int j = 0; j < 4; ++j) pieces[side][j] = pack_halves(values[2 * j], values[2 * j + 1]);
+            for (int j = 0; j < 4; ++j)
+                pieces[side][j] = pack_halves(values[2 * j], values[2 * j + 1]);
         }
         multiply_piece<1>(&tile, &pieces, stem, i);
 #pragma unroll
-        for (int side = 0; side < 2; ++side) store_words(features + feature_place(i, side), pieces[side]);
+        for (int side = 0; side < 2; ++side)
+            store_words(features + feature_place(i, side), pieces[side]);
     }
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
@@ -74,7 +78,7 @@ open_pass(const int* __restrict__ sources, const float* __restrict__ proposals,
 
 // The layer back to full size, the head, then select_candidates. `output` is (2, B, H, W): the new
 // disparity, held between `low` and `high`, and its confidence.
-KERNEL __launch_bounds__(QUAD * WARP)
+KERNEL __launch_bounds__(QUAD* WARP)
 close_pass(const int* __restrict__ sources, const float* __restrict__ proposals,
            const half* __restrict__ features, const half* __restrict__ full,
            const half* __restrict__ hidden, const half* __restrict__ double_up,
@@ -109,7 +113,8 @@ close_pass(const int* __restrict__ sources, const float* __restrict__ proposals,
         const auto shared = [&](int index) { return heads.at(side, OWN_SLOTS + index - SLOTS); };
         float by_magnitude[CELLS], by_sign[CELLS], logits[OWN_SLOTS], highest = -INF;
 #pragma unroll
-        for (int j = 0; j < CELLS; ++j) by_magnitude[j] = shared(MAGNITUDE_QUERY + j), by_sign[j] = shared(SIGNED_QUERY + j);
+        for (int j = 0; j < CELLS; ++j)
+            by_magnitude[j] = shared(MAGNITUDE_QUERY + j), by_sign[j] = shared(SIGNED_QUERY + j);
 #pragma unroll
         for (int i = 0; i < OWN_SLOTS; ++i) {
             float values[FEATURES_PER_SLOT];
@@ -125,7 +130,8 @@ close_pass(const int* __restrict__ sources, const float* __restrict__ proposals,
 #pragma unroll
         for (int i = 0; i < OWN_SLOTS; ++i) {
             const Source source = Source::of(sources, 4 * i + quarter_index());
-            const i64 origin = source.plane * pixels + pixel + source.away(place.y, place.x, height, width);
+            const i64 origin =
+                source.plane * pixels + pixel + source.away(place.y, place.x, height, width);
             const float weight = __expf(logits[i] - highest);
             total += weight;
             move += weight * (proposals[origin] + 0.5f * source.halves - current);

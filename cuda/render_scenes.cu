@@ -73,7 +73,8 @@ __device__ inline bool covers(const Layer& layer, const float* tiles, Point p) {
 }
 
 // The nearest layer at a sample. `view` is 0 left and 1 right.
-__device__ inline Hit trace(const Layer* layers, int count, const float* tiles, float x, float y, int view) {
+__device__ inline Hit trace(const Layer* layers, int count, const float* tiles, float x, float y,
+                            int view) {
     Hit nearest;
     for (int index = 0; index < count; ++index) {
         const Layer& layer = layers[index];
@@ -98,11 +99,13 @@ __device__ inline Hit trace(const Layer* layers, int count, const float* tiles, 
 
 __device__ inline float surface(const Layer& layer, const float* tiles, Hit hit, int view) {
     const Point p(layer, hit.dx, hit.dy);
-    const float s = fraction((layer.sx * p.dx + layer.sy * p.dy) / layer.period + 0.5f) * layer.period;
-    const float pattern = texel(tiles, layer.tile, layer.s + s, layer.t + layer.tx * p.dx + layer.ty * p.dy);
-    const float blocker = texel(tiles, layer.shadow_tile,
-                                layer.t + p.dx * layer.shadow_x + view * layer.shadow_shift,
-                                layer.s + p.dy * layer.shadow_y);
+    const float s =
+        fraction((layer.sx * p.dx + layer.sy * p.dy) / layer.period + 0.5f) * layer.period;
+    const float pattern =
+        texel(tiles, layer.tile, layer.s + s, layer.t + layer.tx * p.dx + layer.ty * p.dy);
+    const float blocker =
+        texel(tiles, layer.shadow_tile, layer.t + p.dx * layer.shadow_x + view * layer.shadow_shift,
+              layer.s + p.dy * layer.shadow_y);
     const float gleam = texel(tiles, layer.gleam_tile, layer.s + p.dx * layer.gleam_scale,
                               layer.t + p.dy * layer.gleam_scale + view * GLEAM_SHIFT);
     const float shadow = __saturatef(0.5f + (blocker - layer.shadow_level) * layer.shadow_edge);
@@ -113,7 +116,8 @@ __device__ inline float surface(const Layer& layer, const float* tiles, Hit hit,
                   layer.gleam_gain * fmaxf(gleam, layer.gleam_level));
 }
 
-// `tilts` (B, 3) moves the right view's samples down by a + b x + c y, as imperfect rectification does.
+// `tilts` (B, 3) moves the right view's samples down by a + b x + c y, as imperfect rectification
+// does.
 KERNEL render_scenes(const float* __restrict__ scenes, const float* __restrict__ tilts,
                      const float* __restrict__ tiles, float* __restrict__ images,
                      float* __restrict__ truth, u8* __restrict__ visible, int batch, int count,

@@ -1,9 +1,9 @@
 // Both views' winners from one sweep of a warp along a row of 16-bit costs, rightwards if SENSE
 // is 1 and leftwards if it is -1.
-// A lane has SIZE consecutive cells. A cell is a key, with its cost in the high half and its index in
-// the low one, so that a minimum also says where it is. A right pixel's cells lie on a diagonal of
-// the volume: at each step its best key so far moves on by one cell, and only what leaves the warp
-// needs an atomic on the row of right keys.
+// A lane has SIZE consecutive cells. A cell is a key, with its cost in the high half and its index
+// in the low one, so that a minimum also says where it is. A right pixel's cells lie on a diagonal
+// of the volume: at each step its best key so far moves on by one cell, and only what leaves the
+// warp needs an atomic on the row of right keys.
 #pragma once
 
 #include "common.cuh"
@@ -36,10 +36,12 @@ template <class Order, int SENSE> class RowSweep {
     SweepMemory& memory;
     int* const right_keys;
     const int width;
-    int x;                 // of the round's first step
-    int diagonals[SIZE];   // in the order in which keys move through them
+    int x;                // of the round's first step
+    int diagonals[SIZE];  // in the order in which keys move through them
 
-    __device__ int cell_at(int i) const { return lane_index() * SIZE + (SENSE > 0 ? i : SIZE - 1 - i); }
+    __device__ int cell_at(int i) const {
+        return lane_index() * SIZE + (SENSE > 0 ? i : SIZE - 1 - i);
+    }
 
     __device__ int key_at(int i, const Words<SIZE / 2>& pairs) const {
         const int place = Order::place(SENSE > 0 ? i : SIZE - 1 - i);
@@ -54,7 +56,8 @@ template <class Order, int SENSE> class RowSweep {
 
     __device__ void hand_in(int column, int cell, int key) const {
         const int partner = partner_of(column, disp_min + cell, 1);
-        if (inside(partner, width) && cost_of(key) < Order::BARRED) atomicMin(right_keys + partner, key);
+        if (inside(partner, width) && cost_of(key) < Order::BARRED)
+            atomicMin(right_keys + partner, key);
     }
 
 public:
@@ -79,9 +82,11 @@ public:
             const int best = least_key(pairs);
             if (step == own_step) own_best = best;
 
-            const int arriving = __shfl_sync(ALL_LANES, diagonals[SIZE - 1], lane_index() + WARP - SENSE);
+            const int arriving =
+                __shfl_sync(ALL_LANES, diagonals[SIZE - 1], lane_index() + WARP - SENSE);
             if (is_first) memory.finished[first_step + step] = arriving;
-            FOR_CELLS (int i = SIZE - 1; i > 0; --i) diagonals[i] = min(diagonals[i - 1], key_at(i, pairs));
+            FOR_CELLS (int i = SIZE - 1; i > 0; --i)
+                diagonals[i] = min(diagonals[i - 1], key_at(i, pairs));
             diagonals[0] = min(is_first ? NO_KEY : arriving, key_at(0, pairs));
         }
 
@@ -97,10 +102,12 @@ public:
         int own_rival = 0;
 #pragma unroll
         for (int step = 0; step < SWEEP_BATCH; ++step) {
-            const int rival = least_key(load_words<SIZE / 2>(memory.costs[step] + lane_index() * SIZE));
+            const int rival =
+                least_key(load_words<SIZE / 2>(memory.costs[step] + lane_index() * SIZE));
             if (step == own_step) own_rival = rival;
         }
-        if (own_step < SWEEP_BATCH && neighbour == 0) memory.keys[first_step + own_step] = {own_best, own_rival};
+        if (own_step < SWEEP_BATCH && neighbour == 0)
+            memory.keys[first_step + own_step] = {own_best, own_rival};
     }
 
     // A step past the end of the row must have had only padding.

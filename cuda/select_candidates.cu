@@ -36,7 +36,8 @@ struct Blend {
 #pragma unroll
         for (int i = 0; i < OWN; ++i) {
             load_cells(features + (pixel * SLOTS + slot(i)) * FEATURES_PER_SLOT).unpack(keys[i]);
-            const float logit = head[pixel * HEAD + slot(i)] + queried(keys[i], by_magnitude, by_sign);
+            const float logit =
+                head[pixel * HEAD + slot(i)] + queried(keys[i], by_magnitude, by_sign);
             weights[i] = slot(i) < CANDIDATES ? logit : -INF;
             highest = fmaxf(highest, weights[i]);
             moves[i] = offsets[pixel * SLOTS + slot(i)];
@@ -84,8 +85,9 @@ KERNEL select_candidates_backward(const Scalar* __restrict__ head,
     float by_magnitude[CELLS] = {}, by_sign[CELLS] = {};
 #pragma unroll
     for (int i = 0; i < OWN; ++i) {
-        const float of_logit = blend.weights[i] * (of_move * (blend.moves[i] - blend.move) +
-                                                   of_support * (blend.closeness[i] - blend.support));
+        const float of_logit =
+            blend.weights[i] * (of_move * (blend.moves[i] - blend.move) +
+                                of_support * (blend.closeness[i] - blend.support));
         if (blend.exists) own[blend.slot(i)] = of_logit;
 #pragma unroll
         for (int j = 0; j < FEATURES_PER_SLOT; ++j) {

@@ -30,7 +30,9 @@ KERNEL sgm_edges(const float* __restrict__ image, i16* __restrict__ table, int b
 }
 
 struct Line {
-    struct Guide { int own, other; };
+    struct Guide {
+        int own, other;
+    };
 
     const i16 *own_table, *other_table;  // at the line's first row and column 0
     i64 first_pixel;
@@ -101,8 +103,8 @@ sgm(const Scalar* volume, const i16* own_table, const i16* other_table, Scalar* 
 
 KERNEL __launch_bounds__(2 * MAX_WARPS * WARP)
 sgm_wide(const Scalar* volume, const i16* own_table, const i16* other_table, Scalar* total,
-         int height, int width, int disp_min, int count, int view, bool vertical, float p1, float p2,
-         float q1, float q2, float alpha) {
+         int height, int width, int disp_min, int count, int view, bool vertical, float p1,
+         float p2, float q1, float q2, float alpha) {
     sgm_line<true>(volume, own_table, other_table, total, height, width, disp_min, count, view,
                    vertical, p1, p2, q1, q2, alpha);
 }

@@ -10,10 +10,11 @@
 
 #include "cells.cuh"
 
-constexpr int MAX_WARPS = 16;  // of one walker: 4,096 disparities
+constexpr int MAX_WARPS = 16;          // of one walker: 4,096 disparities
 constexpr int MIN_NARROW_BLOCKS = 10;  // to a multiprocessor, so that a frame's columns run at once
 
-// What it costs to reach one cell from the cell below it, from the one above it, and from any other.
+// What it costs to reach one cell from the cell below it, from the one above it, and from any
+// other.
 struct Penalties {
     float from_below, from_above, jump;
 };
@@ -52,7 +53,9 @@ template <bool WIDE> struct Path {
     }
 
     __device__ void join_warps(const float (&costs)[CELLS], float& lowest) {
-        struct Summary { float first, last, lowest; };
+        struct Summary {
+            float first, last, lowest;
+        };
         // Two sets, used by turns, so that one barrier a step is enough.
         __shared__ Summary summaries[2][2][MAX_WARPS];
         Summary* all = summaries[threadIdx.y][parity ^= 1];
@@ -72,8 +75,8 @@ template <bool WIDE> struct Path {
 //   guide(position): the Guide for this thread's step onto that position;
 //   prepare(guide, costs): may rewrite the eight costs, and returns each one's Penalties by index.
 template <bool WIDE, class Line, class T>
-__device__ void walk_line(const Line& line, const T* __restrict__ volume, T* total,
-                          int count, float share, bool accumulate) {
+__device__ void walk_line(const Line& line, const T* __restrict__ volume, T* total, int count,
+                          float share, bool accumulate) {
     // Steps depend on each other but their loads do not, so a batch is fetched while the one
     // before it is worked on. Blocks of many warps cannot spare the registers for long batches.
     constexpr int BATCH = WIDE ? 1 : 6 / sizeof(T);

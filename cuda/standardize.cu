@@ -26,7 +26,8 @@ template <class Visit> __device__ inline void for_own_share(i64 pixels, int shar
 
 // A share's count, its sum, and its sum of squares about its own mean.
 KERNEL __launch_bounds__(THREADS)
-measure_moments(const float* __restrict__ images, double* __restrict__ moments, i64 pixels, int shares) {
+measure_moments(const float* __restrict__ images, double* __restrict__ moments, i64 pixels,
+                int shares) {
     double count = 0, sum = 0, squares = 0;
     for_own_share(pixels, shares, [&](i64 i) {
         if (isfinite(images[i])) count += 1, sum += images[i];
@@ -46,12 +47,12 @@ KERNEL __launch_bounds__(THREADS)
 standardize(const float* __restrict__ images, const double* __restrict__ moments,
             float* __restrict__ output, i64 pixels, int shares) {
     const double* share = moments + 3 * (i64(blockIdx.x / shares) * shares + threadIdx.x);
-    const double own_count = threadIdx.x < shares ? share[0] : 0, own_sum = own_count ? share[1] : 0;
+    const double own_count = threadIdx.x < shares ? share[0] : 0,
+                 own_sum = own_count ? share[1] : 0;
     const double count = block_sum(own_count), mean = block_sum(own_sum) / count;
     const double shift = own_sum / own_count - mean;
     const double squares = block_sum(own_count ? share[2] + own_count * shift * shift : 0);
     const double scale = squares > 0 ? 1 / sqrt(squares / (count - 1)) : 0;
-    for_own_share(pixels, shares, [&](i64 i) {
-        output[i] = isfinite(images[i]) ? (images[i] - mean) * scale : 0;
-    });
+    for_own_share(pixels, shares,
+                  [&](i64 i) { output[i] = isfinite(images[i]) ? (images[i] - mean) * scale : 0; });
 }

@@ -30,7 +30,9 @@ template <int CHANNELS> struct Quarter {
     using Piece = Words<WIDTH>;
 
     __device__ static int start(int piece) { return (4 * piece + quarter_index()) * 2 * WIDTH; }
-    __device__ static Piece load(const half* pixel, int piece) { return load_words<WIDTH>(pixel + start(piece)); }
+    __device__ static Piece load(const half* pixel, int piece) {
+        return load_words<WIDTH>(pixel + start(piece));
+    }
 };
 
 // The outputs of a layer for a tile. `side` is 0 for pixel g and 1 for pixel g + 8.
@@ -77,8 +79,8 @@ template <int CHANNELS> struct TileSums {
     }
 };
 
-// Adds what one piece of the input gives to each of TILES tiles, which share the loads of `weights`.
-// Those are the layer's, and `piece` picks the part that is needed.
+// Adds what one piece of the input gives to each of TILES tiles, which share the loads of
+// `weights`. Those are the layer's, and `piece` picks the part that is needed.
 #if FEATURES >= 75
 template <int TILES, int CHANNELS, int WIDTH>
 __device__ inline void multiply_piece(TileSums<CHANNELS>* tiles, const Words<WIDTH> (*inputs)[2],
@@ -94,7 +96,8 @@ __device__ inline void multiply_piece(TileSums<CHANNELS>* tiles, const Words<WID
         for (int i = 0; i < WIDTH; i += 2)
 #pragma unroll
             for (int tile = 0; tile < TILES; ++tile)
-                multiply_tile(tiles[tile].sums[eighth], four(inputs[tile][0], i), four(inputs[tile][1], i), four(column, i));
+                multiply_tile(tiles[tile].sums[eighth], four(inputs[tile][0], i),
+                              four(inputs[tile][1], i), four(column, i));
     }
 }
 #endif

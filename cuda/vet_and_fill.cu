@@ -13,7 +13,7 @@ __device__ inline int seen_from_right(int key, int disp_min) { return (key & 0xf
 
 // A block for each tile of 32 x 16 pixels, which first checks the tile and its voters against the
 // right view.
-KERNEL __launch_bounds__(ROWS * WARP)
+KERNEL __launch_bounds__(ROWS* WARP)
 vet(const float* __restrict__ winners, const int* __restrict__ right_keys, u32* __restrict__ kept,
     int height, int width, int disp_min, int min_votes) {
     constexpr int TALL = ROWS + 2 * REACH, WIDE = WARP + 2 * REACH;
@@ -49,21 +49,23 @@ vet(const float* __restrict__ winners, const int* __restrict__ right_keys, u32* 
         kept[(i64(tile.image) * height + y) * ceil_div(width, WARP) + tile.x] = bits;
 }
 
-// A thread for each pixel.
+// A thread for each pixel. `words` are the left image's, in which a blank window is 0.
 KERNEL fill_vetted(const float* __restrict__ winners, const float* __restrict__ margins,
-                   const int* __restrict__ right_keys, const u32* __restrict__ kept,
-                   float* __restrict__ disparity, float* __restrict__ confidence,
-                   u8* __restrict__ status, i64 pixels, int width, int disp_min, float even_margin) {
+                   const int* __restrict__ right_keys, const u32* __restrict__ words,
+                   const u32* __restrict__ kept, float* __restrict__ disparity,
+                   float* __restrict__ confidence, u8* __restrict__ status, i64 pixels, int width,
+                   int disp_min, float even_margin) {
     const Pixel p(thread_index(), 1, width);
     if (p.index >= pixels) return;
     const i64 row = p.index - p.x;
-    const int words = ceil_div(width, WARP), own_word = p.x / WARP, own_bit = p.x % WARP;
-    kept += i64(p.image) * words;
+    const int row_words = ceil_div(width, WARP), own_word = p.x / WARP, own_bit = p.x % WARP;
+    kept += i64(p.image) * row_words;
 
     if (kept[own_word] >> own_bit & 1) {
         disparity[p.index] = winners[p.index];
-        confidence[p.index] = margins[p.index] / (margins[p.index] + even_margin);
-        status[p.index] = OK;
+        confidence[p.index] =
+            words[p.index] ? margins[p.index] / (margins[p.index] + even_margin) : 0;
+        status[p.index] = words[p.index] ? OK : MISMATCHED;
         return;
     }
 
@@ -74,14 +76,17 @@ KERNEL fill_vetted(const float* __restrict__ winners, const float* __restrict__ 
     if (bits) value = winners[row + word * WARP + 31 - __clz(bits)];
     word = own_word;
     bits = kept[word] & ALL_LANES << own_bit;
-    while (!bits && word + 1 < words) bits = kept[++word];
+    while (!bits && word + 1 < row_words) bits = kept[++word];
     if (bits) value = fminf(value, winners[row + word * WARP + __ffs(bits) - 1]);
     if (value == INF) value = winners[p.index];
 
     const int whole = rintf(value), partner = p.x - whole;
     disparity[p.index] = value;
     confidence[p.index] = 0;
-    if (!inside(partner, width)) status[p.index] = OUT_OF_FRAME;
-    else if (seen_from_right(right_keys[row + partner], disp_min) > whole + VIEW_TOLERANCE) status[p.index] = OCCLUDED;
-    else status[p.index] = MISMATCHED;
+    if (!inside(partner, width))
+        status[p.index] = OUT_OF_FRAME;
+    else if (seen_from_right(right_keys[row + partner], disp_min) > whole + VIEW_TOLERANCE)
+        status[p.index] = OCCLUDED;
+    else
+        status[p.index] = MISMATCHED;
 }

@@ -81,6 +81,7 @@ class Matcher:
 
         self._warnings: list[str] = []
         self.device = resolve_device(device, self._warn)
+        self._surveyed_width: int | None = None
         self._engine = TiledEngine(Engine(recipe, self.settings, networks, self.device), budget)
 
     @property
@@ -116,7 +117,7 @@ class Matcher:
         if not self._range.is_given:
             self._range.forget()
             with explaining_full_memory(self.device, _LESS_MEMORY):
-                self._range.fit(self._survey(*self._aligned(Views.of(left, right))))
+                self._fit_range(*self._aligned(Views.of(left, right)))
         return self._range.limits
 
     def check(self, left: Image, right: Image) -> tuple[str, ...]:
@@ -129,16 +130,22 @@ class Matcher:
 
     def _settle(self, left: Tensor, right: Tensor) -> tuple[str, ...]:
         """Find the range and check the pair, if that is still to do."""
+        if self._surveyed_width not in (None, left.shape[-1]):  # Disparities grow with the image.
+            self._range.forget()
         is_due, survey = self._is_first_pair, None
         if not self._range.is_settled:
-            survey = self._survey(left, right)
-            self._range.fit(survey)
+            survey = self._fit_range(left, right)
             is_due |= self._range.is_settled  # The frames before this one were blank.
         faults = self._faults(left, right, survey) if is_due and self._checks else ()
         self._is_first_pair = False
         for fault in faults:
             _log.warning("%s", fault)
         return faults
+
+    def _fit_range(self, left: Tensor, right: Tensor) -> Survey:
+        self._range.fit(survey := self._survey(left, right))
+        self._surveyed_width = left.shape[-1]
+        return survey
 
     def _survey(self, left: Tensor, right: Tensor) -> Survey:
         return survey_pair(left, right, self._engine.spare_bytes(left.shape))

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from stereo.errors import InputError, InputTypeError
+from stereo.jit.cpu import free_scratch
 
 _UNITS = {"b": 1} | {
     prefix + suffix: base**power
@@ -67,6 +68,7 @@ class PeakMemory:
         self._device, self._on_gpu = device, device.type == "cuda"
         if self._on_gpu:
             torch.cuda.empty_cache()
+        free_scratch()
         self.restart()
         self._start = self._start_in_use = 0
         self._start, self._start_in_use = self.read() or 0, self.in_use() or 0

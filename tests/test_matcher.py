@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -183,3 +185,13 @@ def test_bad_options_are_named(options, message):
 def test_bad_images_are_named(left, message):
     with pytest.raises(StereoError, match=message):
         stereo.predict(left, RIGHT, **QUICK)
+
+
+def test_a_matcher_can_go_to_another_process(device):
+    matcher, pair = (
+        stereo.Matcher(method="mc-cnn-fast", disp_max=8, device=device),
+        shifted_noise(3),
+    )
+    matcher(*pair)
+    expected = matcher(*pair).disparity
+    assert np.array_equal(pickle.loads(pickle.dumps(matcher))(*pair).disparity, expected)

@@ -95,7 +95,7 @@ def command(
     limits, threads = [options["disp_min"], options["disp_max"]], torch.get_num_threads()
     if json_path:
         report = {"device": describe(device), "threads": threads, "range": limits}
-        report |= {"settings": options["settings"], "bytes_per_second": bandwidth, "sizes": results}
+        report |= {"bytes_per_second": bandwidth, "sizes": results}
         write_files({json_path: json.dumps(report, indent=2).encode() + b"\n"})
     # Last, so that a closed pipe cannot cost the files.
     click.echo(

@@ -1,5 +1,6 @@
 """One size of `stereo bench`: every method beside OpenCV, as figures and as tables."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from stereo.evaluation.timing import measure, sample_pair, time_opencv
 from stereo.matcher import Matcher
 
 Figures = dict[str, Any]
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Bench:
         timings = [self._time(method, pair, device) for method in self.methods]
         if opencv := time_opencv(*pair, disparities, self.seconds):
             timings.append(opencv._asdict())
+        else:
+            _log.info("A width of %d is too small for the range, so OpenCV is left out.", width)
         of_ops = time_ops(*pair, disparities, self.seconds) if self.with_ops else []
         return {"size": [width, height], "timings": timings, "ops": [t._asdict() for t in of_ops]}
 
@@ -40,6 +44,7 @@ class Bench:
         matcher(*(view[:2] for view in pair))  # What compiling takes is not the method's memory.
         call = partial(matcher, *pair)
         figures = measure(method, call, device, self.seconds)._asdict()
+        figures["settings"] = asdict(matcher.settings)
         if self.bandwidth:
             figures["stages"] = []
             for name, stage in time_stages(call, device).items():

@@ -9,7 +9,7 @@ import numpy as np
 from stereo.errors import InputError, InputTypeError
 from stereo.geometry.cameras import Size
 from stereo.geometry.images import Image, as_8_bit_rgb, as_image, size_of
-from stereo.geometry.outliers import on_surfaces
+from stereo.geometry.outliers import is_blank, on_surfaces
 from stereo.geometry.rectification import Warp
 from stereo.geometry.sizes import describe
 from stereo.io.disparity import as_disparity_map
@@ -111,7 +111,7 @@ class Calibration:
             result: the `Result` of one pair.
             image: the rectified left image, for the colours.
             min_confidence, max_depth: leave out pixels that are less sure, or farther in metres.
-            keep_doubtful: keep filled, flying and very distant pixels too.
+            keep_doubtful: keep filled, blank, flying and very distant pixels too.
         """
         if not hasattr(result, "status"):
             raise InputTypeError(f"result must be a stereo.Result, not {type(result).__name__}.")
@@ -123,7 +123,7 @@ class Calibration:
         keep = np.isfinite(depth)
         if not keep_doubtful:
             trusted = (status == Status.OK) & (disparity + self.doffs >= _LEAST_PARALLAX)
-            keep &= on_surfaces(disparity, trusted)
+            keep &= on_surfaces(disparity, trusted & ~is_blank(image))
         keep &= confidence >= _number("min_confidence", min_confidence)
         if max_depth is not None:
             keep &= depth <= _number("max_depth", max_depth, above=0)

@@ -6,6 +6,14 @@ from stereo.io.opencv import cv2
 
 _LARGEST_STEP = 2.0  # Pixels across 3 x 3. A road, the steepest common surface, makes under 1.
 _SMALLEST_PATCH = 50
+_BLANK_SIDE = 15
+
+
+def is_blank(image: np.ndarray) -> np.ndarray:
+    """Where a whole window has one value, as in a clipped sky. Any depth there is a guess."""
+    window = np.ones((_BLANK_SIDE, _BLANK_SIDE), np.uint8)
+    spread = cv2.morphologyEx(image.astype(np.float32), cv2.MORPH_GRADIENT, window)
+    return (np.atleast_3d(spread) == 0).all(2)
 
 
 def on_surfaces(disparity: np.ndarray, trusted: np.ndarray) -> np.ndarray:

@@ -88,6 +88,10 @@ def scratch_bytes(*shapes: tuple[int, ...]) -> list[np.ndarray]:
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
 
 
+def free_scratch() -> None:
+    vars(_kept).clear()
+
+
 @intrinsic
 def popcount(_context: Any, word: Any) -> Any:
     """The number of set bits of an integer, as one instruction."""

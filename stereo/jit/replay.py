@@ -28,6 +28,9 @@ class Replay:
         self._should_capture = False
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[type["Replay"], tuple[()]]:
+        return Replay, ()  # A copy captures a graph of its own.
+
     def __call__(
         self, function: Function, tensors: list[Tensor], option: Hashable
     ) -> Sequence[Tensor]:
@@ -71,4 +74,4 @@ class _Graph:
 
 @cache
 def _capture_stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)
+    return torch.cuda.Stream(device, priority=-1)  # From a pool that callers rarely draw on.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -17,8 +17,7 @@ def side_by_side(
 ) -> tuple[First, Second]:
     """Both results. On a GPU each fills the gaps that the other's dependent steps leave.
 
-    Neither may free or change what the other reads. Memory that `second` returns is safe to use and
-    to free: its stream does nothing more until it has waited for the caller's again.
+    Neither may free or change what the other reads. `second` returns tensors or tuples of them.
     """
     if device.type != "cuda" or is_observed():
         return first(), second()
@@ -28,9 +27,20 @@ def side_by_side(
     try:
         with torch.cuda.stream(side):
             of_second = second()
+        if not torch.cuda.is_current_stream_capturing():  # A graph's memory is its own.
+            _hand_over(of_second, own)
         return first(), of_second
     finally:
         own.wait_stream(side)
+
+
+def _hand_over(result: Any, stream: torch.cuda.Stream) -> None:
+    """Keep another thread's work on the side stream out of this memory while `stream` reads it."""
+    if isinstance(result, tuple):
+        for part in result:
+            _hand_over(part, stream)
+    else:
+        result.record_stream(stream)
 
 
 @cache

@@ -39,7 +39,7 @@ def match(left: Tensor, right: Tensor, disparities: range, settings: CensusSetti
         words, left[:, 0], disparities, settings.paths, settings.p1, settings.p2, settings.edge
     )
     disparity, confidence, status = vet_and_fill(
-        winners, disparities.start, settings.votes, _EVEN_MARGIN_PER_PATH * settings.paths
+        winners, words[0], disparities.start, settings.votes, _EVEN_MARGIN_PER_PATH * settings.paths
     )
     return Maps(ops.median(disparity), confidence, status)
 

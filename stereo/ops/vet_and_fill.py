@@ -17,7 +17,7 @@ _OK, _OCCLUDED, _MISMATCHED, _OUT_OF_FRAME = map(int, list(Status)[:4])
 
 
 def vet_and_fill(
-    winners: Winners, disp_min: int, min_votes: int, even_margin: float
+    winners: Winners, words: Tensor, disp_min: int, min_votes: int, even_margin: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The dense disparity, its confidence and its status.
 
@@ -26,9 +26,12 @@ def vet_and_fill(
     smaller of the nearest kept values on its left and on its right.
 
     Args:
+        words: the left image's. Where one is 0 the window is blank, and a kept value is only SGM's
+            guess, so it counts as mismatched.
         even_margin: the margin at which a kept pixel's confidence is one half.
     """
     found, margin, right_keys = map(dense, winners)
+    words = dense(words)
     batch, height, width = found.shape
     maps = (
         torch.empty_like(found),
@@ -42,7 +45,17 @@ def vet_and_fill(
         _VET(found, right_keys, kept, *settings, blocks=tiles, block=(WARP, _ROWS))
         pixels = found.numel()
         _FILL.spread(
-            pixels, found, margin, right_keys, kept, *maps, pixels, width, disp_min, even_margin
+            pixels,
+            found,
+            margin,
+            right_keys,
+            words,
+            kept,
+            *maps,
+            pixels,
+            width,
+            disp_min,
+            even_margin,
         )
     else:
         (framed,) = scratch_bytes((batch, height + 2 * _REACH, 4 * (width + 2 * _REACH)))
@@ -50,7 +63,7 @@ def vet_and_fill(
         agreed.fill(np.nan)
         inputs, rows = (found, right_keys, agreed, disp_min), batch * height
         spread(_check_rows, rows, *inputs)
-        spread(_fill_rows, rows, *inputs, min_votes, margin, np.float32(even_margin), *maps)
+        spread(_fill_rows, rows, *inputs, min_votes, words, margin, np.float32(even_margin), *maps)
     return maps
 
 
@@ -88,6 +101,7 @@ def _fill_rows(
     agreed: np.ndarray,
     disp_min: int,
     min_votes: int,
+    words: np.ndarray,
     margins: np.ndarray,
     even_margin: float,
     disparity: np.ndarray,
@@ -108,9 +122,13 @@ def _fill_rows(
                     votes[x] = np.int32(votes[x] + np.int32(is_near))
 
         found, margin, keys = winners[image, y], margins[image, y], right_keys[image, y]
-        sureness, labels = confidence[image, y], status[image, y]
+        sureness, labels, seen_words = confidence[image, y], status[image, y], words[image, y]
         for x in range(width):
-            values[x], sureness[x], labels[x] = found[x], margin[x] / (margin[x] + even_margin), _OK
+            values[x], sureness[x] = (
+                found[x],
+                margin[x] / (margin[x] + even_margin) * (seen_words[x] != 0),
+            )
+            labels[x] = _OK if seen_words[x] else _MISMATCHED
 
         x = 0
         while x < width:

@@ -5,7 +5,7 @@ import torch
 from stereo import Calibration, Result, Status, StereoError
 
 CAMERA = {"size": (40, 30), "focal": 100, "baseline": 0.2}
-GREY = np.full((30, 40), 7, np.uint8)
+GREY = (np.indices((30, 40)).sum(0) % 2).astype(np.uint8)
 
 
 def flat_result(disparity=10.0):
@@ -23,7 +23,7 @@ def test_depth_counts_doffs_and_is_unknown_from_infinity_on(convert):
 
 
 def test_axes_are_right_down_and_ahead():
-    image = np.zeros((30, 40, 3), np.uint8)
+    image = np.dstack([GREY] * 3)
     image[25, 35] = 200, 100, 50
     calibration = Calibration(**CAMERA, principal_point=(10, 5), focal_y=50)
     points, colours = calibration.cloud(flat_result(), image)
@@ -51,6 +51,12 @@ def test_doubtful_flying_and_lone_pixels_are_left_out():
     assert len(calibration.cloud(result, GREY, keep_doubtful=True)[0]) == 1199
 
 
+def test_a_blank_area_is_left_out():
+    image = GREY.copy()
+    image[:20] = 255
+    assert len(Calibration(**CAMERA).cloud(flat_result(), image)[0]) == (10 + 7) * 40
+
+
 def test_a_steep_surface_stays_and_the_sky_goes():
     result = flat_result(0.2)
     result.disparity[10:] = 1 + 0.9 * np.arange(20)[:, None]
@@ -70,7 +76,7 @@ def test_limits_on_confidence_and_depth():
 )
 def test_colours_of_any_depth(dtype, white):
     image = np.full((30, 40), 0.8 * white, dtype)
-    assert (Calibration(**CAMERA).cloud(flat_result(), image)[1] == 204).all()
+    assert (Calibration(**CAMERA).cloud(flat_result(), image, keep_doubtful=True)[1] == 204).all()
 
 
 @pytest.mark.parametrize(

@@ -125,3 +125,9 @@ def test_a_survey_is_the_same_in_little_memory(device):
 def test_bad_options_are_named(options, message):
     with pytest.raises(StereoError, match=message):
         stereo.predict(*shifted_noise(5), **QUICK, **options)
+
+
+def test_another_width_gets_its_own_range():
+    matcher = stereo.Matcher(method="census")
+    matcher(*shifted_noise(5, 64, 128))
+    assert np.median(matcher(*shifted_noise(40, 64, 512)).disparity) == pytest.approx(40, abs=0.1)

@@ -41,6 +41,15 @@ def test_status_marks_the_shadow_of_a_square_and_the_band_out_of_frame(device):
     assert (result.status[36:84, 116:164] == Status.OK).all()
 
 
+def test_nothing_blank_is_called_ok(device):
+    left, right, _ = sample()
+    left[:150] = right[:150] = 255
+    result = census(left, right, device=device)
+    assert not (result.status[:147] == Status.OK).any()
+    assert not result.confidence[:147].any()
+    assert (result.status[160:] == Status.OK).mean() > 0.8
+
+
 def test_a_slanted_plane_is_found_between_whole_pixels(device):
     left, right, truth = slanted_plane()
     error = census(left, right, device=device).disparity - truth

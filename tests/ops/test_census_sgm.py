@@ -31,7 +31,13 @@ def test_matches_the_reference(case, paths, device):
 @pytest.mark.parametrize("count", [32, 127, 128, 129, 256, 512, 513, 1024, 1025, 4096])
 def test_every_width_of_a_lane(count, device):
     check(Case(1, 3, 45, 20 - count, 20), device, 4, 5, 60, 0.3)
-    check(Case(1, 2, 35, -3, count - 3), device, 8, 5, 60, 0.3)
+    if device == "cuda" or count > 256:  # The CPU compiles anew for each shorter range.
+        check(Case(1, 2, 35, -3, count - 3), device, 8, 5, 60, 0.3)
+
+
+@pytest.mark.parametrize("width", range(1, 10))
+def test_every_remainder_of_a_strip(width, device):
+    check(Case(2, 70, width, -2, 5), device, 8, 5, 60, 0.3)
 
 
 @pytest.mark.parametrize("penalties", [(0, 0), (0, 127), (127, 127)])

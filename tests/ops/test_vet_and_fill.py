@@ -14,8 +14,10 @@ def test_matches_the_reference(case, min_votes, device):
     right_winner = case.disparity(stream=4).nan_to_num(case.disp_min)
     margin = torch.randint(50, case.shape).float()
     keys = (right_winner - case.disp_min).int() | 77 << 16
-    maps = vet_and_fill(Winners(*on(device, found, margin, keys)), case.disp_min, min_votes, 32)
+    words = torch.randint(-2, 3, case.shape).int()
+    winners = Winners(*on(device, found, margin, keys))
+    maps = vet_and_fill(winners, words.to(device), case.disp_min, min_votes, 32)
     expected = for_each_image(
-        lambda *three: census.vet_and_fill(*three, min_votes, 32), found, margin, right_winner
+        lambda *four: census.vet_and_fill(*four, min_votes, 32), found, margin, right_winner, words
     )
     assert_matches(torch.stack(maps, 1), expected, tolerance=0)

@@ -58,7 +58,7 @@ def winners(total, disp_min):
     return maps
 
 
-def vet_and_fill(found, margin, right_winner, min_votes, even_margin):
+def vet_and_fill(found, margin, right_winner, left_words, min_votes, even_margin):
     height, width = found.shape
     passed = np.full((height + 8, width + 8), np.nan, np.float32)
     for y, x in np.ndindex(height, width):
@@ -70,7 +70,7 @@ def vet_and_fill(found, margin, right_winner, min_votes, even_margin):
         voters = passed[y : y + 9 : 2, x : x + 9 : 2]
         kept[y, x] = (abs(voters - voters[2, 2]) <= 2).sum() >= min_votes
 
-    disparity, status = found.copy(), np.full(found.shape, Status.OK)
+    disparity, status = found.copy(), np.where(left_words, Status.OK, Status.MISMATCHED)
     for y, x in np.argwhere(~kept):
         before, after = found[y, :x][kept[y, :x]], found[y, x:][kept[y, x:]]
         disparity[y, x] = min([*before[-1:], *after[:1]], default=found[y, x])
@@ -80,4 +80,6 @@ def vet_and_fill(found, margin, right_winner, min_votes, even_margin):
         else:
             is_hidden = right_winner[y, x - whole] > whole + 1
             status[y, x] = Status.OCCLUDED if is_hidden else Status.MISMATCHED
-    return np.stack([disparity, kept * margin / (margin + np.float32(even_margin)), status])
+    return np.stack(
+        [disparity, (status == Status.OK) * margin / (margin + np.float32(even_margin)), status]
+    )
