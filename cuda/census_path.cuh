@@ -12,6 +12,7 @@
 constexpr int QUADS = SIZE / 4;
 constexpr int STEPS_PER_REBASE = 32;  // few enough for the registers to stay under BARRED
 constexpr u32 BOTH = 0x10001, BARRED = 0x2000;
+constexpr u32 SHIFTED = 0x5432;  // picks one register's high half and the next one's low half
 
 // Cells 0 and 2 of a quad share a register, and so do 1 and 3. Then each register is one of the
 // other's two neighbours as it stands.
@@ -58,9 +59,10 @@ struct Path {
 
     __device__ void advance(const Quad (&costs)[QUADS], u32 p1, u32 p2) {
         u32 below = __shfl_up_sync(ALL_LANES, cells[QUADS - 1].odd, 1);
-        u32 last = __shfl_down_sync(ALL_LANES, cells[0].even, 1);
-        if (lane_index() == 0) below = BARRED * BOTH;
-        if (lane_index() == WARP - 1) last = BARRED * BOTH;
+        const u32 last = __shfl_down_sync(ALL_LANES, cells[0].even, 1);
+        // The warp's outermost cells lack a neighbour, and take their other one twice.
+        const u32 first_pick = lane_index() == 0 ? 0x5454 : SHIFTED;
+        const u32 last_pick = lane_index() == WARP - 1 ? 0x3232 : SHIFTED;
 
         floor = lowest;
         const auto cheapest = [&](u32 lower, u32 same, u32 higher) {
@@ -69,8 +71,13 @@ struct Path {
         FOR_CELLS (int i = 0; i < QUADS; ++i) {
             const auto [even, odd] = cells[i];
             const u32 above = i + 1 < QUADS ? cells[(i + 1) % QUADS].even : last;
-            cells[i].even = cheapest(__byte_perm(below, odd, 0x5432), even, odd) + costs[i].even;
-            cells[i].odd = cheapest(even, odd, __byte_perm(even, above, 0x5432)) + costs[i].odd;
+            cells[i].even =
+                cheapest(__byte_perm(below, odd, i == 0 ? first_pick : SHIFTED), even, odd) +
+                costs[i].even;
+            cells[i].odd =
+                cheapest(even, odd,
+                         __byte_perm(even, above, i + 1 == QUADS ? last_pick : SHIFTED)) +
+                costs[i].odd;
             below = odd;
         }
         find_lowest();

@@ -1,7 +1,7 @@
 // The census method's SGM, second half. A block for each row: its two paths go on from the middle
 // (see census_path.cuh), add the volumes of census_paths to their own L, and find both views'
-// winners (see row_sweep.cuh). `maps` is (2, B, H, W): the winner with a subpixel fit, and its
-// margin.
+// winners (see row_sweep.cuh). The left view's have a subpixel fit and a margin; all maps are
+// (B, H, W).
 // Size: 4 8 16 32 128
 #include "census_strips.cuh"
 #include "row_sweep.cuh"
@@ -27,9 +27,8 @@ __device__ inline float subpixel_offset(const Winner& winner, int count) {
 template <int VOLUMES> using Feed = StripFeed<VOLUMES, VOLUMES == 3 && SIZE <= 8 ? 8704 : 17408>;
 
 struct Row {
-    float* maps;
+    float *winners, *margins;
     int* right_keys;
-    i64 pixels;  // of the whole batch
     int y, width, count, p1, disp_min;
 };
 
@@ -82,9 +81,9 @@ __device__ void finish_row(Feed<VOLUMES>& feed, SweepMemory& memory, const Row& 
         const Winner winner = sweep.end_round(first_step + STRIP);
         if (!winner.exists) return;
         const int margin = cost_of(winner.rival) - cost_of(winner.best);
-        row.maps[winner.x] =
+        row.winners[winner.x] =
             row.disp_min + cell_of(winner.best) + subpixel_offset(winner, row.count);
-        row.maps[row.pixels + winner.x] = cost_of(winner.rival) < BARRED ? margin : 0;
+        row.margins[winner.x] = cost_of(winner.rival) < BARRED ? margin : 0;
     };
     for_strips_of_row<SENSE>(feed, bars, row.y, first, strips, visit);
     sweep.finish();
@@ -92,9 +91,9 @@ __device__ void finish_row(Feed<VOLUMES>& feed, SweepMemory& memory, const Row& 
 
 template <int VOLUMES>
 __device__ void finish_rows(const u32* words, const u32* jumps, const u32* partners,
-                            const u8* volumes, float* maps, int* right_keys, int batch, int height,
-                            int width, int copies, int strips, int count, int pitch, int p1,
-                            int disp_min) {
+                            const u8* volumes, float* winners, float* margins, int* right_keys,
+                            int batch, int height, int width, int copies, int strips, int count,
+                            int pitch, int p1, int disp_min) {
     __shared__ typename Feed<VOLUMES>::Ring rings[2];
     __shared__ SweepMemory memories[2];
     const int image = blockIdx.x / height, y = blockIdx.x % height;
@@ -103,8 +102,16 @@ __device__ void finish_rows(const u32* words, const u32* jumps, const u32* partn
     Feed<VOLUMES> feed(rings[way],
                        {words, jumps, partners, batch, image, copies * height, strips, pitch, way},
                        {volumes + first_pixel * pitch, pixels * pitch, width});
-    const Row row{
-        maps + first_pixel, right_keys + first_pixel, pixels, y, width, count, p1, disp_min};
+    const Row row{winners + first_pixel,
+                  margins + first_pixel,
+                  right_keys + first_pixel,
+                  y,
+                  width,
+                  count,
+                  p1,
+                  disp_min};
+    for (int x = threadIdx.x; x < width; x += 2 * WARP) row.right_keys[x] = NO_KEY;
+    __syncthreads();
     if (way == 0)
         finish_row<VOLUMES, 1>(feed, memories[0], row);
     else
@@ -114,17 +121,19 @@ __device__ void finish_rows(const u32* words, const u32* jumps, const u32* partn
 KERNEL __launch_bounds__(2 * WARP, MIN_BLOCKS)
 census_winners(const u32* __restrict__ words, const u32* __restrict__ jumps,
                const u32* __restrict__ partners, const u8* __restrict__ volumes,
-               float* __restrict__ maps, int* right_keys, int batch, int height, int width,
-               int copies, int strips, int count, int pitch, int p1, int disp_min) {
-    finish_rows<3>(words, jumps, partners, volumes, maps, right_keys, batch, height, width, copies,
-                   strips, count, pitch, p1, disp_min);
+               float* __restrict__ winners, float* __restrict__ margins, int* right_keys, int batch,
+               int height, int width, int copies, int strips, int count, int pitch, int p1,
+               int disp_min) {
+    finish_rows<3>(words, jumps, partners, volumes, winners, margins, right_keys, batch, height,
+                   width, copies, strips, count, pitch, p1, disp_min);
 }
 
 KERNEL __launch_bounds__(2 * WARP)
 census_winners_of_eight(const u32* __restrict__ words, const u32* __restrict__ jumps,
                         const u32* __restrict__ partners, const u8* __restrict__ volumes,
-                        float* __restrict__ maps, int* right_keys, int batch, int height, int width,
-                        int copies, int strips, int count, int pitch, int p1, int disp_min) {
-    finish_rows<7>(words, jumps, partners, volumes, maps, right_keys, batch, height, width, copies,
-                   strips, count, pitch, p1, disp_min);
+                        float* __restrict__ winners, float* __restrict__ margins, int* right_keys,
+                        int batch, int height, int width, int copies, int strips, int count,
+                        int pitch, int p1, int disp_min) {
+    finish_rows<7>(words, jumps, partners, volumes, winners, margins, right_keys, batch, height,
+                   width, copies, strips, count, pitch, p1, disp_min);
 }

@@ -76,7 +76,7 @@ __device__ void guided_line(const half* volume, const float* jumps, const float*
 }
 
 // Up to 256 disparities. The launch for rows writes `total`, and the others add to it.
-KERNEL __launch_bounds__(2 * WARP, MIN_NARROW_BLOCKS)
+KERNEL __launch_bounds__(2 * WARP, MIN_NARROW_BLOCKS<half>)
 guided_sgm(const half* volume, const float* jumps, const float* penalties, half* total, int height,
            int width, int count, int dx, int dy, float share) {
     if (dx && dy)

@@ -33,14 +33,25 @@ KERNEL median(const float* __restrict__ disparity, float* __restrict__ output, i
     const Pixel p(thread_index(), height, width);
     if (p.index >= pixels) return;
 
-    // What is missing counts as highest and lowest by turns, which leaves the median where it is.
-    float window[AREA], stand_in = INF;
+    const float* centre = disparity + p.index;
+    float window[AREA], sum = UNKNOWN;
+    if (inside(p.y - RADIUS, max(height - 2 * RADIUS, 0)) &&
+        inside(p.x - RADIUS, max(width - 2 * RADIUS, 0))) {
+        sum = 0;
 #pragma unroll
-    for (int i = 0; i < AREA; ++i) {
-        const int dy = i / SIDE - RADIUS, dx = i % SIDE - RADIUS;
-        const bool exists = inside(p.y + dy, height) && inside(p.x + dx, width);
-        window[i] = exists ? disparity[p.index + i64(dy) * width + dx] : UNKNOWN;
-        if (isnan(window[i])) window[i] = stand_in, stand_in = -stand_in;
+        for (int i = 0; i < AREA; ++i)
+            sum += window[i] = centre[(i / SIDE - RADIUS) * width + i % SIDE - RADIUS];
     }
-    output[p.index] = isnan(disparity[p.index]) ? UNKNOWN : select_median<AREA / 2 + 2>(window);
+    if (isnan(sum)) {
+        // What is missing counts as highest and lowest by turns, which leaves the median in place.
+        float stand_in = INF;
+#pragma unroll
+        for (int i = 0; i < AREA; ++i) {
+            const int dy = i / SIDE - RADIUS, dx = i % SIDE - RADIUS;
+            const bool exists = inside(p.y + dy, height) && inside(p.x + dx, width);
+            window[i] = exists ? centre[dy * width + dx] : UNKNOWN;
+            if (isnan(window[i])) window[i] = stand_in, stand_in = -stand_in;
+        }
+    }
+    output[p.index] = isnan(*centre) ? UNKNOWN : select_median<AREA / 2 + 2>(window);
 }

@@ -93,7 +93,7 @@ __device__ void sgm_line(const Scalar* volume, const i16* own_table, const i16* 
 }
 
 // Up to 256 disparities. The launch for rows writes `total`, and the one for columns adds to it.
-KERNEL __launch_bounds__(2 * WARP, MIN_NARROW_BLOCKS)
+KERNEL __launch_bounds__(2 * WARP, MIN_NARROW_BLOCKS<Scalar>)
 sgm(const Scalar* volume, const i16* own_table, const i16* other_table, Scalar* total, int height,
     int width, int disp_min, int count, int view, bool vertical, float p1, float p2, float q1,
     float q2, float alpha) {

@@ -10,8 +10,9 @@
 
 #include "cells.cuh"
 
-constexpr int MAX_WARPS = 16;          // of one walker: 4,096 disparities
-constexpr int MIN_NARROW_BLOCKS = 10;  // to a multiprocessor, so that a frame's columns run at once
+constexpr int MAX_WARPS = 16;  // of one walker: 4,096 disparities
+// To a multiprocessor, so that a frame's columns run at once. Floats need more registers than that.
+template <class T> constexpr int MIN_NARROW_BLOCKS = sizeof(T) == 2 ? 10 : 1;
 
 // What it costs to reach one cell from the cell below it, from the one above it, and from any
 // other.
@@ -79,7 +80,7 @@ __device__ void walk_line(const Line& line, const T* __restrict__ volume, T* tot
                           float share, bool accumulate) {
     // Steps depend on each other but their loads do not, so a batch is fetched while the one
     // before it is worked on. Blocks of many warps cannot spare the registers for long batches.
-    constexpr int BATCH = WIDE ? 1 : 6 / sizeof(T);
+    constexpr int BATCH = WIDE ? 1 : sizeof(T) == 2 ? 3 : 2;
     struct Step {
         Cells<T> costs, total;
         typename Line::Guide guide;

@@ -1,6 +1,7 @@
 // Each image of (B, pixels) less its mean, over its standard deviation. What is not finite is left
 // out and becomes 0. Sums are doubles in a fixed order, so the floats are those that the CPU gets.
 // Both kernels give each of an image's `shares` a block; `moments` is (B, shares, 3).
+// Scalar: float u8
 #include "common.cuh"
 
 constexpr int THREADS = 256;
@@ -26,16 +27,16 @@ template <class Visit> __device__ inline void for_own_share(i64 pixels, int shar
 
 // A share's count, its sum, and its sum of squares about its own mean.
 KERNEL __launch_bounds__(THREADS)
-measure_moments(const float* __restrict__ images, double* __restrict__ moments, i64 pixels,
+measure_moments(const Scalar* __restrict__ images, double* __restrict__ moments, i64 pixels,
                 int shares) {
     double count = 0, sum = 0, squares = 0;
     for_own_share(pixels, shares, [&](i64 i) {
-        if (isfinite(images[i])) count += 1, sum += images[i];
+        if (isfinite(float(images[i]))) count += 1, sum += images[i];
     });
     count = block_sum(count), sum = block_sum(sum);
     const double mean = sum / count;
     for_own_share(pixels, shares, [&](i64 i) {
-        if (isfinite(images[i])) squares += (images[i] - mean) * (images[i] - mean);
+        if (isfinite(float(images[i]))) squares += (images[i] - mean) * (images[i] - mean);
     });
     squares = block_sum(squares);
     double* own = moments + 3 * i64(blockIdx.x);
@@ -44,7 +45,7 @@ measure_moments(const float* __restrict__ images, double* __restrict__ moments, 
 
 // There are at most as many shares as threads.
 KERNEL __launch_bounds__(THREADS)
-standardize(const float* __restrict__ images, const double* __restrict__ moments,
+standardize(const Scalar* __restrict__ images, const double* __restrict__ moments,
             float* __restrict__ output, i64 pixels, int shares) {
     const double* share = moments + 3 * (i64(blockIdx.x / shares) * shares + threadIdx.x);
     const double own_count = threadIdx.x < shares ? share[0] : 0,
@@ -53,6 +54,7 @@ standardize(const float* __restrict__ images, const double* __restrict__ moments
     const double shift = own_sum / own_count - mean;
     const double squares = block_sum(own_count ? share[2] + own_count * shift * shift : 0);
     const double scale = squares > 0 ? 1 / sqrt(squares / (count - 1)) : 0;
-    for_own_share(pixels, shares,
-                  [&](i64 i) { output[i] = isfinite(images[i]) ? (images[i] - mean) * scale : 0; });
+    for_own_share(pixels, shares, [&](i64 i) {
+        output[i] = isfinite(float(images[i])) ? (images[i] - mean) * scale : 0;
+    });
 }

@@ -1,6 +1,7 @@
 """Building blocks that the networks share."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, cast
 
 import torch
@@ -97,6 +98,7 @@ class _FusedConvRelu(torch.autograd.Function):
         residual: Tensor | None,
         geometry: tuple[tuple[int, int], tuple[int, int], tuple[int, int]],
     ) -> Tensor:
+        bias = _zeros(len(weight), weight.dtype, weight.device) if bias is None else bias
         if residual is None:
             output = torch.cudnn_convolution_relu(features, weight, bias, *geometry, 1)
         else:
@@ -117,6 +119,12 @@ class _FusedConvRelu(torch.autograd.Function):
             of_sum, features, weight, [len(weight)], *ctx.geometry, False, [0, 0], 1, wanted[:3]
         )
         return *gradients, of_sum if wanted[3] else None, None
+
+
+@cache
+def _zeros(count: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """For lack of a bias, torch would fill a new one in every call."""
+    return torch.zeros(count, dtype=dtype).to(device)  # The copy waits, so any stream may read it.
 
 
 class ResidualBlock(nn.Module):

@@ -59,8 +59,7 @@ class _Pair(NamedTuple):
 def run(
     words: Tensor,
     left: Tensor,
-    maps: Tensor,
-    right_keys: Tensor,
+    winners: tuple[Tensor, Tensor, Tensor],
     disparities: range,
     paths: int,
     penalties: tuple[int, int, float],
@@ -86,7 +85,7 @@ def run(
                 spread(_run_ahead, width, pair, _limits(rows), state, stored, rows is half)
                 starts.append(state.copy())
         limits = np.array([_limits(rows) for rows in down + up])
-        results = maps[0, image], maps[1, image], right_keys[image]
+        results = [maps[image] for maps in winners]
         settings = disparities.start, len(disparities)
         spread(
             _finish_bands, len(starts), pair, limits, np.stack(starts), stored, *settings, *results

@@ -5,14 +5,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from stereo.jit.kernel import WARP, Kernel, ceil_div, dense
+from stereo.jit.kernel import WARP, Kernel, ceil_div, count_processors, dense
 from stereo.ops import _census_sgm_cpu
-from stereo.ops._volumes import NO_KEY, cells_per_lane
+from stereo.ops._volumes import cells_per_lane
 
 _TABLES = Kernel("census_words", "census_tables")
 _PATHS = Kernel("census_paths")
 _WINNERS = {4: Kernel("census_winners"), 8: Kernel("census_winners", "census_winners_of_eight")}
 _WARPS, _STRIP = 4, 4  # As in the kernels.
+_SPARSE_BELOW = 6  # Warps to a multiprocessor.
 _SECTOR = 32  # Bytes. Warps that shared one would make the memory read it before writing it.
 MAX_PENALTY = 127  # The CPU keeps the sum of two in a byte.
 
@@ -39,18 +40,17 @@ def census_sgm(
         words: from `census_words`.
         left: (B, H, W). Where it steps by `edge` along a path, p2 has halved.
     """
-    maps = left.new_empty((2, *left.shape))
-    right_keys = left.new_empty(left.shape, dtype=torch.int32)
+    types = torch.float32, torch.float32, torch.int32
+    winners = Winners(*(left.new_empty(left.shape, dtype=dtype) for dtype in types))
     run = _run_on_gpu if left.is_cuda else _census_sgm_cpu.run
-    run(words, dense(left), maps, right_keys, disparities, paths, (p1, p2, edge))
-    return Winners(maps[0], maps[1], right_keys)
+    run(words, dense(left), winners, disparities, paths, (p1, p2, edge))
+    return winners
 
 
 def _run_on_gpu(
     words: Tensor,
     left: Tensor,
-    maps: Tensor,
-    right_keys: Tensor,
+    winners: Winners,
     disparities: range,
     paths: int,
     penalties: tuple[int, int, float],
@@ -75,10 +75,16 @@ def _run_on_gpu(
 
     volumes = left.new_empty((paths - 1, *shape, pitch), dtype=torch.uint8)
     sizes = *layout, count, pitch, penalties[0]
-    blocks = ceil_div(batch * ((paths - 2) * strips + 2 * height), _WARPS)
-    _PATHS.sizes[size](*tables, volumes, *sizes, paths, blocks=blocks, block=(_WARPS * WARP, 1))
+    column_warps = batch * (paths - 2) * strips
+    # With only a warp or two to a scheduler, those that get two would keep all others waiting.
+    is_sparse = paths == 4 and column_warps < _SPARSE_BELOW * count_processors(left.device)
+    shares = 2 if is_sparse else 1
+    blocks = ceil_div(shares * column_warps + 2 * batch * height, _WARPS)
+    _PATHS.sizes[size](
+        *tables, volumes, *sizes, paths, shares, blocks=blocks, block=(_WARPS * WARP, 1)
+    )
 
-    tensors = *tables, volumes, maps, right_keys.fill_(NO_KEY)
+    tensors = *tables, volumes, *winners
     _WINNERS[paths].sizes[size](
         *tensors, *sizes, disp_min, blocks=batch * height, block=(2 * WARP, 1)
     )

@@ -17,9 +17,7 @@ def standardize(images: Tensor) -> Tensor:
 
     Sums are float64, so that every device and any number of threads give the same float32.
     """
-    # On the CPU a conversion would cost as much as the rest.
-    is_native = not images.is_cuda and images.dtype == torch.uint8
-    values = dense(images if is_native else images.float()).flatten(1)
+    values = dense(images if images.dtype == torch.uint8 else images.float()).flatten(1)
     batch, pixels = values.shape
     output = torch.empty_like(values, dtype=torch.float32)
     if values.is_cuda:

@@ -40,6 +40,13 @@ def test_every_remainder_of_a_strip(width, device):
     check(Case(2, 70, width, -2, 5), device, 8, 5, 60, 0.3)
 
 
+@pytest.mark.gpu
+@each_case
+def test_columns_that_fill_the_gpu_are_not_shared(case, monkeypatch):
+    monkeypatch.setattr("stereo.ops.census_sgm._SPARSE_BELOW", 0)
+    check(case, "cuda", 4, 5, 60, 0.3)
+
+
 @pytest.mark.parametrize("penalties", [(0, 0), (0, 127), (127, 127)])
 def test_extreme_penalties_do_not_overflow(penalties, device):
     check(CASES["wider than the image"], device, 8, *penalties, 100.0)

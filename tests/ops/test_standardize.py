@@ -16,6 +16,11 @@ def test_rounds_the_exact_result(shape, offset, device):
     assert_matches(standardize(images.to(device)).flatten(1), scaled.filled(0).astype("f4"), 0)
 
 
+def test_bytes_give_what_their_floats_give(device):
+    images = torch.randint(256, (2, 1, 37, 41), dtype=torch.uint8, device=device)
+    assert torch.equal(standardize(images), standardize(images.float()))
+
+
 @pytest.mark.parametrize("value", [0.1, torch.nan])
 @pytest.mark.parametrize("side", [1, 70])
 def test_an_image_with_no_spread_becomes_zero(value, side, device):
