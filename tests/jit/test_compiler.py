@@ -12,6 +12,7 @@ from stereo.jit.target import Target, Version
 pytest.importorskip("cuda.bindings")
 
 SMALL = read_source("known_answer")
+NEED_TENSOR_CORES = {"correlation_tiles", "narrow_conv", "refiner_ends"}
 TARGET = Target(86)
 
 
@@ -31,7 +32,7 @@ def test_every_kernel_compiles_to_a_cubin(target):
         cubin = compiler.compile_source(source, scalar, target)
         assert cubin.startswith(b"\x7fELF")
         assert source.kernels
-        if source.name != "correlation_tiles" or target.features >= 75:
+        if source.name not in NEED_TENSOR_CORES or target.features >= 75:
             assert all(f".text.{kernel}\0".encode() in cubin for kernel in source.kernels)
 
 
