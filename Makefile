@@ -8,8 +8,9 @@ demo: $(VENV)/.package
 	$(BIN)/stereo predict --left samples/left.png --right samples/right.png --disp-max 64 \
 		--out out/disparity.pfm --preview out/preview.png
 
+# Idle OpenMP threads would spin on the cores that the other workers need.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -24,12 +24,9 @@ def least_budget(pair, **options):
     return re.search(r"need (\d+ MB)", str(refusal.value))[1]
 
 
-@pytest.mark.parametrize(
-    ("method", "part", "budget"),
-    [("census", np.s_[:], "30MB"), ("learned", np.s_[200:300, :400], "50MB")],
-)
-def test_tiles_score_as_one_piece(method, part, budget, device, notes):
-    left, right, truth = (image[part] for image in sample())
+@pytest.mark.parametrize(("method", "budget"), [("census", "30MB"), ("learned", "64MB")])
+def test_tiles_score_as_one_piece(method, budget, device, notes):
+    left, right, truth = sample()
     options = {"method": method, "disp_max": 64, "device": device, "checks": False}
     whole = stereo.predict(left, right, **options)
     assert not notes.text

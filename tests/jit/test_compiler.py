@@ -12,6 +12,8 @@ from stereo.jit.target import Target, Version
 pytest.importorskip("cuda.bindings")
 
 SMALL = read_source("known_answer")
+TARGETS = [*map(Target, compiler.supported_architectures()), Target(86, feature_limit=70)]
+KINDS = {70, 75, 80, 90}  # Where instructions.cuh changes its choices.
 NEED_TENSOR_CORES = {"correlation_tiles", "narrow_conv", "refiner_ends"}
 TARGET = Target(86)
 
@@ -22,14 +24,14 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-@pytest.mark.parametrize(
-    "target",
-    [*map(Target, compiler.supported_architectures()), Target(86, feature_limit=70)],
-    ids=str,
-)
+@pytest.mark.parametrize("target", TARGETS, ids=str)
 def test_every_kernel_compiles_to_a_cubin(target):
-    for source, scalar in all_builds():
-        cubin = compiler.compile_source(source, scalar, target)
+    for source, variant in all_builds():
+        # Larger sizes repeat the same instructions at length, so one target of a kind has them.
+        is_repeat = variant.isdigit() and variant != source.variants[0]
+        if is_repeat and target.features not in KINDS:
+            continue
+        cubin = compiler.compile_source(source, variant, target)
         assert cubin.startswith(b"\x7fELF")
         assert source.kernels
         if source.name not in NEED_TENSOR_CORES or target.features >= 75:
