@@ -33,6 +33,17 @@ def test_tiles_score_as_one_piece(method, budget, device, notes):
     tiled = stereo.predict(left, right, **options, max_memory=budget)
     assert "tiles of" in notes.text
     assert bad_percent(tiled.disparity, truth) < bad_percent(whole.disparity, truth) + 0.2
+
+
+@pytest.mark.parametrize(
+    ("method", "part", "budget"),
+    [("census", np.s_[:], "30MB"), ("learned", np.s_[200:300, :400], "50MB")],
+)
+def test_tiles_keep_the_status(method, part, budget, device, notes):
+    pair = [image[part] for image in sample()[:2]]
+    options = {"method": method, "disp_max": 64, "device": device, "checks": False}
+    whole, tiled = (stereo.predict(*pair, **options, max_memory=limit) for limit in (None, budget))
+    assert "tiles of" in notes.text
     assert np.mean(tiled.status == whole.status) > 0.98
 
 
