@@ -108,7 +108,7 @@ census_paths(const u32* __restrict__ words, const u32* __restrict__ jumps,
     __shared__ Feed::Ring rings[WARPS];
     Feed feed(rings[warp % WARPS],
               {words, jumps, partners, batch, image, copies * height, strips, pitch, path_index});
-    const Bars bars(count);
+    const Bars bars(count, BARRED);
     const i64 first_pixel = (i64(max(path_index - 1, 0)) * batch + image) * height * width;
     const Writer write{volumes + first_pixel * pitch + lane_index() * SIZE, width, pitch};
     const int middle = meeting_strip(width), end = ceil_div(width, STRIP);

@@ -39,7 +39,7 @@ __device__ void finish_row(Feed<VOLUMES>& feed, SweepMemory& memory, const Row& 
     const int strips = SENSE > 0 ? ceil_div(row.width, STRIP) - middle : middle;
     if (strips == 0) return;
 
-    const Bars bars(row.count);
+    const Bars bars(row.count, BARRED);
     Path path;
     if (first_x - SENSE >= 0) path.resume(feed.stored(0, first_x - SENSE), bars);
     RowSweep<QuadOrder, SENSE> sweep(memory, row.right_keys, row.width, row.disp_min, first_x);

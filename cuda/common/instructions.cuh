@@ -94,6 +94,11 @@ __device__ inline void store_if(bool condition, uint4* address, uint4 words) {
 // Keeps the compiler from working a value out again in every step of a loop to save its register.
 __device__ inline u32 opaque(u32 value) { return __shfl_xor_sync(ALL_LANES, value, 0); }
 
+// Asks for the sector to be brought into the second cache, and does not wait.
+__device__ inline void prefetch(const void* address) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
 // Copies 4 or 16 bytes from global to shared memory, on newer cards without waiting for them.
 template <int BYTES> __device__ inline void copy_async(void* target, const void* source) {
 #if FEATURES >= 80

@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from stereo.ops._registration import like_first, torch_op
-from stereo.ops._volumes import walker_threads
+from stereo.ops._volumes import cells_per_lane
 from stereo.runtime.cpu.floats import (
     HALF,
     WIDTH,
@@ -20,13 +20,12 @@ from stereo.runtime.cpu.floats import (
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 from stereo.runtime.cpu.recycling import recycled
 from stereo.runtime.cpu.vectors import prefetch
-from stereo.runtime.cuda.kernel import WARP, Kernel, dense
+from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
-_JUMPS = Kernel("learned/guided_sgm", "guided_jumps")
-_NARROW = Kernel("learned/guided_sgm")
-_WIDE = Kernel("learned/guided_sgm", "guided_sgm_wide")
+_KERNEL = Kernel("learned/guided_sgm", samples=["checkpoints"])
 _DIRECTIONS = ((1, 0), (0, 1), (1, 1), (-1, 1))  # (dx, dy); each is also walked backwards.
 COST_OUT_OF_FRAME = 0.7
+CELLS_PER_SEGMENT = 64  # Of a lane.
 _AHEAD = 4  # Pixels along the path, to prefetch.
 
 
@@ -42,21 +41,26 @@ def guided_sgm(
         image: the left one, (B, H, W).
         penalties: (B, 3): P1, P2 and the intensity step at which P2 has halved.
     """
-    batch, height, width, _ = correlations.shape
-    total = like_first(correlations) if correlations.is_cuda else recycled(correlations.shape)
-    image, penalties = dense(image), dense(penalties)
-    threads = walker_threads(correlations)
-    walk = _NARROW if threads == WARP else _WIDE
+    tensors = dense(correlations), dense(image), dense(penalties)
+    if correlations.is_cuda:
+        return _run_on_gpu(*tensors, count, paths)
+    (batch, height, width), total = image.shape, recycled(correlations.shape)
     for dx, dy in _DIRECTIONS[: paths // 2]:
-        lines, settings = batch * (width if dy else height), (count, dx, dy, 1 / paths)
-        if correlations.is_cuda:
-            jumps = image.new_empty((lines, (height if dy else width) + 1))
-            _JUMPS.elementwise(jumps.numel(), image, penalties, jumps, batch, height, width, dx, dy)
-            tensors = correlations, jumps, penalties, total
-            walk(*tensors, height, width, *settings, blocks=lines, block=(threads, 2))
-        else:
-            tensors = dense(correlations), image, penalties, total
-            parallel_for(_walk_lines, lines, *tensors, *settings)
+        lines = batch * (width if dy else height)
+        parallel_for(_walk_lines, lines, *tensors, total, count, dx, dy, 1 / paths)
+    return total
+
+
+def _run_on_gpu(volume: Tensor, image: Tensor, penalties: Tensor, count: int, paths: int) -> Tensor:
+    (batch, height, width, pitch), total = volume.shape, like_first(volume)
+    size = cells_per_lane(count, _KERNEL)
+    steps = max(CELLS_PER_SEGMENT // size, 1)
+    segments = max(height * ceil_div(width, steps), width * ceil_div(height, steps))
+    tensors = volume, image, penalties, total, volume.new_empty((batch, segments, pitch))
+    for index, (dx, dy) in enumerate(_DIRECTIONS[: paths // 2]):
+        settings = height, width, count, pitch, dx, dy, 1 / paths, index > 0
+        lines = batch * (width if dy else height)
+        _KERNEL.sizes[size](*tensors, *settings, blocks=lines, block=(WARP, 2))
     return total
 
 
