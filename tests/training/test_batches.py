@@ -4,6 +4,7 @@ import torch
 from stereo.datasets import find_datasets
 from stereo.io.opencv import cv2
 from stereo.training.quick.batches import widen_outlines
+from stereo.training.quick.camera import compressed
 from stereo.training.quick.crops import RealCrops
 
 
@@ -31,3 +32,12 @@ def test_only_the_chosen_scenes_get_wider_outlines_and_never_over_the_sky():
     _, widened, visible = widen_outlines(truth, truth, truth >= 0, torch.tensor([True, False]))
     assert widened[:, 0].tolist() == [[0, 0.5, 9, 9, 9, 9, 0], [0, 0.5, 1, 1.5, 9, 9, 0]]
     assert torch.equal(visible, widened == truth)
+
+
+def test_compression_flattens_faint_blocks_and_a_step_of_zero_does_nothing():
+    images = 100 + torch.rand(2, 1, 13, 20)
+    images[..., 8:] += 50
+    plain, flat = compressed(images, torch.tensor([0.0, 8]).view(2, 1, 1, 1))
+    torch.testing.assert_close(plain, images[0], atol=0.01, rtol=0)
+    assert flat[..., :8, :8].std() < 1e-3
+    assert (flat - images[1]).abs().max() < 1.5

@@ -1,4 +1,4 @@
-"""What real cameras do to light, differently in each view: blur, gain, noise, clipping, gamma."""
+"""What real cameras do to light, differently in each view: blur, gain, noise, gamma and JPEG."""
 
 import numpy as np
 import torch
@@ -9,7 +9,8 @@ from stereo.training.sampler import Sampler
 
 _UNEVEN_GRID = (3, 4)
 _BLUR_RADIUS = 4
-_SETTINGS = 14  # Before the grids.
+_SETTINGS = 15  # Before the grids.
+_JPEG_BLOCK = 8
 
 
 def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray:
@@ -18,7 +19,8 @@ def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray
     pair, view = Sampler(random, count, 1), Sampler(random, count, 2)
     mismatch = np.where(pair.chance(0.12), 0.3, pair.log_between(0.01, 0.1))
     blur = np.where(is_real, pair.between(0.1, 0.4), pair.log_between(0.25, 1.1))
-    is_soft, is_dim, is_faint = pair.chance(0.08), pair.chance(0.15), pair.chance(0.15)
+    is_soft, is_faint = pair.chance(0.12), pair.chance(0.15)
+    is_dim = pair.chance(np.where(is_soft, 0.4, 0.12))
     blur = np.where(is_soft, pair.between(0.8, 2), blur)
     faintness = np.where(is_faint & ~is_dim, pair.log_between(0.15, 0.7), 1)
     settings = [
@@ -36,6 +38,7 @@ def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray
         pair.between(-0.3, 1.3).repeat(2, 1),
         pair.log_between(0.1, 0.6).repeat(2, 1),
         pair.log_between(6, 16).repeat(2, 1),
+        (pair.chance(0.12) * pair.log_between(1, 7)).repeat(2, 1),
     ]
     grid = Sampler(random, count, 2, int(np.prod(_UNEVEN_GRID)))
     uneven = grid.normal(0.4 * mismatch[..., None])
@@ -47,7 +50,7 @@ def photograph(light: Tensor, cameras: Tensor) -> Tensor:
     """Pairs (B, 2, H, W) as 8-bit cameras record them, then standardised."""
     settings = cameras[..., :_SETTINGS, None, None].unbind(2)
     blur, sharpening, bloom, exposure, noise, gamma, scale, grain, defocus = settings[:9]
-    dimming, spot_x, spot_y, spot_radius, least_deviation = settings[9:]
+    dimming, spot_x, spot_y, spot_radius, least_deviation, jpeg_step = settings[9:]
     uneven, softness = (
         F.interpolate(grid, light.shape[2:], mode="bilinear", align_corners=True)
         for grid in cameras[..., _SETTINGS:].unflatten(2, (2, *_UNEVEN_GRID)).unbind(2)
@@ -67,10 +70,28 @@ def photograph(light: Tensor, cameras: Tensor) -> Tensor:
     image = image + speckle * (0.3 + 1.4 * image.clamp(0, 1)).sqrt()
     image = image.clamp(0, 1)
     image = image + sharpening * (image - _gaussian(image, torch.ones_like(blur)))
-    image = (image.clamp(0, 1) ** gamma * 255).round()
+    image = compressed(image.clamp(0, 1) ** gamma * 255, jpeg_step).round().clamp(0, 255)
     deviation, mean = torch.std_mean(image, (2, 3), keepdim=True)
     # The statistics of a crop are not those of the whole image that inference sees.
     return (image - mean) * (scale / deviation.maximum(least_deviation))
+
+
+def compressed(images: Tensor, step: Tensor) -> Tensor:
+    """As JPEG does it to (B, C, H, W): finer cosines are rounded to larger multiples of `step`.
+
+    The blocks' edges lie at the same columns in both views, which looks like a match.
+    """
+    height, width = images.shape[2:]
+    index = torch.arange(_JPEG_BLOCK, device=images.device)
+    cosines = F.normalize(((index + 0.5) * index[:, None] * torch.pi / _JPEG_BLOCK).cos())
+    basis = torch.kron(cosines, cosines)
+    padded = F.pad(images, (0, -width % _JPEG_BLOCK, 0, -height % _JPEG_BLOCK), "replicate")
+    blocks = F.pixel_unshuffle(padded[:, :, None], _JPEG_BLOCK)
+    steps = (step * (1 + (index + index[:, None]) / 2).view(-1, 1)).clamp(min=1e-3)
+    rounded = (basis @ blocks.flatten(3) / steps).round() * steps
+    return F.pixel_shuffle((basis.T @ rounded).view_as(blocks), _JPEG_BLOCK)[
+        :, :, 0, :height, :width
+    ]
 
 
 def _gaussian(images: Tensor, sigma: Tensor) -> Tensor:

@@ -146,12 +146,17 @@ def leaves(group: Any, random: Generator, extent: Extent) -> None:
 
 
 @cpu_kernel()
+def perforate(material: Any, random: Generator) -> None:
+    """Make it look like leaves, with holes between them."""
+    material.contrast, material.bump = log_between(random, 0.05, 0.6), log_between(random, 0.3, 1.5)
+    material.hole_level = between(random, -0.5, 0.9)
+    material.hole_scale, material.mirror = log_between(random, 0.25, 0.9), 0
+
+
+@cpu_kernel()
 def foliage(group: Any, random: Generator, extent: Extent) -> None:
     """Shells within each other, full of holes, on a trunk."""
-    main = group.materials[Paint.MAIN.value]
-    main.contrast, main.bump = log_between(random, 0.05, 0.6), log_between(random, 0.3, 1.5)
-    main.hole_level, main.hole_scale = between(random, -0.5, 0.9), log_between(random, 0.25, 0.9)
-    main.mirror = 0
+    perforate(group.materials[Paint.MAIN.value], random)
     add_rod(group, (0.0, extent.half[1], 0.0), ORIGIN, 1.5 * extent.thin, Paint.TRIM)
     for _ in range(int(between(random, 3.0, 9.0))):
         centre = normal_vector(random, 0.3 * extent.size)

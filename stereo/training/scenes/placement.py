@@ -28,8 +28,9 @@ from stereo.training.scenes.objects import (
     shelves,
     table_or_chair,
 )
+from stereo.training.scenes.roadside import place_hedge, place_house, place_railing
 from stereo.training.scenes.streets import place_car, place_markings, place_mast, place_wires
-from stereo.training.scenes.vectors import UPRIGHT, load_axes, to_world, turned
+from stereo.training.scenes.vectors import UPRIGHT, load_axes, scaled, to_world, turned
 
 # With the most of each other kind that `furnish` places, these fill GROUPS.
 _OBJECTS, _LARGE_OBJECTS = 40, 8
@@ -47,6 +48,16 @@ def furnish(scenes: np.ndarray, settings: np.ndarray, random: Generator) -> None
         if setting.has_curves:
             for _ in range(int(between(random, 1.0, 5.0))):
                 _place_curve(scene, setting, random)
+        if setting.has_panels:
+            for _ in range(int(between(random, 1.0, 4.0))):
+                _place_panels(scene, setting, random)
+        if setting.is_outdoor:
+            for _ in range(int(between(random, 0.3, 3.0))):
+                place_railing(scene, setting, random)
+            for _ in range(int(between(random, 0.3, 3.0))):
+                place_hedge(scene, setting, random)
+            for _ in range(int(between(random, 0.0, 2.5))):
+                place_house(scene, setting, random)
         if setting.has_road:
             place_markings(scene, setting, random)
             for _ in range(int(between(random, 1.0, 7.0))):
@@ -137,3 +148,36 @@ def _place_curve(scene: Any, setting: Any, random: Generator) -> None:
     right, down, forward = turned(0.0, normal(random, 0.1), normal(random, 0.7))
     axes = to_world(camera, right), to_world(camera, down), to_world(camera, forward)
     settle(group, random, apex, axes, disparity)
+
+
+@cpu_kernel()
+def _place_panels(scene: Any, setting: Any, random: Generator) -> None:
+    """Pictures, boards or cupboards in rows on the back wall, which shows in the gaps."""
+    column, row = between(random, 0.0, 1.0), between(random, 0.0, 0.8)
+    ray = point_at(scene, setting.width * column, setting.height * row, 1.0)
+    disparity = ray[2] / scene.high[2]
+    if not 0 < disparity < setting.far + 0.7 * setting.span:
+        return
+    group, pixel = new_group(scene), setting.zoom / disparity
+    width, height = (
+        pixel * log_between(random, 20.0, 130.0),
+        pixel * log_between(random, 15.0, 90.0),
+    )
+    gap, relief = pixel * log_between(random, 2.0, 30.0), log_between(random, 0.5, 6.0)
+    relief = min(relief, 0.25 * setting.span)  # In disparity.
+    depth = scene.high[2] * relief / (disparity + relief)
+    columns, rows = int(between(random, 1.0, 4.0)), int(between(random, 1.0, 4.0))
+    for index in range(columns * rows):
+        x = (2 * (index % columns) + 1 - columns) * (width + gap)
+        y = (2 * (index // columns) + 1 - rows) * (height + gap)
+        front = -depth * between(random, 0.5, 1.0)
+        half = width * min(between(random, 0.5, 1.8), 1.0), height, min(depth / 2, 4 * pixel)
+        add(group, Shape.BOX, (x, y, front + half[2]), half, Paint.MAIN)
+        if chance(random, 0.5):
+            inner = (
+                half[0] * between(random, 0.4, 0.95),
+                height * between(random, 0.4, 0.95),
+                half[2],
+            )
+            add(group, Shape.BOX, (x, y, front + half[2]), inner, Paint.EXTRA)
+    settle(group, random, scaled(ray, 1 / disparity), UPRIGHT, disparity)

@@ -15,7 +15,7 @@ SETTING = np.dtype(
         ("blankness", float),  # The share of materials with next to no texture.
         ("albedo_spread", float),
         *((name, bool) for name in ("is_outdoor", "has_wires", "has_road")),
-        *((name, bool) for name in ("has_blank_walls", "has_curves", "has_dots")),
+        *((name, bool) for name in ("has_blank_walls", "has_curves", "has_dots", "has_panels")),
     ]
 )
 """What building a scene takes, beyond what rendering it does."""
@@ -47,6 +47,7 @@ def _kinds(sampler: Sampler, settings: np.ndarray) -> None:
     settings["has_road"] = is_outdoor & sampler.chance(0.5)
     settings["has_curves"] = ~is_outdoor & sampler.chance(0.2)
     settings["has_dots"] = ~is_outdoor & sampler.chance(0.125)
+    settings["has_panels"] = ~is_outdoor & sampler.chance(0.4)
     is_bare = settings["has_dots"] & sampler.chance(0.6)
     settings["has_blank_walls"] = is_bare | ~is_outdoor & sampler.chance(0.15)
     settings["blankness"] = np.where(is_bare, 0.95, sampler.between(0.05, 0.6))
@@ -54,7 +55,8 @@ def _kinds(sampler: Sampler, settings: np.ndarray) -> None:
     settings["albedo_spread"] = np.where(is_one_colour, sampler.log_between(0.02, 0.3), 0.65)
     # Sky, walls and curves need room to show.
     is_open = settings["has_wires"] | settings["has_blank_walls"] | settings["has_curves"]
-    settings["crowding"] = sampler.between(0.15, 1) * np.where(is_open, 0.5, 1)
+    is_open |= settings["has_panels"] | settings["has_road"]
+    settings["crowding"] = sampler.between(0.1, 1) * np.where(is_open, 0.55, 1)
 
 
 def _depth(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray, disparities: range) -> None:
