@@ -8,8 +8,8 @@ from torch.utils import _pytree
 
 from stereo.errors import InputError
 from stereo.models.intensity import Intensity
-from stereo.models.partners import at_partner
 from stereo.ops._checks import FEATURE, check_range, check_tensors
+from stereo.ops._partners import at_partner
 from stereo.result import Result, Status
 
 Images = Tensor | Intensity

@@ -10,11 +10,15 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from stereo.ops import normalize
+from stereo.ops._registration import is_direct
 from stereo.ops.common.narrow_conv import narrow_conv, pack_filters
-from stereo.ops.common.pointwise_conv import can_fuse, pointwise_conv, up_conv
+from stereo.ops.common.pointwise_conv import can_fuse, pointwise_conv
+from stereo.ops.common.small_conv import pack_taps, small_conv
+from stereo.ops.common.up_conv import pack_members, up_conv
 from stereo.ops.common.winograd_conv import transform_filters, winograd_conv
 
 _CUDNN_IS_FASTER_FROM = 64  # Channels. It cannot normalise, though.
+_FEW_PIXELS = 2000  # Of a result. From there on, cuDNN fills the card.
 
 
 class Packable(nn.Module):
@@ -25,22 +29,36 @@ class Packable(nn.Module):
 
 
 class Convolution(nn.Conv2d, Packable):
-    """Padded to keep the size."""
+    """Padded to keep the size, or with a stride to divide it, rounding up."""
 
     def __init__(
-        self, inputs: int, outputs: int, dilation: int = 1, bias: bool = True, size: int = 3
+        self,
+        inputs: int,
+        outputs: int,
+        dilation: int = 1,
+        bias: bool = True,
+        size: int = 3,
+        stride: int = 1,
     ) -> None:
         padding = size // 2 * dilation
-        super().__init__(inputs, outputs, size, padding=padding, dilation=dilation, bias=bias)
+        super().__init__(inputs, outputs, size, stride, padding, dilation, bias=bias)
         self.packed: Tensor | None = None
+        self.taps: Tensor | None = None
 
     def unpadded(self, features: Tensor) -> Tensor:
         return F.conv2d(features, self.weight, self.bias, dilation=self.dilation)
 
     def pack(self) -> None:
-        self.packed = (pack_filters if self.weight.is_cuda else transform_filters)(self.weight)
+        if self.stride == (1, 1):
+            self.packed = (pack_filters if self.weight.is_cuda else transform_filters)(self.weight)
+        if self.dilation == (1, 1):
+            self.taps = pack_taps(self.weight)
 
     def relu(self, features: Tensor, residual: Tensor | None = None) -> Tensor:
+        if self.taps is not None and is_direct():
+            stride = self.stride[0]
+            if features.numel() < _FEW_PIXELS * self.in_channels * stride**2:
+                return small_conv(features, self.taps, self.bias, residual, stride)
         if self.packed is None or (features.is_cuda and self.in_channels >= _CUDNN_IS_FASTER_FROM):
             return conv_relu(self, features, residual)
         return self._fused(features, self.packed, residual, normalizes=False)
@@ -55,6 +73,26 @@ class Convolution(nn.Conv2d, Packable):
     ) -> Tensor:
         conv = narrow_conv if features.is_cuda else winograd_conv
         return conv(features, filters, self.bias, residual, self.dilation[0], normalizes)
+
+
+class UpConvolution(nn.ConvTranspose2d, Packable):
+    """Doubles the size."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 2, stride=2, bias=False)
+        self.packed: Tensor | None = None
+
+    def pack(self) -> None:
+        self.packed = pack_members(self.weight)
+
+    def relu(self, coarser: Tensor, skip: Tensor) -> Tensor:
+        """relu(self(coarser) + skip)."""
+        if self.packed is not None and is_direct():
+            return up_conv(coarser, self.packed, skip)
+        enlarged = self(coarser)
+        if enlarged.shape != skip.shape:  # An odd size was rounded up on the way down.
+            enlarged = enlarged[..., : skip.shape[2], : skip.shape[3]]
+        return (skip + enlarged).relu_()  # In skip's layout: a 1 x 1 `coarser` has no clear one.
 
 
 class Tower(nn.Module):
@@ -106,16 +144,6 @@ def conv_relu(conv: Any, features: Tensor, residual: Tensor | None = None) -> Te
     geometry = conv.stride, conv.padding, conv.dilation
     bias = None if conv.bias is None else conv.bias.to(dtype)
     return _FusedConvRelu.apply(features.to(dtype), conv.weight.to(dtype), bias, residual, geometry)
-
-
-def up_relu(up: Any, coarser: Tensor, skip: Tensor) -> Tensor:
-    """relu(up(coarser) + skip), for a transposed 2 x 2 convolution without a bias."""
-    if can_fuse(coarser, up.out_channels):
-        return up_conv(coarser, up.weight, skip)
-    enlarged = up(coarser)
-    if enlarged.shape != skip.shape:  # An odd size was rounded up on the way down.
-        enlarged = enlarged[..., : skip.shape[2], : skip.shape[3]]
-    return (skip + enlarged).relu_()  # In skip's layout: that of a 1 x 1 `coarser` is ambiguous.
 
 
 class _FusedConvRelu(torch.autograd.Function):

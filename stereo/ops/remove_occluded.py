@@ -9,6 +9,7 @@ from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 from stereo.runtime.cuda.kernel import WARP, Kernel, dense
 
 _KERNEL = Kernel("maps/remove_occluded")
+WARPS = 16
 
 
 def remove_occluded(truth: Tensor) -> Tensor:
@@ -27,7 +28,7 @@ def _remove_occluded(truth: Tensor) -> Tensor:
     output = like_first(truth)
     rows = dense(truth).flatten(0, 1), output.flatten(0, 1)
     if truth.is_cuda:
-        _KERNEL.elementwise(batch * height * WARP, *rows, batch * height, width)
+        _KERNEL(*rows, width, blocks=batch * height, block=(WARP, WARPS))
     else:
         parallel_for(_sweep_rows, batch * height, *rows)
     return output

@@ -13,7 +13,13 @@ pytest.importorskip("cuda.bindings")
 
 SMALL = read_source("common/known_answer")
 TARGETS = [*map(Target, compiler.supported_architectures()), Target(86, feature_limit=70)]
-NEED_TENSOR_CORES = {"common/narrow_conv", "learned/fused_refiner", "volumes/correlation_tiles"}
+NEED_TENSOR_CORES = {
+    "common/narrow_conv",
+    "common/small_conv",
+    "common/up_conv",
+    "learned/fused_refiner",
+    "volumes/correlation_tiles",
+}
 # Each has the instructions of an architecture before it, and `stereo compile` is tested on sm_86.
 SIBLINGS = [86, 87, 88, 89, 103, 110, 121]
 TARGET = Target(86)

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stereo import ops
 from stereo.models.inputs import Images, standardized
 from stereo.models.learned import losses
 from stereo.models.learned.descriptor import Descriptor
@@ -28,10 +27,9 @@ from stereo.models.learned.widening import widen
 from stereo.models.losses import Objective
 from stereo.models.model import Footprint, Model
 from stereo.models.network import Network
-from stereo.result import Result, Status
+from stereo.ops.learned.read_status import read_status
+from stereo.result import Result
 from stereo.runtime.cuda.streams import side_by_side
-
-_DOUBTFUL_BELOW = 0.5
 
 
 class _Level(NamedTuple):
@@ -80,7 +78,7 @@ class Learned(Model):
                 [match_resized(self.match, images, pair.disparities, *run) for run in runs]
             )
         volumes = self._sgm(self.local, images, pair.disparities).volumes() if cost_volume else {}
-        return pair.result(disparity, confidence, _status(disparity, confidence), **volumes)
+        return pair.result(disparity, confidence, read_status(disparity, confidence), **volumes)
 
     def match(self, images: Tensor, disparities: range, loss: PassLoss | None = None) -> Proposal:
         """One run through the pyramid, for left views and then right ones, (2 B, 1, H, W)."""
@@ -101,7 +99,8 @@ class Learned(Model):
             lambda: self._from_coarser(images, disparities, level, loss),
         )
         wide, start, state = coarser
-        evidence, estimate, proposals, brighter_by = gather_evidence(images, match, wide, start)
+        evidence, proposals, brighter_by = gather_evidence(images, match, wide, start)
+        estimate: Any = None
         state = None if state is None else enlarged(state)
         for _ in range(self.settings.coarse_passes if level else self.settings.passes):
             estimate, state = self.refiner(evidence, *proposals.around(estimate), state, loss)
@@ -150,12 +149,3 @@ class Learned(Model):
         from stereo.models.learned.version_1 import SingleLevel  # A subclass of this one.
 
         return SingleLevel if version == 1 else Learned
-
-
-def _status(disparity: Tensor, confidence: Tensor) -> Tensor:
-    """Read off the final map: its geometry says what the right camera cannot see."""
-    width = disparity.shape[2]
-    partner = (torch.arange(width, device=disparity.device) - disparity).round()
-    status = (confidence < _DOUBTFUL_BELOW).byte() * Status.MISMATCHED.value
-    status.masked_fill_(ops.remove_occluded(disparity).isnan(), Status.OCCLUDED.value)
-    return status.masked_fill_((partner < 0) | (partner >= width), Status.OUT_OF_FRAME.value)

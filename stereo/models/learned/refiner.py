@@ -1,11 +1,20 @@
 """The network that decides among each pixel's candidate disparities."""
 
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from stereo.models.layers import Packable, ResidualBlock, compute_dtype, conv_relu, up_relu
+from stereo.models.layers import (
+    Convolution,
+    Packable,
+    ResidualBlock,
+    UpConvolution,
+    compute_dtype,
+    conv_relu,
+)
 from stereo.models.learned.losses import PassLoss
 from stereo.models.learned.proposals import Proposal
 from stereo.ops.learned.describe_candidates import (
@@ -31,13 +40,8 @@ class Refiner(Packable):
         self.halve = nn.Conv2d(QUAD * full, widths[0], 1)
         self.recall = nn.Conv2d(widths[0], widths[0], 1, bias=False)
         self.encoders = nn.ModuleList(map(ResidualBlock, widths))
-        self.downs = nn.ModuleList(
-            nn.Conv2d(fine, coarse, 3, stride=2, padding=1) for fine, coarse in pairwise(widths)
-        )
-        self.ups = nn.ModuleList(
-            nn.ConvTranspose2d(coarse, fine, 2, stride=2, bias=False)
-            for fine, coarse in pairwise(widths)
-        )
+        self.downs = nn.ModuleList(Convolution(*step, stride=2) for step in pairwise(widths))
+        self.ups = nn.ModuleList(UpConvolution(coarse, fine) for fine, coarse in pairwise(widths))
         self.decoders = nn.ModuleList(map(ResidualBlock, widths[:-1]))
         self.double_up = nn.Conv2d(widths[0], QUAD * full, 1, bias=False)
         self.head = nn.Linear(full, HEAD)
@@ -90,11 +94,15 @@ class Refiner(Packable):
         recalled = None if state is None else self.recall(_channels_first(state))
         hidden = self.encoders[0](conv_relu(self.halve, _channels_first(full), recalled))
         skips = []
-        for level, down in enumerate(self.downs):
+        downs, ups = (
+            cast(Sequence[Convolution], self.downs),
+            cast(Sequence[UpConvolution], self.ups),
+        )
+        for level, down in enumerate(downs):
             skips.append(hidden)
-            hidden = self.encoders[level + 1](conv_relu(down, hidden))
+            hidden = self.encoders[level + 1](down.relu(hidden))
         for level, skip in reversed(list(enumerate(skips))):
-            hidden = self.decoders[level](up_relu(self.ups[level], hidden, skip))
+            hidden = self.decoders[level](ups[level].relu(hidden, skip))
         return _channels_last(hidden)
 
     @torch.no_grad()

@@ -7,10 +7,9 @@ from torch import Tensor, nn
 from stereo.models.layers import ResidualBlock, compute_dtype, conv_relu
 from stereo.models.learned.losses import PassLoss
 from stereo.models.learned.proposals import Proposal
-from stereo.ops.learned.describe_candidates import QUAD, from_quads
+from stereo.ops.learned.blend_neighbours import HEAD, blend_neighbours, disparity_and_logit
+from stereo.ops.learned.describe_candidates import QUAD
 from stereo.ops.learned.upsampler_inputs import FEATURES, NEIGHBOURS, upsampler_inputs
-
-_RESIDUAL, _CONFIDENCE, _HEAD = NEIGHBOURS, NEIGHBOURS + 1, 12  # Tensor cores want 4 x 12.
 
 
 class Upsampler(nn.Module):
@@ -21,7 +20,7 @@ class Upsampler(nn.Module):
         self.stem = nn.Conv2d(FEATURES, channels, 1)
         self.recall = nn.ConvTranspose2d(state_channels, channels, 2, stride=2, bias=False)
         self.blocks = nn.Sequential(ResidualBlock(channels), ResidualBlock(channels))
-        self.head = nn.Linear(channels, QUAD * _HEAD)
+        self.head = nn.Linear(channels, QUAD * HEAD)
         if not self.head.weight.is_meta:  # Computing there would import torch's compiler.
             self._start_by_interpolating()
 
@@ -37,19 +36,15 @@ class Upsampler(nn.Module):
         features, neighbours = upsampler_inputs(images, coarse, compute_dtype(self.stem.weight))
         recalled = self.recall(state.permute(0, 3, 1, 2))
         hidden = self.blocks(conv_relu(self.stem, features.permute(0, 3, 1, 2), recalled))
-        head = self.head(hidden.permute(0, 2, 3, 1)).unflatten(3, (QUAD, _HEAD))
+        head = self.head(hidden.permute(0, 2, 3, 1)).unflatten(3, (QUAD, HEAD))
 
-        weights = head[..., :NEIGHBOURS].movedim(4, 0).softmax(0, torch.float32)
-        blend = (weights * neighbours[..., None]).sum(0)
-        disparity = from_quads(blend + head[..., _RESIDUAL])
-        logit = from_quads(head[..., _CONFIDENCE]).float()
         if loss is not None:
-            loss.add(disparity, logit)
-        return Proposal(disparity.clamp(disparities[0], disparities[-1]), logit.sigmoid())
+            loss.add(*disparity_and_logit(head, neighbours))
+        return Proposal(*blend_neighbours(head, neighbours, disparities[0], disparities[-1]))
 
     @torch.no_grad()
     def _start_by_interpolating(self) -> None:
         along = torch.tensor([[0.25, 0.75, 0.01], [0.01, 0.75, 0.25]]).log()
         bilinear = (along[:, None, :, None] + along[None, :, None, :]).reshape(QUAD, NEIGHBOURS)
         self.head.weight.zero_()
-        self.head.bias.copy_(F.pad(bilinear, (0, _HEAD - NEIGHBOURS)).flatten())
+        self.head.bias.copy_(F.pad(bilinear, (0, HEAD - NEIGHBOURS)).flatten())

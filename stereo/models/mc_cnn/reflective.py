@@ -17,7 +17,7 @@ from stereo.models.mc_cnn.reflective_loss import reflective_loss
 from stereo.models.mc_cnn.stereo_method import Cost, McCnn
 from stereo.models.model import Footprint
 from stereo.models.network import Network
-from stereo.models.partners import at_partner
+from stereo.ops._partners import at_partner
 from stereo.result import Status
 from stereo.runtime.devices import low_precision
 

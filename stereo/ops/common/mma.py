@@ -1,8 +1,15 @@
 """The order in which mma.cuh reads a layer's weights."""
 
+import torch
 from torch import Tensor
 
+from stereo.runtime.cuda.kernel import has_tensor_cores
+
 TILE_PIXELS = 16
+
+
+def can_multiply(weight: Tensor) -> bool:
+    return weight.dtype == torch.float16 and has_tensor_cores(weight)
 
 
 def pack_weights(matrices: Tensor) -> Tensor:

@@ -1,18 +1,10 @@
 """3 x 3 convolutions of few channels on tensor cores, for inference. Private."""
 
-import torch
 from torch import Tensor
 
 from stereo.ops._registration import torch_op
-from stereo.ops.common.mma import TILE_PIXELS, pack_weights
-from stereo.runtime.cuda.kernel import (
-    WARP,
-    Kernel,
-    ceil_div,
-    count_processors,
-    dense,
-    has_tensor_cores,
-)
+from stereo.ops.common.mma import TILE_PIXELS, can_multiply, pack_weights
+from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, count_processors, dense
 
 _INNER = Kernel("common/narrow_conv")
 _FIRST = Kernel("common/narrow_conv", "narrow_conv_first")
@@ -23,7 +15,7 @@ def pack_filters(weight: Tensor) -> Tensor | None:
     """Filters (outputs, inputs, 3, 3) as `narrow_conv` takes them; None if it cannot."""
     outputs, inputs, *size = weight.shape
     fits = size == [3, 3] and outputs in _INNER.sizes and inputs in (outputs, FIRST_INPUTS)
-    if not fits or weight.dtype != torch.float16 or not has_tensor_cores(weight):
+    if not fits or not can_multiply(weight):
         return None
     return pack_weights(weight.permute(2, 3, 0, 1))
 

@@ -41,16 +41,6 @@ def pointwise_conv(
     return output.permute(0, 3, 1, 2)
 
 
-def up_conv(features: Tensor, weight: Tensor, skip: Tensor) -> Tensor:
-    """relu(conv(features) + skip), for a transposed 2 x 2 of stride 2, cut to the skip's size."""
-    added = dense(skip.permute(0, 2, 3, 1))
-    output = recycled(added.shape)
-    panels = pack_panels(weight.permute(2, 3, 1, 0).flatten(1, 2))
-    tensors = dense(features.permute(0, 2, 3, 1)), panels, added, output
-    parallel_for(_enlarge_rows, added.shape[:2].numel(), *tensors)
-    return output.permute(0, 3, 1, 2)
-
-
 def _pixels(features: Tensor) -> Tensor:
     return dense(features.permute(0, 2, 3, 1)).flatten(0, 2)
 
@@ -71,22 +61,3 @@ def _multiply_pixels(
         None if added is None else added[start:stop],
         output[start:stop],
     )
-
-
-def _enlarge_rows(
-    start: int,
-    stop: int,
-    features: np.ndarray,
-    panels: np.ndarray,
-    added: np.ndarray,
-    output: np.ndarray,
-) -> None:
-    _, height, width, channels = output.shape
-    pairs = width // 2
-    for row in range(start, stop):
-        image, y = divmod(row, height)
-        coarse, layer = features[image, y // 2], (panels[y % 2], None)
-        fine = added[image, y], output[image, y]
-        linear(coarse[:pairs], *layer, *(a[: 2 * pairs].reshape(pairs, 2 * channels) for a in fine))
-        if width % 2:
-            linear(coarse[pairs:], *layer, *(a[-1:] for a in fine))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stereo.ops._registration import like_first, torch_op
-from stereo.ops.common.mma import TILE_PIXELS, pack_weights
+from stereo.ops.common.mma import TILE_PIXELS, can_multiply, pack_weights
 from stereo.ops.learned import fused_refiner_cpu
 from stereo.ops.learned.describe_candidates import (
     FEATURES_PER_SLOT,
@@ -18,7 +18,7 @@ from stereo.ops.learned.describe_candidates import (
     candidate_table,
 )
 from stereo.ops.learned.select_candidates import HEAD
-from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense, has_tensor_cores
+from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
 _INPUT = Kernel("learned/fused_refiner", "refiner_input", samples=VOLUMES)
 _OUTPUT = Kernel("learned/fused_refiner", "refiner_output")
@@ -30,7 +30,7 @@ def pack_layers(
     """Matrices (outputs, inputs) and biases as the kernels read them; None if they cannot."""
     if not stem.is_cuda:
         return fused_refiner_cpu.pack_layers(stem, stem_bias, double_up, head, head_bias)
-    if len(stem) not in _INPUT.sizes or stem.dtype != torch.float16 or not has_tensor_cores(stem):
+    if len(stem) not in _INPUT.sizes or not can_multiply(stem):
         return None
     # In pieces of eight for each quarter: every fourth slot, then the same two pieces for all.
     rows = torch.arange(HEAD, device=head.device)

@@ -46,7 +46,7 @@ def winner_takes_all(totals: Tensor, disp_min: int, count: int) -> Winners:
     """`totals` is a result of `guided_sgm`."""
     maps, right_cells = _winner_takes_all(totals, disp_min, count)
     winner, runner_up, margin, lowest = maps
-    return Winners(winner, runner_up, margin, lowest, right_cells.float() + disp_min)
+    return Winners(winner, runner_up, margin, lowest, right_cells + float(disp_min))
 
 
 def _maps(totals: Tensor, *_: int) -> tuple[Tensor, Tensor]:

@@ -15,7 +15,7 @@ from stereo.models.intensity import Intensity
 from stereo.models.learned.ensemble import match_resized
 from stereo.models.learned.proposals import Proposal
 from stereo.models.model import Model
-from stereo.models.partners import at_partner
+from stereo.ops._partners import at_partner
 from stereo.training.adaptation.pairs import GreyPair
 from stereo.training.quick.crops import LoadedPair
 

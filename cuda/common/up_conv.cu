@@ -1,0 +1,52 @@
+// relu(conv(coarse) + skip), for a transposed 2 x 2 convolution of stride 2 from SIZE channels.
+// Features are halves (B, H, W, C), and the coarse ones have half the size, rounded up. A block
+// takes two tiles (see mma.cuh) of coarse pixels and a group of outputs, and each of its warps one
+// of their four fine pixels.
+// Size: 64 128 192
+#include "common/mma.cuh"
+
+FROM_PYTHON(stereo.ops.common.up_conv, TILES, GROUP);
+
+#if FEATURES >= 75
+KERNEL __launch_bounds__(4 * WARP)
+up_conv(const half* __restrict__ coarse, const half* __restrict__ weights,
+        const half* __restrict__ skip, half* __restrict__ output, int batch, int height, int width,
+        int outputs) {
+    using Input = Quarter<SIZE>;
+    const int groups = outputs / GROUP, group = blockIdx.x % groups, member = threadIdx.y;
+    const int rows = ceil_div(height, 2), columns = ceil_div(width, 2);
+    const int last = batch * rows * columns - 1;
+
+    TileSums<GROUP> tiles[TILES];
+    int sources[TILES][2];
+    i64 targets[TILES][2];
+#pragma unroll
+    for (int i = 0; i < 2 * TILES; ++i) {
+        const int tile = i / 2, side = i % 2;
+        const int index = (blockIdx.x / groups * TILES + tile) * TILE_PIXELS + tile_pixel(side);
+        const int row = index / columns, y = 2 * (row % rows) + member / 2;
+        const int x = 2 * (index % columns) + member % 2;
+        const i64 fine = (i64(row / rows) * height + y) * width + x;
+        const bool exists = index <= last && y < height && x < width;
+        sources[tile][side] = min(index, last);
+        targets[tile][side] = exists ? fine * outputs + group * GROUP : -1;
+        if (exists) tiles[tile].add(side, skip + targets[tile][side]);
+    }
+
+    weights += (member * groups + group) * SIZE * GROUP;
+#pragma unroll
+    for (int piece = 0; piece < Input::PIECES; ++piece) {
+        Input::Piece inputs[TILES][2];
+#pragma unroll
+        for (int i = 0; i < 2 * TILES; ++i)
+            inputs[i / 2][i % 2] = Input::load(coarse + i64(sources[i / 2][i % 2]) * SIZE, piece);
+        multiply_piece<TILES>(tiles, inputs, weights, piece);
+    }
+
+#pragma unroll
+    for (int i = 0; i < 2 * TILES; ++i) {
+        tiles[i / 2].relu(i % 2);
+        if (targets[i / 2][i % 2] >= 0) tiles[i / 2].store(i % 2, output + targets[i / 2][i % 2]);
+    }
+}
+#endif

@@ -1,0 +1,60 @@
+"""A U-Net's step up, with its skip connection and ReLU in one pass, for inference. Private."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stereo.ops.common.mma import TILE_PIXELS, can_multiply, pack_weights
+from stereo.runtime.cpu.floats import WIDTH
+from stereo.runtime.cpu.kernel import parallel_for
+from stereo.runtime.cpu.matmul import linear, pack_panels
+from stereo.runtime.cpu.recycling import recycled
+from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
+
+_KERNEL = Kernel("common/up_conv")
+TILES, GROUP = 2, 64
+
+
+def pack_members(weight: Tensor) -> Tensor | None:
+    """Filters (inputs, outputs, 2, 2) as `up_conv` takes them; None if it cannot."""
+    (inputs, outputs), matrices = weight.shape[:2], weight.permute(2, 3, 1, 0)
+    if not weight.is_cuda:
+        fits = weight.dtype == torch.float32 and not outputs % WIDTH
+        return pack_panels(matrices.flatten(1, 2)) if fits else None
+    fits = inputs in _KERNEL.sizes and not outputs % GROUP and can_multiply(weight)
+    return pack_weights(matrices.unflatten(2, (-1, GROUP))) if fits else None
+
+
+def up_conv(features: Tensor, filters: Tensor, skip: Tensor) -> Tensor:
+    """relu(conv(features) + skip), for a transposed 2 x 2 of stride 2, cut to the skip's size.
+
+    Features are (B, C, H, W), fastest channels-last.
+    """
+    coarse, added = (dense(tensor.permute(0, 2, 3, 1)) for tensor in (features, skip))
+    if coarse.is_cuda:
+        output, kernel = torch.empty_like(added), _KERNEL.sizes[coarse.shape[3]]
+        blocks = ceil_div(coarse.shape[:3].numel(), TILES * TILE_PIXELS) * added.shape[3] // GROUP
+        kernel(coarse, filters, added, output, *added.shape, blocks=blocks, block=(WARP, 4))
+    else:
+        output = recycled(added.shape)
+        parallel_for(_enlarge_rows, added.shape[:2].numel(), coarse, filters, added, output)
+    return output.permute(0, 3, 1, 2)
+
+
+def _enlarge_rows(
+    start: int,
+    stop: int,
+    features: np.ndarray,
+    panels: np.ndarray,
+    added: np.ndarray,
+    output: np.ndarray,
+) -> None:
+    _, height, width, channels = output.shape
+    pairs = width // 2
+    for row in range(start, stop):
+        image, y = divmod(row, height)
+        coarse, layer = features[image, y // 2], (panels[y % 2], None)
+        fine = added[image, y], output[image, y]
+        linear(coarse[:pairs], *layer, *(a[: 2 * pairs].reshape(pairs, 2 * channels) for a in fine))
+        if width % 2:
+            linear(coarse[pairs:], *layer, *(a[-1:] for a in fine))
