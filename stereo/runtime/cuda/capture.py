@@ -15,6 +15,7 @@ import torch
 
 Output = TypeVar("Output")
 _capturing = threading.Lock()  # torch allows one capture at a time in a process.
+_turn = threading.Lock()  # The driver can crash if such a wait meets a capture's start or end.
 _broken: list[torch.cuda.CUDAGraph] = []  # torch's allocator of pinned memory still points to them.
 
 
@@ -25,7 +26,7 @@ def capture(
 
     Unless the work `is_random`, torch can be used as before after a capture that failed.
     """
-    with _capturing, torch.cuda.device(device):
+    with _capturing, _guarding_waits(), torch.cuda.device(device):
         torch.cuda.current_stream().synchronize()
         torch.cuda.empty_cache()  # A graph cannot draw on the cache.
         number = torch.empty((), device=device)
@@ -39,15 +40,32 @@ def capture(
 def _record(work: Callable[[], Output], is_random: bool) -> tuple[torch.cuda.CUDAGraph, Output]:
     graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
     try:
-        with nullcontext() if is_random else _spare_generator():
+        with _turn, nullcontext() if is_random else _spare_generator():
             graph.capture_begin(pool, capture_error_mode="thread_local")
         return graph, work()
     finally:
         try:
-            graph.capture_end()  # Only this lets a broken capture's streams work again.
+            with _turn:
+                graph.capture_end()  # Only this lets a broken capture's streams work again.
         except RuntimeError:
             _abandon(graph, pool)
             raise
+
+
+@contextmanager
+def _guarding_waits() -> Iterator[None]:
+    """Make `torch.cuda.synchronize` take its turn with a capture's start and end, in any thread."""
+    wait = torch._C._cuda_synchronize
+
+    def wait_in_turn() -> None:
+        with _turn:
+            wait()
+
+    torch._C._cuda_synchronize = wait_in_turn
+    try:
+        yield
+    finally:
+        torch._C._cuda_synchronize = wait
 
 
 @contextmanager
