@@ -12,6 +12,7 @@ from stereo.models.mc_cnn.patch_networks import McCnnFast
 from stereo.models.weights import load_network, save_network
 from stereo.training import loop, run
 from stereo.training.quick import recipe
+from stereo.training.quick.batches import CropBatches
 from tests.commands import refusal, succeed
 from tests.models.small import read_provenance
 from tests.pairs import shifted_noise
@@ -54,7 +55,9 @@ def test_from_nothing_with_no_data(tmp_path, device):
 
 
 @pytest.mark.parametrize("phase", ["descriptors", "refiner", "matching"])
-def test_each_loss_falls(phase, tiny, pairs_folder, tmp_path, device):
+def test_each_loss_falls(phase, tiny, pairs_folder, tmp_path, device, monkeypatch):
+    draw = CropBatches.draw  # Crops differ so much that only the same eight can be compared.
+    monkeypatch.setattr(CropBatches, "draw", lambda self, step, rank: draw(self, step % 8, rank))
     options = {
         "descriptors": [*tiny, "--descriptor-steps", 40, "--steps", 1],
         "refiner": [*tiny, "--descriptor-steps", 0, "--steps", 40],
