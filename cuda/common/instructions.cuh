@@ -56,6 +56,21 @@ __device__ inline float2 unpack_halves(u32 pair) {
     return values;
 }
 
+// a b + c for pairs of halves. One that SATURATES is held between 0 and 1, with 0 for NaN.
+template <bool SATURATES = false> __device__ inline u32 fma_halves(u32 a, u32 b, u32 c) {
+#if FEATURES >= 53
+    if constexpr (SATURATES)
+        asm("fma.rn.sat.f16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+    else
+        asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+    return c;
+#else
+    const float2 x = unpack_halves(a), y = unpack_halves(b), z = unpack_halves(c);
+    const float low = x.x * y.x + z.x, high = x.y * y.y + z.y;
+    return SATURATES ? pack_halves(__saturatef(low), __saturatef(high)) : pack_halves(low, high);
+#endif
+}
+
 // As __logf, without the steps that it spends on denormal arguments.
 __device__ inline float log_of_normal(float value) {
     asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(value));
@@ -93,11 +108,6 @@ __device__ inline void store_if(bool condition, uint4* address, uint4 words) {
 
 // Keeps the compiler from working a value out again in every step of a loop to save its register.
 __device__ inline u32 opaque(u32 value) { return __shfl_xor_sync(ALL_LANES, value, 0); }
-
-// Asks for the sector to be brought into the second cache, and does not wait.
-__device__ inline void prefetch(const void* address) {
-    asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
-}
 
 // Copies 4 or 16 bytes from global to shared memory, on newer cards without waiting for them.
 template <int BYTES> __device__ inline void copy_async(void* target, const void* source) {

@@ -5,13 +5,13 @@
 // Size: 64 128 192
 #include "common/mma.cuh"
 
-FROM_PYTHON(stereo.ops.common.up_conv, TILES, GROUP);
+FROM_PYTHON(stereo.ops.common.up_conv, TILES, WIDE_GROUP, NARROW_GROUP);
 
 #if FEATURES >= 75
-KERNEL __launch_bounds__(4 * WARP)
-up_conv(const half* __restrict__ coarse, const half* __restrict__ weights,
-        const half* __restrict__ skip, half* __restrict__ output, int batch, int height, int width,
-        int outputs) {
+template <int GROUP>
+__device__ void enlarge(const half* __restrict__ coarse, const half* __restrict__ weights,
+                        const half* __restrict__ skip, half* __restrict__ output, int batch,
+                        int height, int width, int outputs) {
     using Input = Quarter<SIZE>;
     const int groups = outputs / GROUP, group = blockIdx.x % groups, member = threadIdx.y;
     const int rows = ceil_div(height, 2), columns = ceil_div(width, 2);
@@ -48,5 +48,19 @@ up_conv(const half* __restrict__ coarse, const half* __restrict__ weights,
         tiles[i / 2].relu(i % 2);
         if (targets[i / 2][i % 2] >= 0) tiles[i / 2].store(i % 2, output + targets[i / 2][i % 2]);
     }
+}
+
+KERNEL __launch_bounds__(4 * WARP)
+up_conv(const half* __restrict__ coarse, const half* __restrict__ weights,
+        const half* __restrict__ skip, half* __restrict__ output, int batch, int height, int width,
+        int outputs) {
+    enlarge<WIDE_GROUP>(coarse, weights, skip, output, batch, height, width, outputs);
+}
+
+KERNEL __launch_bounds__(4 * WARP)
+up_conv_narrow(const half* __restrict__ coarse, const half* __restrict__ weights,
+               const half* __restrict__ skip, half* __restrict__ output, int batch, int height,
+               int width, int outputs) {
+    enlarge<NARROW_GROUP>(coarse, weights, skip, output, batch, height, width, outputs);
 }
 #endif

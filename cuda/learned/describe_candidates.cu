@@ -14,9 +14,9 @@ KERNEL describe_candidates(const int* __restrict__ candidates, const float* __re
                            int wide_count) {
     const Pixel quad(warp_index(), height / 2, width / 2);
     if (quad.index * QUAD >= pixels) return;
-    const Evidence evidence{proposals, confidences, maps,     context,   correlations,
-                            totals,    wide_totals, pixels,   height,    width,
-                            disp_min,  count,       wide_min, wide_count};
+    const Evidence evidence{proposals, confidences, maps,        context,   correlations,
+                            totals,    wide_totals, u32(pixels), height,    width,
+                            disp_min,  count,       wide_min,    wide_count};
     const int slot = lane_index();
     const Candidate candidate = Candidate::of(candidates, slot);
 
@@ -26,7 +26,7 @@ KERNEL describe_candidates(const int* __restrict__ candidates, const float* __re
                               2 * quad.x + member % 2);
         const i64 place = (quad.index * QUAD + member) * SLOTS + slot;
         float values[FEATURES_PER_SLOT];
-        offsets[place] = pixel.describe(slot, candidate, values);
+        offsets[place] = pixel.describe(slot, pixel.sample(pixel.locate(candidate)), values);
         store_cells(features + place * FEATURES_PER_SLOT, values);
     }
 }

@@ -9,6 +9,8 @@
 
 constexpr int CHANNELS = SIZE;
 constexpr int OWN_SLOTS = SLOTS / 4;
+constexpr int INPUT_BLOCKS = SIZE <= 64 ? 4 : 3,
+              OUTPUT_BLOCKS = INPUT_BLOCKS + 1;  // to a processor
 
 // The head as a lane needs it: its own slots' logits, and a copy of all the rest.
 constexpr int OWN_HEAD = OWN_SLOTS + HEAD - SLOTS;
@@ -37,7 +39,7 @@ __device__ inline i64 feature_place(int own_slot, int side) {
 
 #if FEATURES >= 75
 // describe_candidates, then the stem.
-KERNEL __launch_bounds__(QUAD* WARP)
+KERNEL __launch_bounds__(QUAD* WARP, INPUT_BLOCKS)
 refiner_input(const int* __restrict__ candidates, const float* __restrict__ proposals,
               const float* __restrict__ confidences, const float* __restrict__ maps,
               const float* __restrict__ context, const half* __restrict__ correlations,
@@ -45,22 +47,28 @@ refiner_input(const int* __restrict__ candidates, const float* __restrict__ prop
               const half* __restrict__ stem, const half* __restrict__ stem_bias,
               half* __restrict__ features, half* __restrict__ full, i64 pixels, int height,
               int width, int disp_min, int count, int wide_min, int wide_count) {
-    const Evidence evidence{proposals, confidences, maps,     context,   correlations,
-                            totals,    wide_totals, pixels,   height,    width,
-                            disp_min,  count,       wide_min, wide_count};
+    const Evidence evidence{proposals, confidences, maps,        context,   correlations,
+                            totals,    wide_totals, u32(pixels), height,    width,
+                            disp_min,  count,       wide_min,    wide_count};
     const Place places[] = {{0, height, width}, {1, height, width}};
     const Describer describers[] = {{evidence, places[0].image, places[0].y, places[0].x},
                                     {evidence, places[1].image, places[1].y, places[1].x}};
+    const auto candidate = [&](int i) {
+        return Candidate::of(candidates, 4 * i + quarter_index());
+    };
+    Samples samples[] = {describers[0].sample(describers[0].locate(candidate(0))),
+                         describers[1].sample(describers[1].locate(candidate(0)))};
     TileSums<CHANNELS> tile;
 #pragma unroll 1
     for (int i = 0; i < OWN_SLOTS; ++i) {
-        const int slot = 4 * i + quarter_index();
-        const Candidate candidate = Candidate::of(candidates, slot);
+        const Origin next[] = {describers[0].locate(candidate(i + 1)),
+                               describers[1].locate(candidate(i + 1))};
         Words<4> pieces[2];
 #pragma unroll
         for (int side = 0; side < 2; ++side) {
             float values[FEATURES_PER_SLOT];
-            describers[side].describe(slot, candidate, values);
+            describers[side].describe(4 * i + quarter_index(), samples[side], values);
+            samples[side] = describers[side].sample(next[side]);
 #pragma unroll
             for (int j = 0; j < 4; ++j)
                 pieces[side][j] = pack_halves(values[2 * j], values[2 * j + 1]);
@@ -80,7 +88,7 @@ refiner_input(const int* __restrict__ candidates, const float* __restrict__ prop
 
 // The layer back to full size, the head, then select_candidates. `output` is (2, B, H, W): the new
 // disparity, held between `low` and `high`, and its confidence.
-KERNEL __launch_bounds__(QUAD* WARP)
+KERNEL __launch_bounds__(QUAD* WARP, OUTPUT_BLOCKS)
 refiner_output(const int* __restrict__ candidates, const float* __restrict__ proposals,
                const half* __restrict__ features, const half* __restrict__ full,
                const half* __restrict__ hidden, const half* __restrict__ double_up,

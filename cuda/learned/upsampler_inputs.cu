@@ -1,11 +1,12 @@
 // The upsampler's features (B, H, W, FEATURES) and doubled disparities (NEIGHBOURS, B, H, W), as
 // upsampler_inputs.py lists them. `images` is (2, B, 2 H, 2 W), and the other maps are (B, H, W).
 // Four lanes for each coarse pixel: each describes one of its fine pixels, and they share the rest.
+// A warp gathers its features in shared memory, to write them in whole lines.
 // Scalar: half bfloat16 float
 #include "learned/squash.cuh"
 
 FROM_PYTHON(stereo.ops.learned.upsampler_inputs, NEIGHBOURS, PLANES, OFFSET_GAIN, PHOTO_GAIN,
-            STEP_GAIN);
+            STEP_GAIN, THREADS);
 constexpr int OF_NEIGHBOURS = 4 * PLANES, PITCH = OF_NEIGHBOURS + 2 * NEIGHBOURS + 2;
 constexpr int CENTRE = NEIGHBOURS / 2;
 
@@ -18,13 +19,14 @@ __device__ inline float bilinear(const float (&values)[NEIGHBOURS], bool is_lowe
     return 0.75f * along(1) + 0.25f * (is_lower ? along(2) : along(0));
 }
 
-KERNEL upsampler_inputs(const float* __restrict__ images, const float* __restrict__ disparity,
-                        const float* __restrict__ confidence, const float* __restrict__ brighter_by,
-                        Scalar* __restrict__ features, float* __restrict__ neighbours, int batch,
-                        int height, int width) {
+KERNEL __launch_bounds__(THREADS)
+upsampler_inputs(const float* __restrict__ images, const float* __restrict__ disparity,
+                 const float* __restrict__ confidence, const float* __restrict__ brighter_by,
+                 Scalar* __restrict__ features, float* __restrict__ neighbours, int batch,
+                 int height, int width) {
     const i64 pixels = i64(batch) * height * width;
-    const Pixel pixel(thread_index() / 4, height, width);
-    if (pixel.index >= pixels) return;
+    const Pixel pixel(min(thread_index() / 4, pixels - 1), height, width);
+    __shared__ __align__(16) Scalar gathered[THREADS / 4][PITCH];
     const int member = threadIdx.x % 4, fine_width = 2 * width;
     const float* left = images + 4 * i64(pixel.image) * height * width;
 
@@ -46,7 +48,7 @@ KERNEL upsampler_inputs(const float* __restrict__ images, const float* __restric
     const float intensity = own[x], levelled = intensity - brighter_by[pixel.index];
     const float tried[] = {bilinear(around, is_lower, is_right), lowest, highest};
 
-    Scalar* output = features + pixel.index * PITCH;
+    Scalar* output = gathered[threadIdx.x / 4];
     Scalar* planes = output + member * PLANES;
 #pragma unroll
     for (int i = 0; i < 3; ++i) {
@@ -71,4 +73,12 @@ KERNEL upsampler_inputs(const float* __restrict__ images, const float* __restric
     }
     if (member == 1) output[PITCH - 2] = confidence[pixel.index];
     if (member == 2) output[PITCH - 1] = shades[CENTRE] / 2;
+
+    __syncwarp();
+    constexpr int AT_ONCE = 16 / sizeof(Scalar);
+    const int first = threadIdx.x / WARP * (WARP / 4);
+    const i64 start = (i64(blockIdx.x) * (THREADS / 4) + first) * PITCH;
+    for (int i = lane_index() * AT_ONCE; i < WARP / 4 * PITCH; i += WARP * AT_ONCE)
+        if (start + i < pixels * PITCH)
+            store_words(features + start + i, load_words<4>(&gathered[first][0] + i));
 }

@@ -4,14 +4,28 @@
 // lowest cost.
 // Size: 4 8 16 32 128
 #include "common/row_sweep.cuh"
-#include "learned/own_cells.cuh"
 
 FROM_PYTHON(stereo.ops.learned.winner_takes_all, WARPS);
+constexpr int PAIRS = SIZE == 4 ? 2 : 4;  // in one load; D is a multiple of eight
 
 struct PlainOrder {
-    static constexpr int BARRED = HALF_INF;
+    static constexpr int BARRED = 0x7c00;  // infinity
     __device__ static constexpr u32 place(u32 cell) { return cell; }
 };
+
+__device__ inline Words<SIZE / 2> load_own_cells(const half* costs, int count) {
+    Words<SIZE / 2> pairs;
+    FOR_CELLS (int first = 0; first < SIZE / 2; first += PAIRS) {
+        const int cell = lane_index() * SIZE + 2 * first;
+        Words<PAIRS> loaded;
+#pragma unroll
+        for (u32& pair : loaded.words) pair = PlainOrder::BARRED * 0x10001;
+        if (cell < count) loaded = load_words<PAIRS>(costs + cell);
+#pragma unroll
+        for (int i = 0; i < PAIRS; ++i) pairs[first + i] = loaded[i];
+    }
+    return pairs;
+}
 
 KERNEL __launch_bounds__(WARPS* WARP)
 winner_takes_all(const half* __restrict__ volume, float* __restrict__ maps, int* right_keys,
@@ -26,7 +40,7 @@ winner_takes_all(const half* __restrict__ volume, float* __restrict__ maps, int*
                                   first_x);
 #pragma unroll 1
     for (int first = 0; first < WARP; first += SWEEP_BATCH) {
-        Words<PAIRS> pairs[SWEEP_BATCH];
+        Words<SIZE / 2> pairs[SWEEP_BATCH];
 #pragma unroll
         for (int k = 0; k < SWEEP_BATCH; ++k) {
             const int x = first_x + first + k;

@@ -35,12 +35,10 @@ struct IntegerPath {
     Quad cells[QUADS] = {};
     u32 floor = 0, lowest = 0;  // m and the minimum of the registers, each in both halves
 
-    __device__ void lower_by(u32 amount) {
-        FOR_CELLS (Quad& quad : cells) quad.even -= amount, quad.odd -= amount;
-        lowest -= amount;
+    __device__ void rebase() {
+        FOR_CELLS (Quad& quad : cells) quad.even -= lowest, quad.odd -= lowest;
+        lowest = 0;
     }
-
-    __device__ void rebase() { lower_by(lowest); }
 
     __device__ void advance(const Quad (&costs)[QUADS], u32 p1, u32 p2) {
         u32 below = __shfl_up_sync(ALL_LANES, cells[QUADS - 1].odd, 1);

@@ -18,7 +18,7 @@ from stereo.ops.common.up_conv import pack_members, up_conv
 from stereo.ops.common.winograd_conv import transform_filters, winograd_conv
 
 _CUDNN_IS_FASTER_FROM = 64  # Channels. It cannot normalise, though.
-_FEW_PIXELS = 2000  # Of a result. From there on, cuDNN fills the card.
+_FEW_PIXELS = 600  # Of a result. From there on, cuDNN fills the card.
 
 
 class Packable(nn.Module):

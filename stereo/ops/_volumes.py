@@ -54,6 +54,13 @@ def cells_per_lane(count: int, kernel: Kernel) -> int:
     return min(size for size in kernel.sizes if size * WARP >= count)
 
 
+def empty_checkpoints(volume: Tensor, steps: int, words: int) -> Tensor:
+    """So many words for each segment of a volume's rows or columns (see segments.cuh)."""
+    batch, height, width, _ = volume.shape
+    segments = max(height * ceil_div(width, steps), width * ceil_div(height, steps))
+    return volume.new_empty((batch, segments, words), dtype=torch.int32)
+
+
 def walker_threads(volume: Tensor) -> int:
     """How many threads walk one SGM path over a padded volume (see sgm_path.cuh)."""
     return ceil_div(volume.shape[-1], CELLS * WARP) * WARP

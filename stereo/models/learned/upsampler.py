@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from stereo.models.layers import ResidualBlock, compute_dtype, conv_relu
+from stereo.models.layers import ResidualBlock, UpConvolution, compute_dtype
 from stereo.models.learned.losses import PassLoss
 from stereo.models.learned.proposals import Proposal
 from stereo.ops.learned.blend_neighbours import HEAD, blend_neighbours, disparity_and_logit
@@ -18,7 +18,7 @@ class Upsampler(nn.Module):
     def __init__(self, channels: int, state_channels: int) -> None:
         super().__init__()
         self.stem = nn.Conv2d(FEATURES, channels, 1)
-        self.recall = nn.ConvTranspose2d(state_channels, channels, 2, stride=2, bias=False)
+        self.recall = UpConvolution(state_channels, channels)
         self.blocks = nn.Sequential(ResidualBlock(channels), ResidualBlock(channels))
         self.head = nn.Linear(channels, QUAD * HEAD)
         if not self.head.weight.is_meta:  # Computing there would import torch's compiler.
@@ -34,8 +34,8 @@ class Upsampler(nn.Module):
     ) -> Proposal:
         """The map for images (2 B, 1, H, W), from the coarser level's maps and state."""
         features, neighbours = upsampler_inputs(images, coarse, compute_dtype(self.stem.weight))
-        recalled = self.recall(state.permute(0, 3, 1, 2))
-        hidden = self.blocks(conv_relu(self.stem, features.permute(0, 3, 1, 2), recalled))
+        stem = F.linear(features, self.stem.weight.flatten(1), self.stem.bias)
+        hidden = self.blocks(self.recall.relu(state.permute(0, 3, 1, 2), stem.permute(0, 3, 1, 2)))
         head = self.head(hidden.permute(0, 2, 3, 1)).unflatten(3, (QUAD, HEAD))
 
         if loss is not None:

@@ -6,7 +6,7 @@ from stereo.ops.common.mma import TILE_PIXELS, can_multiply, pack_weights
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
 _KERNEL = Kernel("common/small_conv")
-TILES, GROUP, SPLIT, TEAMS = 2, 32, 9, 1
+TILES, GROUP, TAPS = 2, 32, 9
 
 
 def pack_taps(weight: Tensor) -> Tensor | None:
@@ -26,7 +26,7 @@ def small_conv(
     output = features.new_empty(shape)
     added = None if residual is None else dense(residual.permute(0, 2, 3, 1))
     tensors = dense(features.permute(0, 2, 3, 1)), filters, bias, added, output
-    blocks = groups * ceil_div(output.shape[:3].numel(), TEAMS * TILES * TILE_PIXELS)
+    blocks = groups * ceil_div(output.shape[:3].numel(), TILES * TILE_PIXELS)
     sizes = batch, height, width, groups * GROUP, stride
-    _KERNEL.sizes[inputs](*tensors, *sizes, blocks=blocks, block=(WARP, TEAMS * SPLIT))
+    _KERNEL.sizes[inputs](*tensors, *sizes, blocks=blocks, block=(WARP, TAPS))
     return output.permute(0, 3, 1, 2)

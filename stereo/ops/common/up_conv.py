@@ -11,8 +11,11 @@ from stereo.runtime.cpu.matmul import linear, pack_panels
 from stereo.runtime.cpu.recycling import recycled
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
-_KERNEL = Kernel("common/up_conv")
-TILES, GROUP = 2, 64
+TILES, WIDE_GROUP, NARROW_GROUP = 2, 64, 48
+_KERNELS = {
+    WIDE_GROUP: Kernel("common/up_conv"),
+    NARROW_GROUP: Kernel("common/up_conv", "up_conv_narrow"),
+}
 
 
 def pack_members(weight: Tensor) -> Tensor | None:
@@ -21,8 +24,10 @@ def pack_members(weight: Tensor) -> Tensor | None:
     if not weight.is_cuda:
         fits = weight.dtype == torch.float32 and not outputs % WIDTH
         return pack_panels(matrices.flatten(1, 2)) if fits else None
-    fits = inputs in _KERNEL.sizes and not outputs % GROUP and can_multiply(weight)
-    return pack_weights(matrices.unflatten(2, (-1, GROUP))) if fits else None
+    for group, kernel in _KERNELS.items():
+        if inputs in kernel.sizes and not outputs % group and can_multiply(weight):
+            return pack_weights(matrices.unflatten(2, (-1, group)))
+    return None
 
 
 def up_conv(features: Tensor, filters: Tensor, skip: Tensor) -> Tensor:
@@ -32,8 +37,9 @@ def up_conv(features: Tensor, filters: Tensor, skip: Tensor) -> Tensor:
     """
     coarse, added = (dense(tensor.permute(0, 2, 3, 1)) for tensor in (features, skip))
     if coarse.is_cuda:
-        output, kernel = torch.empty_like(added), _KERNEL.sizes[coarse.shape[3]]
-        blocks = ceil_div(coarse.shape[:3].numel(), TILES * TILE_PIXELS) * added.shape[3] // GROUP
+        output, groups = torch.empty_like(added), filters.shape[2]
+        kernel = _KERNELS[added.shape[3] // groups].sizes[coarse.shape[3]]
+        blocks = groups * ceil_div(coarse.shape[:3].numel(), TILES * TILE_PIXELS)
         kernel(coarse, filters, added, output, *added.shape, blocks=blocks, block=(WARP, 4))
     else:
         output = recycled(added.shape)

@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from stereo.ops._registration import like_first, torch_op
-from stereo.ops._volumes import cells_per_lane
+from stereo.ops._volumes import cells_per_lane, empty_checkpoints
 from stereo.runtime.cpu.floats import (
     HALF,
     WIDTH,
@@ -20,12 +20,13 @@ from stereo.runtime.cpu.floats import (
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 from stereo.runtime.cpu.recycling import recycled
 from stereo.runtime.cpu.vectors import prefetch
-from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
+from stereo.runtime.cuda.kernel import WARP, Kernel, dense
 
-_KERNEL = Kernel("learned/guided_sgm", samples=["checkpoints"])
+_ROWS = Kernel("learned/guided_sgm", "guided_sgm_rows", samples=["checkpoints"])
+_COLUMNS = Kernel("learned/guided_sgm", "guided_sgm_columns", samples=["checkpoints"])
 _DIRECTIONS = ((1, 0), (0, 1), (1, 1), (-1, 1))  # (dx, dy); each is also walked backwards.
 COST_OUT_OF_FRAME = 0.7
-CELLS_PER_SEGMENT = 64  # Of a lane.
+MOST_STEPS, MOST_CELLS = 8, 64  # Of a segment, and of a lane in all those steps.
 _AHEAD = 4  # Pixels along the path, to prefetch.
 
 
@@ -52,15 +53,13 @@ def guided_sgm(
 
 
 def _run_on_gpu(volume: Tensor, image: Tensor, penalties: Tensor, count: int, paths: int) -> Tensor:
-    (batch, height, width, pitch), total = volume.shape, like_first(volume)
-    size = cells_per_lane(count, _KERNEL)
-    steps = max(CELLS_PER_SEGMENT // size, 1)
-    segments = max(height * ceil_div(width, steps), width * ceil_div(height, steps))
-    tensors = volume, image, penalties, total, volume.new_empty((batch, segments, pitch))
-    for index, (dx, dy) in enumerate(_DIRECTIONS[: paths // 2]):
-        settings = height, width, count, pitch, dx, dy, 1 / paths, index > 0
-        lines = batch * (width if dy else height)
-        _KERNEL.sizes[size](*tensors, *settings, blocks=lines, block=(WARP, 2))
+    (batch, height, width), size = image.shape, cells_per_lane(count, _ROWS)
+    steps, total = max(min(MOST_STEPS, MOST_CELLS // size), 1), like_first(volume)
+    tensors = volume, image, penalties, total, empty_checkpoints(volume, steps, WARP * size // 2)
+    arguments = *tensors, height, width, count, 1 / paths
+    _ROWS.sizes[size](*arguments, blocks=batch * height, block=(WARP, 2))
+    for dx, _ in _DIRECTIONS[1 : paths // 2]:
+        _COLUMNS.sizes[size](*arguments, dx, blocks=batch * width, block=(WARP, 2))
     return total
 
 

@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from stereo.ops._registration import torch_op
-from stereo.runtime.cuda.kernel import Kernel, dense
+from stereo.runtime.cuda.kernel import Kernel, ceil_div, dense
 
 _KERNEL = Kernel("learned/upsampler_inputs")
-NEIGHBOURS, PLANES = 9, 7
+NEIGHBOURS, PLANES, THREADS = 9, 7, 256
 FEATURES = 4 * PLANES + 2 * NEIGHBOURS + 2
 OFFSET_GAIN, PHOTO_GAIN, STEP_GAIN = 4, 30, 15
 
@@ -38,9 +38,11 @@ def upsampler_inputs(
     features, neighbours = _outputs(images, coarse, dtype)
     images, *coarse = map(dense, (images, *coarse))
     if images.is_cuda:
-        _KERNEL.elementwise(
-            4 * coarse[0].numel(), images, *coarse, features, neighbours, *coarse[0].shape
+        tensors, blocks = (
+            (images, *coarse, features, neighbours),
+            ceil_div(4 * coarse[0].numel(), THREADS),
         )
+        _KERNEL(*tensors, *coarse[0].shape, blocks=blocks, block=(THREADS, 1))
     else:
         _describe(images, coarse, features, neighbours)
     return features, neighbours

@@ -47,7 +47,7 @@ def _kinds(sampler: Sampler, settings: np.ndarray) -> None:
     settings["has_road"] = is_outdoor & sampler.chance(0.5)
     settings["has_curves"] = ~is_outdoor & sampler.chance(0.2)
     settings["has_dots"] = ~is_outdoor & sampler.chance(0.125)
-    settings["has_panels"] = ~is_outdoor & sampler.chance(0.4)
+    settings["has_panels"] = ~is_outdoor & sampler.chance(0.3)
     is_bare = settings["has_dots"] & sampler.chance(0.6)
     settings["has_blank_walls"] = is_bare | ~is_outdoor & sampler.chance(0.15)
     settings["blankness"] = np.where(is_bare, 0.95, sampler.between(0.05, 0.6))
@@ -56,7 +56,7 @@ def _kinds(sampler: Sampler, settings: np.ndarray) -> None:
     # Sky, walls and curves need room to show.
     is_open = settings["has_wires"] | settings["has_blank_walls"] | settings["has_curves"]
     is_open |= settings["has_panels"] | settings["has_road"]
-    settings["crowding"] = sampler.between(0.1, 1) * np.where(is_open, 0.55, 1)
+    settings["crowding"] = sampler.between(0.2, 1) * np.where(is_open, 0.5, 1)
 
 
 def _depth(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray, disparities: range) -> None:

@@ -7,7 +7,7 @@ from tests.ops.inputs import assert_matches, learned_dtype, on
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 2), (5, 15), (4, 26)])
-@pytest.mark.parametrize(("inputs", "outputs"), [(64, 64), (128, 64), (192, 128)])
+@pytest.mark.parametrize(("inputs", "outputs"), [(64, 48), (128, 64), (192, 128)])
 def test_matches_torch(size, inputs, outputs, device, request):
     if device == "cuda":
         request.getfixturevalue("tensor_cores")
