@@ -20,6 +20,7 @@ _MIN_TEXTURES, _MAX_TEXTURES = 16, 640  # A short run should not wait for many.
 _TEXTURES_PER_SET = 32
 _OUTLINE_MARGIN, _OUTLINE_JUMP = 2, 2.0  # Pixels across, and of disparity.
 _SKY_DEPTH = 0.02
+_ENLARGED_SHARE = 0.12
 
 
 class CropBatches(Batches):
@@ -46,7 +47,9 @@ class CropBatches(Batches):
         plan = self._plan
         random = np.random.default_rng([plan.seed, step, rank])
         tilts = draw_tilts(random, plan.batch, plan.crop)
-        drawn = {"cameras": draw_cameras(random, np.arange(plan.batch) < plan.real)}
+        is_generated = np.arange(plan.batch) >= plan.real
+        drawn = {"cameras": draw_cameras(random, ~is_generated)}
+        drawn["is_enlarged"] = is_generated & (random.random(plan.batch) < _ENLARGED_SHARE)
         if plan.real:  # Real pairs bring an error of their own.
             drawn["crops"] = np.stack([self._crops.draw(random, t / 2) for t in tilts[: plan.real]])
         if self._generated:
@@ -57,15 +60,23 @@ class CropBatches(Batches):
         return drawn
 
     def make(self, loaded: Mapping[str, Tensor]) -> Batch:
-        parts = []
+        parts, is_enlarged = [], loaded["is_enlarged"]
         if "crops" in loaded:
             crops = loaded["crops"]
             parts.append((crops[:, :2], crops[:, 2], crops[:, 3] > 0))
         if "scenes" in loaded:
             rendered = render(loaded, loaded["tilts"], self._textures, self._plan.crop)
-            parts.append(widen_outlines(*rendered, loaded["is_outdoor"]))
+            for chosen in (
+                loaded["is_outdoor"],
+                loaded["is_outdoor"] & is_enlarged[self._plan.real :],
+            ):
+                rendered = widen_outlines(*rendered, chosen)
+            parts.append(rendered)
         light, truth, visible = map(torch.cat, zip(*parts, strict=True))
-        left, right = photograph(light, loaded["cameras"]).split(1, 1)
+        views = photograph(light, loaded["cameras"])
+        # As the best preset sees a pair: from a camera of half the resolution.
+        enlarged = F.interpolate(F.avg_pool2d(views, 2), scale_factor=2.0, mode="bicubic")
+        left, right = enlarged.where(is_enlarged[:, None, None, None], views).split(1, 1)
         disparities = self._plan.disparities
         in_range = (truth >= disparities[0]) & (truth <= disparities[-1])
         return Batch(left, right, truth.where(in_range, torch.nan), visible & in_range, disparities)

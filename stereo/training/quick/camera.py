@@ -19,7 +19,7 @@ def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray
     pair, view = Sampler(random, count, 1), Sampler(random, count, 2)
     mismatch = np.where(pair.chance(0.12), 0.3, pair.log_between(0.01, 0.1))
     blur = np.where(is_real, pair.between(0.1, 0.4), pair.log_between(0.25, 1.1))
-    is_soft, is_faint = pair.chance(0.12), pair.chance(0.15)
+    is_soft, is_faint = pair.chance(0.08), pair.chance(0.15)
     is_dim = pair.chance(np.where(is_soft, 0.4, 0.12))
     blur = np.where(is_soft, pair.between(0.8, 2), blur)
     faintness = np.where(is_faint & ~is_dim, pair.log_between(0.15, 0.7), 1)
