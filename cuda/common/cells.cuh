@@ -50,27 +50,3 @@ __device__ inline void store_cells_if(bool condition, T* first, const float (&va
         store_if(condition, reinterpret_cast<uint4*>(first) + i,
                  reinterpret_cast<const uint4*>(&cells)[i]);
 }
-
-// The lowest cost of one pixel and its first cell.
-struct Minimum {
-    float cost;
-    int cell;
-};
-
-// A whole warp searches the `count` cells at `costs`, leaving out those within `radius` of the cell
-// `avoided`. With no finite cost the answer is infinity at cell 0.
-template <class T>
-__device__ inline Minimum find_minimum(const T* costs, int count, int avoided = 0,
-                                       int radius = -1) {
-    Minimum own{INF, 0};
-    for (int first = lane_index() * CELLS; first < count; first += WARP * CELLS) {
-        float values[CELLS];
-        load_cells(costs + first).unpack(values);
-#pragma unroll
-        for (int i = 0; i < CELLS; ++i)
-            if (values[i] < own.cost && abs(first + i - avoided) > radius)
-                own = {values[i], first + i};
-    }
-    const float lowest = warp_min(own.cost);
-    return {lowest, warp_min(own.cost == lowest ? own.cell : count)};
-}

@@ -9,8 +9,7 @@
 
 constexpr int CHANNELS = SIZE;
 constexpr int OWN_SLOTS = SLOTS / 4;
-constexpr int INPUT_BLOCKS = SIZE <= 64 ? 4 : 3,
-              OUTPUT_BLOCKS = INPUT_BLOCKS + 1;  // to a processor
+constexpr int INPUT_BLOCKS = SIZE <= 64 ? 4 : 3, OUTPUT_BLOCKS = 3;  // to a multiprocessor
 
 // The head as a lane needs it: its own slots' logits, and a copy of all the rest.
 constexpr int OWN_HEAD = OWN_SLOTS + HEAD - SLOTS;
@@ -53,6 +52,7 @@ refiner_input(const int* __restrict__ candidates, const float* __restrict__ prop
     const Place places[] = {{0, height, width}, {1, height, width}};
     const Describer describers[] = {{evidence, places[0].image, places[0].y, places[0].x},
                                     {evidence, places[1].image, places[1].y, places[1].x}};
+    // A slot's samples are asked for while the one before it is multiplied.
     const auto candidate = [&](int i) {
         return Candidate::of(candidates, 4 * i + quarter_index());
     };
@@ -76,7 +76,7 @@ refiner_input(const int* __restrict__ candidates, const float* __restrict__ prop
         multiply_piece<1>(&tile, &pieces, stem, i);
 #pragma unroll
         for (int side = 0; side < 2; ++side)
-            store_words(features + feature_place(i, side), pieces[side]);
+            stream_words(features + feature_place(i, side), pieces[side]);
     }
 #pragma unroll
     for (int side = 0; side < 2; ++side) {

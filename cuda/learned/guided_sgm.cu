@@ -10,7 +10,6 @@ FROM_PYTHON(stereo.ops.learned.guided_sgm, COST_OUT_OF_FRAME, MOST_STEPS, MOST_C
 constexpr int STEPS = SIZE * MOST_STEPS <= MOST_CELLS ? MOST_STEPS
                       : SIZE < MOST_CELLS             ? MOST_CELLS / SIZE
                                                       : 1;
-constexpr int MIN_BLOCKS = SIZE <= 8 ? 10 : 1;  // to a multiprocessor: all columns of a frame
 constexpr int PAIRS = SIZE / 2;
 constexpr int PIECE = SIZE == 4 ? 2 : 4;  // pairs in one access; D is a multiple of eight
 constexpr u32 HALF_ONE = 0x3c00, HALF_INF = 0x7c00, HALF_SIGN = 0x8000;
@@ -61,8 +60,8 @@ struct Line : Segments<STEPS> {
     }
 };
 
-// The rows go first, and write the total. They are too few to hide the wait for memory, so they
-// load a segment ahead.
+// The ROWS go first, and write the total. Lines are too few to hide the wait for memory, so each
+// loads a segment ahead.
 template <bool ROWS> class Walker {
     using Costs = Quad[QUADS];
 
@@ -131,12 +130,11 @@ public:
           pitch(pitch),
           share(share),
           next(line.own_step(line.first())) {
-        if (ROWS) load(volume, next.pixel, loaded);
+        load(volume, next.pixel, loaded);
     }
 
     __device__ void enter(int segment) {
         pixels = next.pixel;
-        if (!ROWS) load(volume, pixels, loaded);
         // A step from outside the image is free, which makes the path start afresh.
         const float rise = fabsf(next.here - next.before);
         const float jump = fmaxf(units.p1, __fdividef(units.p2 * units.edge, units.edge + rise));
@@ -152,7 +150,7 @@ public:
                 sums[step][i] = {};
             }
         }
-        if (ROWS) load(volume, next.pixel, loaded);
+        load(volume, next.pixel, loaded);
     }
 
     // With the last minimum taken off the costs, the registers hold L itself.
@@ -210,7 +208,7 @@ __device__ void walk(const half* volume, const float* image, const float* penalt
 }
 
 // Writes `share` times both paths' L to `total`.
-KERNEL __launch_bounds__(2 * WARP)
+KERNEL __launch_bounds__(2 * WARP, 1)
 guided_sgm_rows(const half* __restrict__ volume, const float* __restrict__ image,
                 const float* __restrict__ penalties, half* total, u32* checkpoints, int height,
                 int width, int count, float share) {
@@ -218,7 +216,7 @@ guided_sgm_rows(const half* __restrict__ volume, const float* __restrict__ image
 }
 
 // Adds those of the columns, or of the diagonals that go `dx` to the right in each row.
-KERNEL __launch_bounds__(2 * WARP, MIN_BLOCKS)
+KERNEL __launch_bounds__(2 * WARP, 1)
 guided_sgm_columns(const half* __restrict__ volume, const float* __restrict__ image,
                    const float* __restrict__ penalties, half* total, u32* checkpoints, int height,
                    int width, int count, float share, int dx) {

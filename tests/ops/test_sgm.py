@@ -37,6 +37,12 @@ def test_finite_costs_count_even_where_the_partner_is_outside(count, device):
     check_against_reference(case, "left", torch.rand(1, 3, 5, count).half(), device)
 
 
+@pytest.mark.parametrize("count", [12, 300])
+def test_lines_of_many_segments(count, device):
+    case = Case(1, 18, 27, 4 - count, 4)
+    check_against_reference(case, "left", case.volume("left", torch.float16), device)
+
+
 def test_a_case_worked_by_hand(device):
     volume = torch.tensor([[[[0.0, 5, 5], [4, 4, 0]]]], device=device)
     image = torch.zeros(1, 1, 1, 2, device=device)

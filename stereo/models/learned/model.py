@@ -1,5 +1,6 @@
 """The default method: learned descriptors, SGM and a learned refiner, from coarse to fine."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from stereo.models.learned.proposals import Proposal
 from stereo.models.learned.refiner import Refiner, enlarged
 from stereo.models.learned.semi_global import (
     SemiGlobalMatch,
+    correlate,
     halved,
     halved_range,
     match_semi_globally,
@@ -77,7 +79,7 @@ class Learned(Model):
             disparity, confidence = median(
                 [match_resized(self.match, images, pair.disparities, *run) for run in runs]
             )
-        volumes = self._sgm(self.local, images, pair.disparities).volumes() if cost_volume else {}
+        volumes = self._sgm(self.local, images, pair.disparities)().volumes() if cost_volume else {}
         return pair.result(disparity, confidence, read_status(disparity, confidence), **volumes)
 
     def match(self, images: Tensor, disparities: range, loss: PassLoss | None = None) -> Proposal:
@@ -95,7 +97,7 @@ class Learned(Model):
     ) -> _Level:
         match, coarser = side_by_side(
             images.device,
-            lambda: self._sgm(self.local, images, disparities),
+            self._sgm(self.local, images, disparities),
             lambda: self._from_coarser(images, disparities, level, loss),
         )
         wide, start, state = coarser
@@ -112,13 +114,19 @@ class Learned(Model):
         """SGM at half the size. If that is a level, also its map at this size, and its state."""
         half_size = halved(images), halved_range(disparities)
         if level + 1 == self.settings.levels:  # The wide descriptor holds on to faint shading.
-            return self._sgm(self.wide, *half_size), None, None
+            return self._sgm(self.wide, *half_size)(), None, None
         match, maps, state = self._refine(*half_size, level + 1, loss and loss.coarser)
         return match, self.upsampler(images, disparities, maps, state, loss), state
 
-    def _sgm(self, descriptor: Descriptor, images: Tensor, disparities: range) -> SemiGlobalMatch:
-        penalties = self.settings.penalties(images.chunk(2)[0], jitters=self.training)
-        return match_semi_globally(descriptor, images, disparities, penalties, self.settings.paths)
+    def _sgm(
+        self, descriptor: Descriptor, images: Tensor, disparities: range
+    ) -> Callable[[], SemiGlobalMatch]:
+        """The costs are computed now. SGM, which leaves a GPU room for other work, is the call."""
+        left, costs = images.chunk(2)[0], correlate(descriptor, images, disparities)
+        penalties = self.settings.penalties(left, jitters=self.training)
+        return partial(
+            match_semi_globally, costs, left, disparities, penalties, self.settings.paths
+        )
 
     def footprint(self, on_gpu: bool) -> Footprint:
         per_pixel, per_cell = (700.0, 5.5) if on_gpu else (900.0, 9.5)

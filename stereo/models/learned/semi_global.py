@@ -27,18 +27,20 @@ class SemiGlobalMatch(NamedTuple):
         return {"cost_volume": totals, "right_cost_volume": of_right}
 
 
-def match_semi_globally(
-    descriptor: nn.Module, images: Tensor, disparities: range, penalties: Tensor, paths: int
-) -> SemiGlobalMatch:
+def correlate(descriptor: nn.Module, images: Tensor, disparities: range) -> Tensor:
     """The images (2 B, 1, H, W) are the left views and then the right ones."""
-    disp_min, count, device = disparities.start, len(disparities), images.device.type
+    disp_min, device = disparities.start, images.device.type
     with torch.no_grad(), torch.autocast(device, torch.float16, device == "cuda", False):
         own, other = descriptor(images).chunk(2)
-    disp_max = disp_min + padded_count(count)
-    correlations = ops.correlation_volume(own, other, disp_min=disp_min, disp_max=disp_max)
-    del own, other
-    totals = guided_sgm(correlations, images.chunk(2)[0][:, 0], penalties, count, paths)
-    winners = winner_takes_all(totals, disp_min, count)
+    disp_max = disp_min + padded_count(len(disparities))
+    return ops.correlation_volume(own, other, disp_min=disp_min, disp_max=disp_max)
+
+
+def match_semi_globally(
+    correlations: Tensor, left: Tensor, disparities: range, penalties: Tensor, paths: int
+) -> SemiGlobalMatch:
+    totals = guided_sgm(correlations, left[:, 0], penalties, len(disparities), paths)
+    winners = winner_takes_all(totals, disparities.start, len(disparities))
     return SemiGlobalMatch(correlations, totals, winners, disparities)
 
 

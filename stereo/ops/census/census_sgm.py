@@ -13,7 +13,7 @@ _PATHS = Kernel("census/census_paths")
 _WINNERS = Kernel("census/census_winners")
 _WINNERS_OF_EIGHT = Kernel("census/census_winners", "census_winners_of_eight")
 WARPS, STRIP = 4, 4
-_SPARSE_BELOW = 6  # Warps to a multiprocessor.
+_SPARSE_BELOW = 8  # Warps to a multiprocessor.
 _SECTOR = 32  # Bytes. Warps that shared one would make the memory read it before writing it.
 MAX_PENALTY = 127  # The CPU keeps the sum of two in a byte.
 

@@ -46,4 +46,4 @@ def _hand_over(result: Any, stream: torch.cuda.Stream) -> None:
 
 @cache
 def _partner(stream: torch.cuda.Stream) -> torch.cuda.Stream:
-    return torch.cuda.Stream(stream.device, priority=-1)  # From a pool that callers rarely draw on.
+    return torch.cuda.Stream(stream.device, priority=-2)  # Its many short steps should not queue.
