@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from stereo.models.weights import load_network
 from stereo.training.plan import Plan
 
 _log = logging.getLogger(__name__)
+_THEN = "; then "
 _MAX_PARAMETERS = 2 * 10**8
 
 
@@ -93,8 +95,9 @@ def provenance_of(
 ) -> Provenance:
     parts = [f"{dataset.kind} ({len(dataset.pairs)} pairs)" for dataset in datasets]
     data = ", ".join(parts + ["generated scenes"] * plan.generates_scenes)
+    stages = [*earlier.training_data.split(_THEN), data] if earlier else [data]
     return Provenance(
-        f"{earlier.training_data}; then {data}" if earlier else data,
+        _THEN.join(stage for stage, _ in groupby(stages)),
         licence or (earlier or Provenance()).licence,
         plan.method if plan.network == "gdn" else "",
     )

@@ -237,3 +237,10 @@ def test_the_preset_with_several_runs_trains(tiny, tmp_path):
     out = tmp_path / "w.safetensors"
     succeed("train", "--out", out, *tiny, "--steps", 1, "--preset", "best")
     assert read_log(out)[-1]["loss"] > 0
+
+
+def test_stages_on_the_same_data_are_named_once(tiny, tmp_path):
+    first, second = tmp_path / "first.safetensors", tmp_path / "second.safetensors"
+    succeed("train", "--out", first, *tiny, "--steps", 1)
+    succeed("train", "--out", second, "--weights", first, *SMALL, "--steps", 1)
+    assert read_provenance(second).training_data == "nothing; then generated scenes"
