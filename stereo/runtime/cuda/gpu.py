@@ -4,7 +4,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -81,7 +81,7 @@ class Gpu:
     ) -> None:
         """Queue a kernel on torch's current stream. The arguments are ctypes values."""
         addresses = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
-        stream = torch.cuda.current_stream(self.index).cuda_stream
+        stream = torch._C._cuda_getCurrentRawStream(self.index)  # A `Stream` is slow to make.
         shape = blocks, 1, 1, *block, 1, shared_bytes
         with self._current():
             driver.cuLaunchKernel(function, *shape, stream, ctypes.addressof(addresses), 0)
@@ -112,12 +112,13 @@ class Gpu:
                 raise DeviceError(f"{self} refused the {file} kernel: {error}") from error
         return self._modules[file, variant]
 
-    @contextmanager
-    def _current(self) -> Iterator[None]:
+    def _current(self) -> AbstractContextManager[None]:
         # Autograd's threads have no context, and the caller's may belong to another GPU.
-        if int(driver.cuCtxGetCurrent()) == int(self._context):
-            yield
-            return
+        is_current = int(driver.cuCtxGetCurrent()) == int(self._context)
+        return nullcontext() if is_current else self._pushed()
+
+    @contextmanager
+    def _pushed(self) -> Iterator[None]:
         driver.cuCtxPushCurrent(self._context)
         try:
             yield

@@ -1,8 +1,7 @@
 """The one launcher. It holds every argument against the kernel's own parameter list."""
 
 import ctypes
-import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +33,12 @@ _DTYPES = {
 _TYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 Argument = Tensor | int | float | None
+Converter = Callable[[Any], Any]
+_NUMBERS: dict[str, Converter] = {
+    "float": ctypes.c_float,
+    "bool": ctypes.c_bool,
+    "i64": ctypes.c_int64,
+}
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -84,13 +89,14 @@ class Kernel:
         self, *arguments: Argument, blocks: int, block: tuple[int, int], shared_bytes: int = 0
     ) -> None:
         variant, values = self.pack(arguments)
-        devices = {argument.device for argument in arguments if isinstance(argument, Tensor)}
-        if len(devices) != 1 or (device := next(iter(devices))).type != "cuda":
-            found = " and ".join(sorted(map(str, devices)))
+        indices = {argument.get_device() for argument in arguments if isinstance(argument, Tensor)}
+        if len(indices) != 1 or (index := indices.pop()) < 0:
+            devices = {str(each.device) for each in arguments if isinstance(each, Tensor)}
+            found = " and ".join(sorted(devices))
             raise InputError(f"{self.name}: all tensors must be on one GPU, not on {found}.")
         if blocks >= _INT_LIMIT:
             raise InputError(f"{self.name}: the input is too large for one launch; split it.")
-        gpu = open_gpu(device.index)
+        gpu = open_gpu(index)
         function = gpu.function(self.file, variant, self.name)
         pairs = zip(self._parameters, arguments, strict=True)
         with observed(self.name, (a for p, a in pairs if p.name not in self._samples)):
@@ -102,14 +108,14 @@ class Kernel:
             raise InputTypeError(
                 f"{self.name} takes {len(self._parameters)} arguments, not {len(arguments)}."
             )
-        pairs = list(zip(self._parameters, arguments, strict=True))
         variant = self._variant or self._variants[0]
-        for parameter, argument in pairs:
-            if parameter.type == "Scalar" and isinstance(argument, Tensor):
+        for place in self._scalar_places:
+            if isinstance(argument := arguments[place], Tensor):
                 name = _TYPE_NAMES.get(argument.dtype)
                 variant = name if name in self._variants else variant
                 break
-        return variant, [self._value(parameter, argument, variant) for parameter, argument in pairs]
+        pairs = zip(self._converters[variant], arguments, strict=True)
+        return variant, [convert(argument) for convert, argument in pairs]
 
     @cached_property
     def _parameters(self) -> list[Parameter]:
@@ -119,26 +125,39 @@ class Kernel:
     def _variants(self) -> list[str]:
         return read_source(self.file).variants
 
-    def _value(self, parameter: Parameter, argument: Any, scalar: str) -> Any:
-        if parameter.is_pointer:
-            return ctypes.c_void_p(
-                None if argument is None else self._address(parameter, argument, scalar)
-            )
-        if parameter.type == "float":
-            return ctypes.c_float(argument)
-        if parameter.type == "bool":
-            return ctypes.c_bool(argument)
-        if parameter.type == "i64":
-            return ctypes.c_int64(argument)
-        if not -_INT_LIMIT <= operator.index(argument) < _INT_LIMIT:
-            raise InputError(f"{self.name}: {parameter.name} = {argument} does not fit 32 bits.")
-        return ctypes.c_int32(argument)
+    @cached_property
+    def _scalar_places(self) -> list[int]:
+        return [place for place, each in enumerate(self._parameters) if each.type == "Scalar"]
 
-    def _address(self, parameter: Parameter, tensor: Any, scalar: str) -> int:
-        dtype = _DTYPES[scalar if parameter.type == "Scalar" else parameter.type]
-        if not isinstance(tensor, Tensor) or tensor.dtype != dtype:
+    @cached_property
+    def _converters(self) -> dict[str, list[Converter]]:
+        """Made once, since a small kernel takes less time than its launch."""
+        return {
+            variant: [_converter(self.name, parameter, variant) for parameter in self._parameters]
+            for variant in self._variants
+        }
+
+
+def _converter(kernel: str, parameter: Parameter, scalar: str) -> Converter:
+    name = f"{kernel}: {parameter.name}"
+
+    def to_int(number: Any) -> Any:
+        if not -_INT_LIMIT <= number < _INT_LIMIT:
+            raise InputError(f"{name} = {number} does not fit 32 bits.")
+        return ctypes.c_int32(number)
+
+    if not parameter.is_pointer:
+        return _NUMBERS.get(parameter.type, to_int)
+    dtype = _DTYPES[scalar if parameter.type == "Scalar" else parameter.type]
+
+    def to_address(tensor: Any) -> Any:
+        if tensor is None:
+            return ctypes.c_void_p()
+        if not isinstance(tensor, Tensor) or tensor.dtype is not dtype:
             found = getattr(tensor, "dtype", type(tensor).__name__)
-            raise InputTypeError(f"{self.name}: {parameter.name} must be {dtype}, not {found}.")
-        if not tensor.is_contiguous() or tensor.data_ptr() % _ALIGNMENT:
-            raise InputError(f"{self.name}: {parameter.name} must be contiguous and aligned.")
-        return tensor.data_ptr()
+            raise InputTypeError(f"{name} must be {dtype}, not {found}.")
+        if not tensor.is_contiguous() or (address := tensor.data_ptr()) % _ALIGNMENT:
+            raise InputError(f"{name} must be contiguous and aligned.")
+        return ctypes.c_void_p(address)
+
+    return to_address
