@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stereo.runtime.cuda.kernel import ceil_div
 
-_GRID = 2  # Windows start on even pixels, so that they are halved as the whole image would be.
+_GRID = 4  # Windows start on its multiples, so that they are halved twice as the whole image is.
 
 
 class Span(NamedTuple):
