@@ -95,12 +95,12 @@ class Learned(Model):
     def _refine(
         self, images: Tensor, disparities: range, level: int, loss: PassLoss | None
     ) -> _Level:
-        match, coarser = side_by_side(
+        (wide, start, state), match = side_by_side(
             images.device,
-            self._sgm(self.local, images, disparities),
             lambda: self._from_coarser(images, disparities, level, loss),
+            self._sgm(self.local, images, disparities),
+            depth=level,
         )
-        wide, start, state = coarser
         evidence, proposals, brighter_by = gather_evidence(images, match, wide, start)
         estimate: Any = None
         state = None if state is None else enlarged(state)

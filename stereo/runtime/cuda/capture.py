@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import torch
 
 Output = TypeVar("Output")
+CAPTURE_PRIORITY = -2  # Lower is sooner. Each has a pool of streams, and callers rarely use this.
 _capturing = threading.Lock()  # torch allows one capture at a time in a process.
 _turn = threading.Lock()  # The driver can crash if such a wait meets a capture's start or end.
 _broken: list[torch.cuda.CUDAGraph] = []  # torch's allocator of pinned memory still points to them.
@@ -91,4 +92,4 @@ def _abandon(graph: torch.cuda.CUDAGraph, pool: Any) -> None:
 
 @cache
 def _capture_stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device, priority=-1)  # From a pool that callers rarely draw on.
+    return torch.cuda.Stream(device, priority=CAPTURE_PRIORITY)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from stereo.runtime.cuda.capture import CAPTURE_PRIORITY
 from stereo.runtime.observer import is_observed
 
 First = TypeVar("First")
@@ -13,17 +14,19 @@ Second = TypeVar("Second")
 
 
 def side_by_side(
-    device: torch.device, first: Callable[[], First], second: Callable[[], Second]
+    device: torch.device, first: Callable[[], First], second: Callable[[], Second], depth: int = 0
 ) -> tuple[First, Second]:
     """Both results. On a GPU each fills the gaps that the other's dependent steps leave.
 
     Neither may free or change what the other reads. `second` returns tensors or tuples of them.
+    It runs on another stream, so the caller cannot reuse the memory that it frees. `depth` counts
+    the calls of this function in whose `first` this one lies.
     """
     is_traced = torch.is_grad_enabled() or torch.compiler.is_compiling()
     if device.type != "cuda" or is_traced or is_observed():
         return first(), second()
     own = torch.cuda.current_stream(device)
-    side = _partner(own)
+    side = _partner(own, depth)
     side.wait_stream(own)
     try:
         with torch.cuda.stream(side):
@@ -45,5 +48,6 @@ def _hand_over(result: Any, stream: torch.cuda.Stream) -> None:
 
 
 @cache
-def _partner(stream: torch.cuda.Stream) -> torch.cuda.Stream:
-    return torch.cuda.Stream(stream.device, priority=-2)  # Its many short steps should not queue.
+def _partner(stream: torch.cuda.Stream, depth: int) -> torch.cuda.Stream:
+    """The many short steps of the outermost `first` should not queue behind its `second`."""
+    return torch.cuda.Stream(stream.device, priority=CAPTURE_PRIORITY + (-1 if depth else 1))
