@@ -10,7 +10,8 @@ from stereo.errors import InputError
 from stereo.ops._checks import check_number, check_paths, check_whole
 
 _MAX_PASSES, _MAX_LEVELS = 16, 5
-_RUNS = (1, False), (2, True), (1.5, False), (1.25, True), (1.75, False)
+# Size, and whether upside down. Streets suffer upside down, so those runs come last.
+_RUNS = (1, False), (1.75, False), (1.5, False), (2, True), (1.25, True)
 
 
 @dataclass(frozen=True)
