@@ -1,8 +1,11 @@
+import weakref
+
 import numpy as np
 import pytest
 import torch
 
 import stereo
+from stereo import ops
 from stereo.io.opencv import cv2
 from stereo.models.mc_cnn.patch_networks import fix_border
 from stereo.models.mc_cnn.settings import FAST_PRESETS
@@ -25,6 +28,20 @@ def test_the_census_method_gives_the_recorded_map(data, device):
     )
     assert np.array_equal(result.status, recorded["labels"])
     np.testing.assert_allclose(result.disparity, recorded["blur"], atol=1e-4)
+
+
+def test_each_stage_frees_the_volume_before_it(monkeypatch):
+    aggregate, volumes, alive = ops.cross_aggregate, [], []
+
+    def counting(volume, *arms, **options):
+        volumes.append(weakref.ref(volume))
+        alive.append(sum(each() is not None for each in volumes))
+        return aggregate(volume, *arms, **options)
+
+    monkeypatch.setattr(ops, "cross_aggregate", counting)
+    model = stereo.load_model("mc-cnn-ad", settings={"aggregations_before": 2})
+    model(*torch.rand(2, 1, 1, 8, 16), disp_max=8)
+    assert set(alive) == {1}
 
 
 def test_the_released_network_gives_the_recorded_map(data, device):

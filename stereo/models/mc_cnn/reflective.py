@@ -85,8 +85,8 @@ class Reflective(McCnn):
     def evidence(self, left: Tensor, right: Tensor) -> Tensor:
         """The gdn's input (B, D, H, W) for standardised images, from disparity 0 on."""
         own, other = (to_channels(view, self.inputs) for view in (left, right))
-        costs = self.cost(own, other, range(self.gdn.disparities))("left")
-        volume = self.regularize(costs, to_grey(left), to_grey(right), 0, "left")
+        cost = self.cost(own, other, range(self.gdn.disparities))
+        volume = self.regularize(cost, to_grey(left), to_grey(right), 0, "left")
         return self.gdn.evidence(volume[..., : self.gdn.disparities])
 
     def objectives(self) -> list[Objective]:

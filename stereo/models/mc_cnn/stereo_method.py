@@ -61,7 +61,7 @@ class McCnn(Model):
         guides = to_grey(pair.left.values), to_grey(pair.right.values)
 
         def match(view: View) -> tuple[Tensor, Tensor, Tensor]:
-            volume = self.regularize(cost(view), *guides, disp_min, view)
+            volume = self.regularize(cost, *guides, disp_min, view)
             if cost_volume:
                 volumes[_VOLUME_FIELDS[view]] = volume[..., : disp_max - disp_min].float()
             return volume, *self.pick(volume, disp_min)
@@ -83,9 +83,10 @@ class McCnn(Model):
         raise NotImplementedError
 
     def regularize(
-        self, volume: Tensor, left: Tensor, right: Tensor, disp_min: int, view: View
+        self, cost: Cost, left: Tensor, right: Tensor, disp_min: int, view: View
     ) -> Tensor:
         """Aggregation, SGM, and aggregation again."""
+        volume = cost(view)  # As an argument, it would stay in memory to the end.
         settings, arms = self.settings, []
         if settings.aggregations_before or settings.aggregations_after:
             arms = [
