@@ -17,6 +17,7 @@ from stereo.models.learned.losses import PassLoss
 from stereo.models.learned.proposals import Proposal
 from stereo.models.learned.refiner import Refiner, enlarged
 from stereo.models.learned.semi_global import (
+    CoarseMatch,
     SemiGlobalMatch,
     correlate,
     halved,
@@ -37,7 +38,7 @@ from stereo.runtime.cuda.streams import side_by_side
 class _Level(NamedTuple):
     """What one level of the pyramid hands to the next finer one."""
 
-    match: SemiGlobalMatch
+    match: CoarseMatch
     maps: list[Tensor]
     """Disparity, confidence, and by how much the left view is the brighter."""
     state: Tensor
@@ -95,26 +96,27 @@ class Learned(Model):
     def _refine(
         self, images: Tensor, disparities: range, level: int, loss: PassLoss | None
     ) -> _Level:
-        (wide, start, state), match = side_by_side(
+        coarser, match = side_by_side(
             images.device,
             lambda: self._from_coarser(images, disparities, level, loss),
             self._sgm(self.local, images, disparities),
             depth=level,
         )
+        wide, start, state = coarser
         evidence, proposals, brighter_by = gather_evidence(images, match, wide, start)
         estimate: Any = None
         state = None if state is None else enlarged(state)
         for _ in range(self.settings.coarse_passes if level else self.settings.passes):
             estimate, state = self.refiner(evidence, *proposals.around(estimate), state, loss)
-        return _Level(match, [*estimate, brighter_by], state)
+        return _Level(match.without_costs(), [*estimate, brighter_by], state)
 
     def _from_coarser(
         self, images: Tensor, disparities: range, level: int, loss: PassLoss | None
-    ) -> tuple[SemiGlobalMatch, Proposal | None, Any]:
+    ) -> tuple[CoarseMatch, Proposal | None, Any]:
         """SGM at half the size. If that is a level, also its map at this size, and its state."""
         half_size = halved(images), halved_range(disparities)
         if level + 1 == self.settings.levels:  # The wide descriptor holds on to faint shading.
-            return self._sgm(self.wide, *half_size)(), None, None
+            return self._sgm(self.wide, *half_size)().without_costs(), None, None
         match, maps, state = self._refine(*half_size, level + 1, loss and loss.coarser)
         return match, self.upsampler(images, disparities, maps, state, loss), state
 

@@ -92,7 +92,9 @@ class Refiner(Packable):
     def u_net(self, full: Tensor, state: Tensor | None) -> Tensor:
         """The stem's result (B, H, W, 4 C) and the last state to the next, (B, H, W, C)."""
         recalled = None if state is None else self.recall(_channels_first(state))
-        hidden = self.encoders[0](conv_relu(self.halve, _channels_first(full), recalled))
+        hidden = conv_relu(self.halve, _channels_first(full), recalled)
+        del recalled  # The method's peak of memory is in here.
+        hidden = self.encoders[0](hidden)
         skips = []
         downs, ups = (
             cast(Sequence[Convolution], self.downs),
@@ -101,8 +103,9 @@ class Refiner(Packable):
         for level, down in enumerate(downs):
             skips.append(hidden)
             hidden = self.encoders[level + 1](down.relu(hidden))
-        for level, skip in reversed(list(enumerate(skips))):
-            hidden = self.decoders[level](ups[level].relu(hidden, skip))
+        for level in reversed(range(len(skips))):
+            hidden = ups[level].relu(hidden, skips.pop())
+            hidden = self.decoders[level](hidden)
         return _channels_last(hidden)
 
     @torch.no_grad()

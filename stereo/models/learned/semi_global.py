@@ -12,12 +12,23 @@ from stereo.ops.learned.guided_sgm import guided_sgm
 from stereo.ops.learned.winner_takes_all import Winners, winner_takes_all
 
 
+class CoarseMatch(NamedTuple):
+    """What a finer level reads of a match. Its costs can be freed."""
+
+    totals: Tensor
+    winners: Winners
+    disparities: range
+
+
 class SemiGlobalMatch(NamedTuple):
     correlations: Tensor
     totals: Tensor
     """Both (B, H, W, D), as `guided_sgm` takes and gives them."""
     winners: Winners
     disparities: range
+
+    def without_costs(self) -> CoarseMatch:
+        return CoarseMatch(self.totals, self.winners, self.disparities)
 
     def volumes(self) -> dict[str, Tensor]:
         """The fields of a `Result`."""
