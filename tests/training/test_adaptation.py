@@ -20,6 +20,7 @@ from stereo.models.learned.version_1 import SingleLevel
 from stereo.training.adaptation import frames, run, tuning, warm_up
 from stereo.training.adaptation.labels import Labeller, consensus
 from stereo.training.adaptation.pairs import GreyPair, PairReader
+from stereo.training.quick.crops import LoadedPair
 from tests.commands import refusal, succeed
 from tests.datasets.mock_data import save_image
 from tests.models.small import read_provenance, saved
@@ -154,6 +155,19 @@ def test_the_command_tunes_all_but_the_descriptors(kind, monkeypatch):
         options = {"preset": preset, "disp_max": 16, "checks": False}
         maps = [stereo.predict(*pairs[0], weights=w, **options).disparity for w in (start, out)]
         assert 0 < np.abs(np.subtract(*maps)).mean() < 0.5
+
+
+def test_only_a_share_of_the_change_is_kept(monkeypatch):
+    model, view = Learned(8, 16), np.zeros((32, 64), np.float32)
+    start = model.refiner.head.bias.detach().clone()
+
+    def training(*_, **__):
+        yield model.refiner.head.bias.detach().add_(1)
+
+    monkeypatch.setattr(tuning, "run_phases", training)
+    plan = tuning.plan_for(model, [GreyPair("", torch.empty(2, 1, 32, 64), range(16))], 1, 0, CPU)
+    tuning.tune(model, plan, [LoadedPair(view, view, view, view)], CPU)
+    torch.testing.assert_close(model.refiner.head.bias, start + 0.7)
 
 
 def test_python_gives_a_model_and_never_trains_on_the_pairs_kept_aside(caplog):

@@ -21,6 +21,7 @@ from stereo.training.quick.recipe import STEPS_PER_REPORT, phase, step_bytes
 from stereo.training.scenes.textures import make_textures
 
 _MUON_RATE = 0.002
+_KEPT_SHARE = 0.7  # Of the change in the weights, which generalises better than all of it.
 _BATCH, _REAL = 8, 5  # The generated crops keep the model from drifting after its own errors.
 _LEAST_TEXTURES, _MOST_TEXTURES = 16, 96
 _CROP_SCALES = 1, 0.8, 0.6, 0.4
@@ -65,6 +66,7 @@ def tune(
     model: Model, plan: QuickPlan, labelled: Sequence[LoadedPair], device: torch.device
 ) -> None:
     refiner = phase(model.for_training(device).objectives()[-1], plan.steps, _MUON_RATE)
+    originals = [weight.detach().clone() for weight in model.parameters()]
     batches = CropBatches(plan, [labelled], device, _textures_from(labelled, plan))
     schedule = Schedule([refiner], batches, STEPS_PER_REPORT[device.type])
     reports = run_phases(plan, schedule, device, start=0, optimizer_state={})
@@ -73,3 +75,5 @@ def tune(
         for _ in tracked(reports, "Tuning", math.ceil(plan.steps / schedule.steps_per_report)):
             pass
     model.zero_grad()
+    for weight, original in zip(model.parameters(), originals, strict=True):
+        weight.detach().lerp_(original, 1 - _KEPT_SHARE)
