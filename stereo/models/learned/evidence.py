@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from stereo.models.learned.proposals import Proposal, Proposals
-from stereo.models.learned.semi_global import CoarseMatch, SemiGlobalMatch
+from stereo.models.learned.semi_global import SemiGlobalMatch, SemiGlobalTotals
 from stereo.ops.learned.cell_means import cell_means
 from stereo.ops.learned.describe_candidates import Evidence, Map
 from stereo.ops.learned.pixel_features import refiner_context
@@ -13,7 +13,7 @@ _LEVELLING_STEPS = (4, 8)
 
 
 def gather_evidence(
-    images: Tensor, match: SemiGlobalMatch, wide: CoarseMatch, start: Proposal | None
+    images: Tensor, match: SemiGlobalMatch, wide: SemiGlobalTotals, start: Proposal | None
 ) -> tuple[Evidence, Proposals, Tensor]:
     """Also gives by how much the left view is the brighter at each pixel.
 

@@ -17,8 +17,8 @@ from stereo.models.learned.losses import PassLoss
 from stereo.models.learned.proposals import Proposal
 from stereo.models.learned.refiner import Refiner, enlarged
 from stereo.models.learned.semi_global import (
-    CoarseMatch,
     SemiGlobalMatch,
+    SemiGlobalTotals,
     correlate,
     halved,
     halved_range,
@@ -38,7 +38,7 @@ from stereo.runtime.cuda.streams import side_by_side
 class _Level(NamedTuple):
     """What one level of the pyramid hands to the next finer one."""
 
-    match: CoarseMatch
+    match: SemiGlobalTotals
     maps: list[Tensor]
     """Disparity, confidence, and by how much the left view is the brighter."""
     state: Tensor
@@ -112,7 +112,7 @@ class Learned(Model):
 
     def _from_coarser(
         self, images: Tensor, disparities: range, level: int, loss: PassLoss | None
-    ) -> tuple[CoarseMatch, Proposal | None, Any]:
+    ) -> tuple[SemiGlobalTotals, Proposal | None, Any]:
         """SGM at half the size. If that is a level, also its map at this size, and its state."""
         half_size = halved(images), halved_range(disparities)
         if level + 1 == self.settings.levels:  # The wide descriptor holds on to faint shading.

@@ -12,7 +12,7 @@ from stereo.ops.learned.guided_sgm import guided_sgm
 from stereo.ops.learned.winner_takes_all import Winners, winner_takes_all
 
 
-class CoarseMatch(NamedTuple):
+class SemiGlobalTotals(NamedTuple):
     """What a finer level reads of a match. Its costs can be freed."""
 
     totals: Tensor
@@ -27,8 +27,8 @@ class SemiGlobalMatch(NamedTuple):
     winners: Winners
     disparities: range
 
-    def without_costs(self) -> CoarseMatch:
-        return CoarseMatch(self.totals, self.winners, self.disparities)
+    def without_costs(self) -> SemiGlobalTotals:
+        return SemiGlobalTotals(self.totals, self.winners, self.disparities)
 
     def volumes(self) -> dict[str, Tensor]:
         """The fields of a `Result`."""
