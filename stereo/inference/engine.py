@@ -49,6 +49,4 @@ class Engine:
         return [self(own, other, disparities).disparity.flip(-1)]
 
     def working_bytes(self, pixels: int, disparities: int) -> int:
-        """An upper estimate of the memory that one call takes at its peak."""
-        footprint = self.model.footprint(self.device.type == "cuda")
-        return int(pixels * (footprint.per_pixel + disparities * footprint.per_cell))
+        return self.model.working_bytes(pixels, disparities, self.device.type == "cuda")

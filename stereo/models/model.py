@@ -76,6 +76,11 @@ class Model(Network):
     def footprint(self, on_gpu: bool) -> Footprint:
         raise NotImplementedError
 
+    def working_bytes(self, pixels: int, disparities: int, on_gpu: bool) -> int:
+        """An upper estimate of the memory that one call takes at its peak."""
+        per_pixel, per_cell = self.footprint(on_gpu)
+        return int(pixels * (per_pixel + disparities * per_cell))
+
     def operations(self, height: int, width: int, disparities: range) -> int:
         """How many it takes for one pair, if they can keep a CPU busy for minutes."""
         return 0

@@ -49,6 +49,14 @@ def test_tiles_leave_no_seam(options, caplog):
     assert np.abs(result.disparity[:, 10:] - 5).max() < 1
 
 
+@pytest.mark.parametrize(("preset", "count"), [("balanced", 1025), ("best", 587), ("fast", 2048)])
+def test_the_memory_estimate_covers_the_checkpoints_of_long_ranges(preset, count):
+    scale = {"fast": 0.5, "balanced": 1, "best": 1.75}[preset]
+    volumes, checkpoints = 4 * count * scale, 8192  # For each pixel of the finest SGM.
+    estimate = stereo.load_model(preset=preset).working_bytes(1000, count, on_gpu=True)
+    assert estimate > 1000 * scale**2 * (volumes + checkpoints)
+
+
 @pytest.mark.parametrize("size", [(1, 1), (2, 9)])
 def test_the_smallest_images(options, size):
     image = np.random.default_rng(0).integers(0, 256, size, np.uint8)

@@ -30,6 +30,8 @@ from stereo.models.learned.widening import widen
 from stereo.models.losses import Objective
 from stereo.models.model import Footprint, Model
 from stereo.models.network import Network
+from stereo.ops._checks import MAX_DISPARITIES
+from stereo.ops.learned.guided_sgm import checkpoint_bytes
 from stereo.ops.learned.read_status import read_status
 from stereo.result import Result
 from stereo.runtime.cuda.streams import side_by_side
@@ -131,11 +133,21 @@ class Learned(Model):
         )
 
     def footprint(self, on_gpu: bool) -> Footprint:
-        per_pixel, per_cell = (700.0, 5.5) if on_gpu else (900.0, 9.5)
+        per_pixel, per_cell = (660.0, 5.5) if on_gpu else (900.0, 9.5)
         per_pixel += (12.5 if on_gpu else 24) * self.refiner.stem.out_channels
         scale = max(size for size, _ in self.settings.sizes_and_flips())
         scale *= 1 if self.settings.passes else 0.6
         return Footprint(per_pixel * scale**2, per_cell * scale**3)
+
+    def working_bytes(self, pixels: int, disparities: int, on_gpu: bool) -> int:
+        total = super().working_bytes(pixels, disparities, on_gpu)
+        if not on_gpu:
+            return total
+        scale = max(size for size, _ in self.settings.sizes_and_flips())
+        scale *= 1 if self.settings.passes else 0.5
+        count = min(int(disparities * scale) + (0 if scale == 1 else 2), MAX_DISPARITIES)
+        of_finest = pixels * scale**2 * checkpoint_bytes(count)
+        return total + int(4 / 3 * of_finest)  # The coarser levels' SGM runs beside it.
 
     def training_footprint(self, in_16_bits: bool) -> Footprint:
         passes = self.settings.passes + self.settings.coarse_passes * (self.settings.levels > 1) / 4

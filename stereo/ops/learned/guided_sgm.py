@@ -52,10 +52,21 @@ def guided_sgm(
     return total
 
 
+def checkpoint_bytes(count: int) -> int:
+    """For each pixel on a GPU. Long ranges leave registers for few steps, and so take many."""
+    steps, words = _segment(cells_per_lane(count, _ROWS))
+    return 4 * words // steps
+
+
+def _segment(size: int) -> tuple[int, int]:
+    """Its steps, as the kernel's STEPS, and the words of its checkpoint."""
+    return max(min(MOST_STEPS, MOST_CELLS // size), 1), WARP * size // 2
+
+
 def _run_on_gpu(volume: Tensor, image: Tensor, penalties: Tensor, count: int, paths: int) -> Tensor:
     (batch, height, width), size = image.shape, cells_per_lane(count, _ROWS)
-    steps, total = max(min(MOST_STEPS, MOST_CELLS // size), 1), like_first(volume)
-    tensors = volume, image, penalties, total, empty_checkpoints(volume, steps, WARP * size // 2)
+    total = like_first(volume)
+    tensors = volume, image, penalties, total, empty_checkpoints(volume, *_segment(size))
     arguments = *tensors, height, width, count, 1 / paths
     _ROWS.sizes[size](*arguments, blocks=batch * height, block=(WARP, 2))
     for dx, _ in _DIRECTIONS[1 : paths // 2]:
