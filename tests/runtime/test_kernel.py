@@ -32,6 +32,11 @@ def test_arguments_are_held_against_the_kernels_parameters(arguments, message):
         Kernel("maps/median").elementwise(32, *arguments)
 
 
+def test_each_size_of_a_kernel_knows_what_it_only_samples():
+    kernel = Kernel("learned/guided_sgm", "guided_sgm_rows", samples=["checkpoints"])
+    assert {tuple(build._samples) for build in kernel.sizes.values()} == {("checkpoints",)}
+
+
 def test_the_tensors_select_the_element_type():
     arguments = MAP.half(), MAP, MAP, 2**40, 0, 8
     scalar, values = Kernel("sgm/winner").pack(arguments)

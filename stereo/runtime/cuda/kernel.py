@@ -79,7 +79,7 @@ class Kernel:
     @cached_property
     def sizes(self) -> dict[int, "Kernel"]:
         """The builds of a file with a `Size` line."""
-        return {int(size): Kernel(self.file, self.name, size) for size in self._variants}
+        return {int(n): Kernel(self.file, self.name, n, self._samples) for n in self._variants}
 
     def elementwise(self, threads: int, *arguments: Argument) -> None:
         """Launch at least `threads` threads, for a kernel that leaves the block size open."""
