@@ -51,7 +51,7 @@ struct Line {
                 other_table[row + clamp(x + partner_shift, -MARGIN, width + MARGIN - 1)]};
     }
 
-    __device__ auto prepare(Guide guide, float (&)[CELLS]) const {
+    __device__ auto penalties(Guide guide) const {
         // Given this pixel's step, a partner either agrees with it or makes it the mixed case.
         const bool is_flat = guide.own & 1, is_edge = guide.own >> CELLS & 1;
         const int agrees = is_flat ? guide.other : is_edge ? guide.other >> CELLS : 0;
@@ -89,7 +89,7 @@ __device__ void sgm_line(const Scalar* volume, const i16* own_table, const i16* 
                     divided(1),
                     divided(q1),
                     divided(q1 * q2)};
-    walk_line<WIDE>(line, volume, total, count, 0.25f, vertical);
+    walk_line<WIDE>(line, volume, total, count, vertical);
 }
 
 // Up to 256 disparities. The launch for rows writes `total`, and the one for columns adds to it.

@@ -71,14 +71,14 @@ template <bool WIDE> struct Path {
     }
 };
 
-// Walks a line both ways and writes `share` times each L to `total`, or adds it if `accumulate`.
+// Walks a line both ways and writes a quarter of each L to `total`, or adds it if `accumulate`.
 // A Line has a `length`, a `first_pixel`, a type `Guide` for what its penalties need, and
 //   pixel(position): how many pixels after the first one that position is in memory;
 //   guide(position): the Guide for this thread's step onto that position;
-//   prepare(guide, costs): may rewrite the eight costs, and returns each one's Penalties by index.
+//   penalties(guide): a function from the index of each of the eight costs to its Penalties.
 template <bool WIDE, class Line, class T>
 __device__ void walk_line(const Line& line, const T* __restrict__ volume, T* total, int count,
-                          float share, bool accumulate) {
+                          bool accumulate) {
     // Steps depend on each other but their loads do not, so a batch is fetched while the one
     // before it is worked on. Blocks of many warps cannot spare the registers for long batches.
     constexpr int BATCH = WIDE ? 1 : sizeof(T) == 2 ? 3 : 2;
@@ -108,11 +108,11 @@ __device__ void walk_line(const Line& line, const T* __restrict__ volume, T* tot
     const auto take = [&](const Step& loaded, int step) {
         float costs[CELLS], sums[CELLS];
         loaded.costs.unpack(costs);
-        const auto penalties_of = line.prepare(loaded.guide, costs);
+        const auto penalties_of = line.penalties(loaded.guide);
         path.advance(costs, penalties_of);
         loaded.total.unpack(sums);
 #pragma unroll
-        for (int cell = 0; cell < CELLS; ++cell) sums[cell] += share * costs[cell];
+        for (int cell = 0; cell < CELLS; ++cell) sums[cell] += 0.25f * costs[cell];
         store_cells_if(has_cells, offset_by(total, distance(step), pitch), sums);
     };
 
