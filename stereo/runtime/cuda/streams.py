@@ -49,5 +49,5 @@ def _hand_over(result: Any, stream: torch.cuda.Stream) -> None:
 
 @cache
 def _partner(stream: torch.cuda.Stream, depth: int) -> torch.cuda.Stream:
-    """The many short steps of the outermost `first` should not queue behind its `second`."""
+    """In a capture, the outermost `first` has many short steps, which go before its `second`."""
     return torch.cuda.Stream(stream.device, priority=CAPTURE_PRIORITY + (-1 if depth else 1))

@@ -66,7 +66,7 @@ class CropBatches(Batches):
             parts.append((crops[:, :2], crops[:, 2], crops[:, 3] > 0))
         if "scenes" in loaded:
             rendered = render(loaded, loaded["tilts"], self._textures, self._plan.crop)
-            for chosen in (
+            for chosen in (  # Enlarging a pair would widen its outlines too.
                 loaded["is_outdoor"],
                 loaded["is_outdoor"] & is_enlarged[self._plan.real :],
             ):

@@ -32,7 +32,7 @@ from stereo.training.scenes.roadside import place_hedge, place_house, place_rail
 from stereo.training.scenes.streets import place_car, place_markings, place_mast, place_wires
 from stereo.training.scenes.vectors import UPRIGHT, load_axes, scaled, to_world, turned
 
-# With the most of each other kind that `furnish` places, these fill GROUPS.
+# With the most of each other kind that `furnish` places, these fit GROUPS.
 _OBJECTS, _LARGE_OBJECTS = 40, 8
 
 
