@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 import torch
 
 from stereo.datasets import find_datasets
 from stereo.io.opencv import cv2
 from stereo.training.quick.batches import widen_outlines
+from stereo.training.quick.borders import add_borders, draw_borders
 from stereo.training.quick.camera import compressed
 from stereo.training.quick.crops import RealCrops
 
@@ -41,3 +43,22 @@ def test_compression_flattens_faint_blocks_and_a_step_of_zero_does_nothing():
     torch.testing.assert_close(plain, images[0], atol=0.01, rtol=0)
     assert flat[..., :8, :8].std() < 1e-3
     assert (flat - images[1]).abs().max() < 1.5
+
+
+@pytest.mark.parametrize("is_black", [0, 1])
+def test_a_border_is_black_or_repeats_the_last_pixel_of_the_scene(is_black):
+    images, borders = 1 + torch.rand(1, 2, 12, 16), torch.zeros(1, 2, 3, 4)
+    borders[0, 0, 0] = torch.tensor([3, 0, 0, 2])
+    borders[:, :, 2] = is_black
+    ((left, right),), shows_scene = add_borders(images, borders)
+    scene = images[0, 0, :-2, 3:].numpy()
+    expected = np.pad(scene, ((0, 2), (3, 0)), "constant" if is_black else "edge")
+    assert np.array_equal(left, expected)
+    assert torch.equal(right, images[0, 1])
+    assert torch.equal(shows_scene[0], torch.stack([left, right]) == images[0])
+
+
+def test_most_pairs_have_no_border():
+    borders = torch.from_numpy(draw_borders(np.random.default_rng(0), 400))
+    _, shows_scene = add_borders(torch.ones(400, 2, 16, 16), borders)
+    assert 0.8 < shows_scene.flatten(1).all(1).float().mean() < 0.95

@@ -8,7 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from stereo.models.losses import Batch
+from stereo.ops._partners import at_partner
 from stereo.training.plan import Batches
+from stereo.training.quick.borders import draw_borders
 from stereo.training.quick.camera import draw_cameras, photograph
 from stereo.training.quick.crops import RealCrops, Sets
 from stereo.training.quick.plan import QuickPlan
@@ -49,6 +51,7 @@ class CropBatches(Batches):
         tilts = draw_tilts(random, plan.batch, plan.crop)
         is_generated = np.arange(plan.batch) >= plan.real
         drawn = {"cameras": draw_cameras(random, ~is_generated)}
+        drawn["borders"] = draw_borders(random, plan.batch)
         drawn["is_enlarged"] = is_generated & (random.random(plan.batch) < _ENLARGED_SHARE)
         if plan.real:  # Real pairs bring an error of their own.
             drawn["crops"] = np.stack([self._crops.draw(random, t / 2) for t in tilts[: plan.real]])
@@ -73,7 +76,9 @@ class CropBatches(Batches):
                 rendered = widen_outlines(*rendered, chosen)
             parts.append(rendered)
         light, truth, visible = map(torch.cat, zip(*parts, strict=True))
-        views = photograph(light, loaded["cameras"])
+        views, shows_scene = photograph(light, loaded["cameras"], loaded["borders"])
+        # The truth stays, so that the model learns to go on from the scene, and to doubt it there.
+        visible = visible & shows_scene[:, 0] & at_partner(shows_scene[:, 1], truth)[0]
         # As the best preset sees a pair: from a camera of half the resolution.
         enlarged = F.interpolate(F.avg_pool2d(views, 2), scale_factor=2.0, mode="bicubic")
         left, right = enlarged.where(is_enlarged[:, None, None, None], views).split(1, 1)

@@ -5,11 +5,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from stereo.training.quick.borders import add_borders
 from stereo.training.sampler import Sampler
 
 _UNEVEN_GRID = (3, 4)
 _BLUR_RADIUS = 4
-_SETTINGS = 15  # Before the grids.
+_SETTINGS = 16  # Before the grids.
 _JPEG_BLOCK = 8
 
 
@@ -39,6 +40,7 @@ def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray
         pair.log_between(0.1, 0.6).repeat(2, 1),
         pair.log_between(6, 16).repeat(2, 1),
         (pair.chance(0.12) * pair.log_between(1, 7)).repeat(2, 1),
+        pair.chance(0.3) * pair.between(0, 0.6) * view.log_between(0.9, 1.1),
     ]
     grid = Sampler(random, count, 2, int(np.prod(_UNEVEN_GRID)))
     uneven = grid.normal(0.4 * mismatch[..., None])
@@ -46,11 +48,11 @@ def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray
     return np.concatenate([np.stack(settings, 2), uneven, softness], 2, dtype=np.float32)
 
 
-def photograph(light: Tensor, cameras: Tensor) -> Tensor:
-    """Pairs (B, 2, H, W) as 8-bit cameras record them, then standardised."""
+def photograph(light: Tensor, cameras: Tensor, borders: Tensor) -> tuple[Tensor, Tensor]:
+    """Pairs (B, 2, H, W) as 8-bit cameras record them, standardised; and what is not border."""
     settings = cameras[..., :_SETTINGS, None, None].unbind(2)
     blur, sharpening, bloom, exposure, noise, gamma, scale, grain, defocus = settings[:9]
-    dimming, spot_x, spot_y, spot_radius, least_deviation, jpeg_step = settings[9:]
+    dimming, spot_x, spot_y, spot_radius, least_deviation, jpeg_step, vignetting = settings[9:]
     uneven, softness = (
         F.interpolate(grid, light.shape[2:], mode="bilinear", align_corners=True)
         for grid in cameras[..., _SETTINGS:].unflatten(2, (2, *_UNEVEN_GRID)).unbind(2)
@@ -60,10 +62,12 @@ def photograph(light: Tensor, cameras: Tensor) -> Tensor:
     # Each lens is soft in places of its own.
     image = image.lerp(_gaussian(image, defocus), softness.clamp(0, 1)) ** (1 / bloom)
     image = image * uneven.exp() * (exposure / (light.mean((1, 2, 3), True) + 1e-6))
-    # In dim light, all but a spot sinks towards the noise.
     y, x = (torch.linspace(0, 1, size, device=light.device) for size in light.shape[2:])
-    spot = (-((x - spot_x) ** 2 + (y[:, None] - spot_y) ** 2) / spot_radius**2).exp()
-    image = image * (dimming + (1 - dimming) * spot)
+    squared_distance = (x - spot_x) ** 2 + (y[:, None] - spot_y) ** 2
+    # Both lenses darken the same pixels, which on a blank wall looks like a match.
+    image = image / (1 + vignetting * squared_distance) ** 2
+    # In dim light, all but a spot sinks towards the noise.
+    image = image * (dimming + (1 - dimming) * (-squared_distance / spot_radius**2).exp())
     # Demosaicing and rectification smear noise, until it looks like texture.
     speckle = _gaussian(torch.randn_like(image), grain)
     speckle = speckle * noise / speckle.std((2, 3), keepdim=True)
@@ -71,9 +75,10 @@ def photograph(light: Tensor, cameras: Tensor) -> Tensor:
     image = image.clamp(0, 1)
     image = image + sharpening * (image - _gaussian(image, torch.ones_like(blur)))
     image = compressed(image.clamp(0, 1) ** gamma * 255, jpeg_step).round().clamp(0, 255)
+    image, shows_scene = add_borders(image, borders)
     deviation, mean = torch.std_mean(image, (2, 3), keepdim=True)
     # The statistics of a crop are not those of the whole image that inference sees.
-    return (image - mean) * (scale / deviation.maximum(least_deviation))
+    return (image - mean) * (scale / deviation.maximum(least_deviation)), shows_scene
 
 
 def compressed(images: Tensor, step: Tensor) -> Tensor:
