@@ -112,7 +112,7 @@ class Matcher:
 
     def __call__(self, left: Image, right: Image) -> Result[Any]:
         """Match two paths, arrays (H, W[, C]) or tensors ([[B, ]C, ]H, W), in RGB order."""
-        views = InputPair.of(left, right, pins=self.device.type == "cuda")
+        views = InputPair.of(left, right)
         with self._own_turn():
             own, other = self._aligned(views.left, views.right)
             faults = self._settle(own, other)

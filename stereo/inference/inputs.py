@@ -28,13 +28,12 @@ class InputPair:
     gives_arrays: bool
 
     @classmethod
-    def of(cls, left: Image, right: Image, pins: bool = False) -> "InputPair":
-        """With `pins`, arrays are copied to memory that a GPU can read by itself."""
+    def of(cls, left: Image, right: Image) -> "InputPair":
         if isinstance(left, Tensor) != isinstance(right, Tensor):
             raise InputTypeError("Only one of left and right is a tensor. Pass both or neither.")
         views = cls(
-            _as_batch("left", left, pins),
-            _as_batch("right", right, pins),
+            _as_batch("left", left),
+            _as_batch("right", right),
             is_batch=_is_batch(left) or _is_batch(right),
             gives_arrays=not isinstance(left, Tensor),
         )
@@ -57,13 +56,14 @@ class InputPair:
     def hand_back_all(self, fields: dict[str, Tensor]) -> dict[str, Any]:
         """From a GPU to the host, they go through pinned memory and with one wait."""
         first = next(iter(fields.values()))
-        if first.is_cuda and self.left.is_cpu:
-            fields = {
-                name: maps.to("cpu", non_blocking=maps.nbytes <= _MOST_PINNED_BYTES)
-                for name, maps in fields.items()
-            }
-            torch.cuda.current_stream(first.device).synchronize()
-        return {name: self.hand_back(maps) for name, maps in fields.items()}
+        if not (first.is_cuda and self.left.is_cpu):
+            return {name: self.hand_back(maps) for name, maps in fields.items()}
+        filling = {
+            name: self.hand_back(maps.to("cpu", non_blocking=maps.nbytes <= _MOST_PINNED_BYTES))
+            for name, maps in fields.items()
+        }
+        torch.cuda.current_stream(first.device).synchronize()
+        return filling
 
 
 def _is_batch(image: Image) -> bool:
@@ -75,11 +75,11 @@ def _size(images: Tensor) -> str:
     return f"{width} x {height}" + (f" (a batch of {batch})" if batch > 1 else "")
 
 
-def _as_batch(name: str, image: Image, pins: bool) -> Tensor:
+def _as_batch(name: str, image: Image) -> Tensor:
     if isinstance(image, str | os.PathLike):
         image = read_image(image)
     if isinstance(image, np.ndarray):
-        batch = _from_array(name, np.asarray(image), pins)
+        batch = _from_array(name, np.asarray(image))
         if np.ma.is_masked(image):
             masked = _from_array(name, np.ma.getmaskarray(image).view(np.uint8))
             batch = batch.float().masked_fill(masked.bool(), torch.nan)
@@ -94,7 +94,7 @@ def _as_batch(name: str, image: Image, pins: bool) -> Tensor:
     return batch
 
 
-def _from_array(name: str, image: np.ndarray, pins: bool = False) -> Tensor:
+def _from_array(name: str, image: np.ndarray) -> Tensor:
     dtype = image.dtype.newbyteorder("=")
     if dtype not in (np.uint8, np.uint16, np.float16, np.float32, np.float64):
         raise InputTypeError(f"{name} must be {_DTYPES}, not {image.dtype}.")
@@ -102,11 +102,11 @@ def _from_array(name: str, image: np.ndarray, pins: bool = False) -> Tensor:
         raise InputError(
             f"{name} must have shape (H, W) or (H, W, C) with C 1, 3 or 4, not {image.shape}."
         )
-    # A copy, since torch takes no flipped, read-only or byte-swapped array.
-    image, pins = np.atleast_3d(image), pins and image.nbytes <= _MOST_PINNED_BYTES
-    copy = torch.empty(image.shape, dtype=getattr(torch, dtype.name), device="cpu", pin_memory=pins)
-    np.copyto(copy.numpy(), image)
-    return copy.permute(2, 0, 1)[None]
+    # torch takes no flipped, read-only or byte-swapped array. Others need no copy: the driver
+    # stages an upload faster than we can.
+    values = np.require(image, dtype, ("C", "ALIGNED", "WRITEABLE"))
+    values = values.reshape(-1)  # An axis of length 1 is contiguous even if it is flipped.
+    return torch.from_numpy(values.reshape(1, *np.atleast_3d(image).shape).transpose(0, 3, 1, 2))
 
 
 def _from_tensor(name: str, image: Tensor) -> Tensor:

@@ -10,3 +10,11 @@ def test_a_masked_array_has_no_data_where_it_is_masked(shape):
     image[1, 2] = np.ma.masked
     left = InputPair.of(image, image.data).left[0, 0]
     np.testing.assert_array_equal(left, [[7, 7, 7], [7, 7, np.nan]])
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (4, 1), (1, 5, 3), (4, 5, 1)])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_an_array_may_be_flipped_along_an_axis_of_any_length(shape, axis):
+    image = np.flip(np.arange(np.prod(shape), dtype=np.uint8).reshape(shape), axis)
+    left = InputPair.of(image, image).left
+    np.testing.assert_array_equal(left[0].movedim(0, -1), np.atleast_3d(image))
