@@ -72,7 +72,7 @@ correlation_lookup_backward(const Scalar* __restrict__ gradient,
     if (const Match match(threadIdx.x, disparity, pixels, width); match.exists) {
         if (tap == 0) centres[threadIdx.x] = match.at(0).column;
         gradient += (match.index / plane * levels * (taps - 1) + tap) * plane + match.index % plane;
-#pragma unroll 1
+#pragma unroll 4
         for (int level = 0; level < levels; ++level, gradient += (taps - 1) * plane) {
             const Position position = match.at(level);
             const float sum = position.mix(tap < taps - 1 ? float(gradient[0]) : 0,
@@ -89,10 +89,13 @@ correlation_lookup_backward(const Scalar* __restrict__ gradient,
 #pragma unroll 1
         for (int x = threadIdx.x; x < width; x += WARP) {
             float sum = 0;
+            // A level's taps lie within those of the next coarser one.
 #pragma unroll 4
-            for (int level = 0; level < levels; ++level)
-                if (const int i = (x >> level) - (centre >> level) + radius; inside(i, taps))
-                    sum += taps_of(level, pixel)[i];
+            for (int level = levels - 1; level >= 0; --level) {
+                const int i = (x >> level) - (centre >> level) + radius;
+                if (!inside(i, taps)) break;
+                sum += taps_of(level, pixel)[i];
+            }
             of_volume[(first + pixel) * width + x] = sum;
         }
     }

@@ -25,32 +25,38 @@ _MAX_DISPARITY = 2**20  # Far past any image, and still exact in float32.
 def check_tensors(**declared: tuple[Tensor, str, DTypes]) -> None:
     """Check each `name=(tensor, "B H W", dtypes)`. A letter is one size in all the shapes."""
     sizes: dict[str, int] = {}
-    first = next(iter(declared))
+    first, device = next(iter(declared)), None
     for name, (tensor, shape, dtypes) in declared.items():
         if not isinstance(tensor, Tensor):
             raise InputTypeError(f"{name} must be a torch.Tensor, not {type(tensor).__name__}.")
         check_storage(name, tensor)
         check_dtype(name, tensor.dtype, dtypes)
-        axes = shape.split()
-        expected = [int(axis) if axis.isdigit() else sizes.get(axis) for axis in axes]
-        if tensor.dim() != len(axes) or any(
-            size is not None and size != actual
-            for size, actual in zip(expected, tensor.shape, strict=True)
-        ):
+        axes, actual = shape.split(), tensor.shape
+        if not _fits(axes, actual, sizes):
             known = [f"{axis} = {sizes[axis]}" for axis in axes if axis in sizes]
             raise InputError(
                 f"{name} must have shape ({', '.join(axes)})"
-                f"{' with ' + ', '.join(known) if known else ''}, not {tuple(tensor.shape)}."
+                f"{' with ' + ', '.join(known) if known else ''}, not {tuple(actual)}."
             )
         if tensor.numel() == 0:
-            raise InputError(f"{name} is empty: its shape is {tuple(tensor.shape)}.")
-        sizes.update(zip(axes, tensor.shape, strict=True))
+            raise InputError(f"{name} is empty: its shape is {tuple(actual)}.")
+        sizes.update(zip(axes, actual, strict=True))
 
-        device = declared[first][0].device
-        if tensor.device != device:
+        if not (tensor.is_cuda or tensor.is_cpu or tensor.is_meta):
+            raise InputError(f"{name} is on {tensor.device}: move it to the CPU or a CUDA device.")
+        if device is None:
+            device = tensor.device
+        elif tensor.device != device:
             raise InputError(f"{name} is on {tensor.device}, but {first} is on {device}.")
-        if device.type not in ("cpu", "cuda", "meta"):
-            raise InputError(f"{name} is on {device}: move it to the CPU or a CUDA device.")
+
+
+def _fits(axes: list[str], shape: torch.Size, sizes: dict[str, int]) -> bool:
+    if len(axes) != len(shape):
+        return False
+    for axis, size in zip(axes, shape, strict=True):
+        if size != (int(axis) if axis.isdigit() else sizes.get(axis, size)):
+            return False
+    return True
 
 
 def check_dtype(name: str, dtype: torch.dtype, accepted: DTypes) -> None:
