@@ -8,9 +8,9 @@ import torch
 
 import stereo
 from stereo import Status
-from stereo.models.learned.ensemble import match_resized
+from stereo.models.learned.ensemble import match_ensemble, match_resized
 from stereo.models.learned.proposals import Proposal
-from stereo.models.learned.settings import PRESETS
+from stereo.models.learned.settings import PRESETS, LearnedSettings
 from tests.pairs import shifted_noise
 
 
@@ -74,3 +74,22 @@ def test_a_resized_run_gives_pixels_of_the_pairs_own_size_and_keeps_outlines(sca
 
     disparity, _ = match_resized(match, images, range(20), scale, flips)
     torch.testing.assert_close(disparity, 2 + 10 * images[:1, 0])
+
+
+def test_runs_near_the_median_are_averaged_by_size_and_confidence():
+    by_width = {8: (5, 1), 16: (6, 0.5), 12: (15, 1)}
+
+    def match(images, disparities, is_enlarged):
+        (disparity, confidence), plane = by_width[images.shape[3]], images[:1, 0]
+        assert is_enlarged == (images.shape[3] > 8)
+        return Proposal(plane + disparity * images.shape[3] / 8, plane + confidence)
+
+    runs = [(1, False), (2, False), (1.5, True)]
+    merged = match_ensemble(match, torch.zeros(2, 1, 4, 8), range(20), runs)
+    assert [plane.mean().item() for plane in merged] == pytest.approx([5.5, 0.75], abs=0.01)
+
+
+def test_only_a_pyramid_gains_a_level_for_an_enlarged_pair():
+    assert LearnedSettings(passes=1).passes_by_level(is_enlarged=False) == [1, 2]
+    assert LearnedSettings(passes=1).passes_by_level(is_enlarged=True) == [1, 2, 2]
+    assert LearnedSettings(levels=1).passes_by_level(is_enlarged=True) == [2]

@@ -1,6 +1,7 @@
-"""Matching a pair several times, at other sizes and upside down, and taking the median."""
+"""Matching a pair several times, at other sizes and upside down, and merging the maps."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import ceil, floor
 
 import torch
@@ -12,6 +13,28 @@ from stereo.ops._checks import MAX_DISPARITIES
 
 Match = Callable[[Tensor, range], Proposal]
 """Takes the left and right views as (2 B, 1, H, W), and their range."""
+
+_NEAR_MEDIAN = 2.0  # Pixels.
+_LEAST_CONFIDENCE = 1e-3
+
+
+def match_ensemble(
+    match: Callable[..., Proposal],
+    images: Tensor,
+    disparities: range,
+    sizes_and_flips: Sequence[tuple[float, bool]],
+) -> Proposal:
+    """The weighted mean of the runs near their median. `match` also takes `is_enlarged`."""
+    runs, precisions = [], []
+    for size, flips in sizes_and_flips:
+        at_size = partial(match, is_enlarged=size > 1)
+        runs.append(torch.stack(run := match_resized(at_size, images, disparities, size, flips)))
+        precisions.append(size * (run.confidence + _LEAST_CONFIDENCE))
+    maps = torch.stack(runs, 1)
+    is_near = (maps[0] - maps[0].median(0).values).abs() <= _NEAR_MEDIAN
+    weights = is_near * torch.stack(precisions).square()
+    disparity, confidence = (maps * weights).sum(1) / weights.sum(0)
+    return Proposal(disparity.clamp(disparities[0], disparities[-1]), confidence.clamp(max=1))
 
 
 def match_resized(
@@ -38,8 +61,3 @@ def _resized(maps: Tensor, size: Sequence[int], factor: float) -> Tensor:
     """Bilinear, except across an outline, where that would give a point in mid-air."""
     smooth, nearest = (F.interpolate(maps, size, mode=m) for m in ("bilinear", "nearest-exact"))
     return smooth.where((smooth - nearest)[:, :1].abs() < max(factor, 1), nearest)
-
-
-def median(runs: Sequence[Proposal]) -> Proposal:
-    disparities, confidences = map(torch.stack, zip(*runs, strict=True))
-    return Proposal(disparities.median(0).values, confidences.mean(0))

@@ -1,6 +1,6 @@
 """The default method: learned descriptors, SGM and a learned refiner, from coarse to fine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from torch import Tensor
 from stereo.models.inputs import Images, standardized
 from stereo.models.learned import losses
 from stereo.models.learned.descriptor import Descriptor
-from stereo.models.learned.ensemble import match_resized, median
+from stereo.models.learned.ensemble import match_ensemble
 from stereo.models.learned.evidence import gather_evidence
 from stereo.models.learned.losses import PassLoss
 from stereo.models.learned.proposals import Proposal
@@ -76,50 +76,57 @@ class Learned(Model):
         pair = standardized(left, right, disp_min, disp_max)
         images = torch.cat([pair.left.values, pair.right.values])
         if self.settings.runs == 1:
-            disparity, confidence = self.match(images, pair.disparities, _loss)
+            disparity, confidence = self.match(images, pair.disparities, loss=_loss)
         else:
             runs = self.settings.sizes_and_flips()
-            disparity, confidence = median(
-                [match_resized(self.match, images, pair.disparities, *run) for run in runs]
-            )
+            disparity, confidence = match_ensemble(self.match, images, pair.disparities, runs)
         volumes = self._sgm(self.local, images, pair.disparities)().volumes() if cost_volume else {}
         return pair.result(disparity, confidence, read_status(disparity, confidence), **volumes)
 
-    def match(self, images: Tensor, disparities: range, loss: PassLoss | None = None) -> Proposal:
+    def match(
+        self,
+        images: Tensor,
+        disparities: range,
+        is_enlarged: bool = False,
+        loss: PassLoss | None = None,
+    ) -> Proposal:
         """One run through the pyramid, for left views and then right ones, (2 B, 1, H, W)."""
-        (height, width), cell = images.shape[2:], 2**self.settings.levels
+        passes = self.settings.passes_by_level(is_enlarged)
+        (height, width), cell = images.shape[2:], 2 ** len(passes)
         images = F.pad(images, (0, -width % cell, 0, -height % cell), "replicate")
-        if self.settings.passes:
-            maps: Any = self._refine(images, disparities, 0, loss).maps[:2]
+        if passes[0]:
+            maps: Any = self._refine(images, disparities, passes, loss).maps[:2]
         else:
-            _, maps, _ = self._from_coarser(images, disparities, 0, loss)
+            _, maps, _ = self._from_coarser(images, disparities, passes[1:], loss)
         return Proposal(*(plane[:, :height, :width].contiguous() for plane in maps))
 
     def _refine(
-        self, images: Tensor, disparities: range, level: int, loss: PassLoss | None
+        self, images: Tensor, disparities: range, passes: Sequence[int], loss: PassLoss | None
     ) -> _Level:
-        coarser, match = side_by_side(
-            images.device,
-            lambda: self._from_coarser(images, disparities, level, loss),
-            self._sgm(self.local, images, disparities),
-            depth=level,
-        )
+        """`passes` are those of this level and of each coarser one."""
+        sgm = partial(self._sgm, self.local, images, disparities)
+        from_coarser = partial(self._from_coarser, images, disparities, passes[1:], loss)
+        # The smaller piece of work takes the other stream, whose memory cannot be reused here.
+        if passes[1:]:
+            coarser, match = side_by_side(images.device, from_coarser, sgm())
+        else:
+            match, coarser = side_by_side(images.device, lambda: sgm()(), from_coarser, hurry=True)
         wide, start, state = coarser
         evidence, proposals, brighter_by = gather_evidence(images, match, wide, start)
         estimate: Any = None
         state = None if state is None else enlarged(state)
-        for _ in range(self.settings.coarse_passes if level else self.settings.passes):
+        for _ in range(passes[0]):
             estimate, state = self.refiner(evidence, *proposals.around(estimate), state, loss)
         return _Level(match.without_costs(), [*estimate, brighter_by], state)
 
     def _from_coarser(
-        self, images: Tensor, disparities: range, level: int, loss: PassLoss | None
+        self, images: Tensor, disparities: range, passes: Sequence[int], loss: PassLoss | None
     ) -> tuple[SemiGlobalTotals, Proposal | None, Any]:
         """SGM at half the size. If that is a level, also its map at this size, and its state."""
         half_size = halved(images), halved_range(disparities)
-        if level + 1 == self.settings.levels:  # The wide descriptor holds on to faint shading.
+        if not passes:  # The wide descriptor holds on to faint shading.
             return self._sgm(self.wide, *half_size)().without_costs(), None, None
-        match, maps, state = self._refine(*half_size, level + 1, loss and loss.coarser)
+        match, maps, state = self._refine(*half_size, passes, loss and loss.coarser)
         return match, self.upsampler(images, disparities, maps, state, loss), state
 
     def _sgm(

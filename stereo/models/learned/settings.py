@@ -27,7 +27,7 @@ class LearnedSettings:
     coarse_passes: int = 2
     """At each level but the finest."""
     runs: int = 1
-    """How many maps the median is taken of."""
+    """How many maps are merged, each from the pair at another size."""
 
     def __post_init__(self) -> None:
         check_whole("levels", self.levels, 1, _MAX_LEVELS)
@@ -43,6 +43,11 @@ class LearnedSettings:
     def sizes_and_flips(self) -> Sequence[tuple[float, bool]]:
         return _RUNS[: self.runs]
 
+    def passes_by_level(self, is_enlarged: bool) -> Sequence[int]:
+        """From the finest on. For an enlarged pair, a pyramid grows to see as far as before."""
+        coarser_levels = self.levels - 1 + (is_enlarged and self.levels > 1)
+        return [self.passes] + [self.coarse_passes] * coarser_levels
+
     def penalties(self, like: Tensor, jitters: bool) -> Tensor:
         """(B, 3), filled on the device, since a copy from the host would break graph capture."""
         values = self.p1, self.p2, self.edge
@@ -54,5 +59,5 @@ class LearnedSettings:
 PRESETS = {
     "fast": LearnedSettings(passes=0),
     "balanced": LearnedSettings(),
-    "best": LearnedSettings(levels=3, runs=3),
+    "best": LearnedSettings(runs=3),
 }

@@ -14,19 +14,22 @@ Second = TypeVar("Second")
 
 
 def side_by_side(
-    device: torch.device, first: Callable[[], First], second: Callable[[], Second], depth: int = 0
+    device: torch.device,
+    first: Callable[[], First],
+    second: Callable[[], Second],
+    hurry: bool = False,
 ) -> tuple[First, Second]:
     """Both results. On a GPU each fills the gaps that the other's dependent steps leave.
 
     Neither may free or change what the other reads. `second` returns tensors or tuples of them.
-    It runs on another stream, so the caller cannot reuse the memory that it frees. `depth` counts
-    the calls of this function in whose `first` this one lies.
+    It runs on another stream, so the caller cannot reuse the memory that it frees. In a graph,
+    its kernels wait for those of `first`, or with `hurry` go before them.
     """
     is_traced = torch.is_grad_enabled() or torch.compiler.is_compiling()
     if device.type != "cuda" or is_traced or is_observed():
         return first(), second()
     own = torch.cuda.current_stream(device)
-    side = _partner(own, depth)
+    side = _partner(own, hurry)
     side.wait_stream(own)
     try:
         with torch.cuda.stream(side):
@@ -48,6 +51,5 @@ def _hand_over(result: Any, stream: torch.cuda.Stream) -> None:
 
 
 @cache
-def _partner(stream: torch.cuda.Stream, depth: int) -> torch.cuda.Stream:
-    """In a capture, the outermost `first` has many short steps, which go before its `second`."""
-    return torch.cuda.Stream(stream.device, priority=CAPTURE_PRIORITY + (-1 if depth else 1))
+def _partner(stream: torch.cuda.Stream, hurry: bool) -> torch.cuda.Stream:
+    return torch.cuda.Stream(stream.device, priority=CAPTURE_PRIORITY + (-1 if hurry else 1))
