@@ -62,7 +62,7 @@ correlation_lookup(const Scalar* __restrict__ volume, const float* __restrict__ 
     }
 }
 
-// Writes the volume's whole gradient, zeros included. It gathers, so results repeat exactly.
+// Adds to the volume's gradient. It gathers, so results repeat exactly.
 KERNEL __launch_bounds__(1024)
 correlation_lookup_backward(const Scalar* __restrict__ gradient,
                             const float* __restrict__ disparity, Scalar* __restrict__ of_volume,
@@ -85,18 +85,22 @@ correlation_lookup_backward(const Scalar* __restrict__ gradient,
 
     const i64 first = i64(blockIdx.x) * WARP;
     for (int pixel = threadIdx.y; pixel < WARP && first + pixel < pixels; pixel += taps) {
-        const int centre = centres[pixel];
+        // A level's taps lie within those of the next coarser one.
+        const int centre = centres[pixel], size = 1 << (levels - 1);
+        const int start = ((centre >> (levels - 1)) - radius) * size;
+        const int stop = min(start + taps * size, width);
+        Scalar* row = of_volume + (first + pixel) * width;
 #pragma unroll 1
-        for (int x = threadIdx.x; x < width; x += WARP) {
+        for (int x = max(start, 0) + threadIdx.x; x < stop; x += WARP) {
+            const float so_far = row[x];
             float sum = 0;
-            // A level's taps lie within those of the next coarser one.
 #pragma unroll 4
             for (int level = levels - 1; level >= 0; --level) {
                 const int i = (x >> level) - (centre >> level) + radius;
                 if (!inside(i, taps)) break;
                 sum += taps_of(level, pixel)[i];
             }
-            of_volume[(first + pixel) * width + x] = sum;
+            row[x] = so_far + sum;
         }
     }
 }

@@ -29,7 +29,7 @@ def direct_calls() -> Iterator[None]:
         _is_direct.reset(token)
 
 
-def _is_eager(*arguments: Any) -> bool:
+def is_eager(*arguments: Any) -> bool:
     """Whether these are real tensors and plain numbers, and nothing traces or transforms them."""
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or is_in_torch_dispatch_mode():
         return False
@@ -75,11 +75,11 @@ class TorchOp(Generic[Arguments, Output]):
         if is_direct():
             return self._function(*arguments, **options)
         # Through the dispatcher, a small op's way there and back takes far longer than its kernels.
-        is_eager = not options and not self._mutates and _is_eager(*arguments)
-        if is_eager and not torch.is_grad_enabled():
+        is_plain = not options and not self._mutates and is_eager(*arguments)
+        if is_plain and not torch.is_grad_enabled():
             return self._function(*arguments, **options)
         if self._with_autograd is not None:
-            return self._with_autograd(*arguments) if is_eager else self.op(*arguments, **options)
+            return self._with_autograd(*arguments) if is_plain else self.op(*arguments, **options)
         # Else the result would claim a gradient, which torch.compile traces even if it is unused.
         return self.op(*tree_map_only(Tensor, _detached, arguments), **options)
 

@@ -12,7 +12,7 @@ from stereo.errors import InputError
 from stereo.ops._all_pairs import all_pairs
 from stereo.ops._checks import FEATURE, check_number, check_tensors, check_whole
 from stereo.ops._precision import feature_pair, has_kernel, sum_dtype, widened
-from stereo.ops._registration import torch_op
+from stereo.ops._registration import is_eager, torch_op
 from stereo.ops._rows import gather_columns, partner_columns, scatter_columns, split_position
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
@@ -56,19 +56,23 @@ def correlation_lookup(
     kept = all_pairs(left, right, scale) if rows >= height else None
 
     def lookup(disparity: Tensor) -> Tensor:
+        nonlocal kept
         check_tensors(left=(left, "B C H W", FEATURE), disparity=(disparity, "B H W", FEATURE))
         disparity = disparity.to(sum_dtype(left))
         options = radius, levels, disparity.requires_grad and torch.is_grad_enabled()
+        if kept is not None and _can_chain(kept, disparity):
+            samples, kept = _ChainedLookup.apply(kept, disparity, radius, levels)
+            return samples
         if kept is not None:
             return _correlation_lookup(kept, disparity, *options)[0]
         bands = zip(
             left.split(rows, 2), right.split(rows, 2), disparity.split(rows, 1), strict=True
         )
-        samples = [
+        of_bands = [
             _correlation_lookup(all_pairs(own, other, scale), band, *options)[0]
             for own, other, band in bands
         ]
-        return torch.cat(samples, 2)
+        return torch.cat(of_bands, 2)
 
     return lookup
 
@@ -129,12 +133,19 @@ def _correlation_lookup(
 def _correlation_lookup_backward(
     gradient: Tensor, disparity: Tensor, radius: int, levels: int
 ) -> Tensor:
-    of_volume = _empty_volume(gradient, disparity)
+    of_volume = _empty_volume(gradient, disparity).zero_()
+    return _add_gradient(of_volume, gradient, disparity, radius, levels)
+
+
+def _add_gradient(
+    of_volume: Tensor, gradient: Tensor, disparity: Tensor, radius: int, levels: int
+) -> Tensor:
+    """The sum, for which `of_volume` is overwritten."""
     if has_kernel(gradient):
         _launch(_BACKWARD, (dense(gradient), dense(disparity), of_volume), radius, levels)
         return of_volume
 
-    of_volume, width = widened(of_volume).zero_(), disparity.shape[2]
+    of_volume, width = widened(of_volume), disparity.shape[2]
     by_level = widened(gradient).movedim(1, 3).chunk(levels, 3)
     for part, (size, cells, fraction) in zip(
         by_level, _taps(disparity, radius, levels), strict=True
@@ -161,3 +172,38 @@ def _differentiate(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None
 
 
 _correlation_lookup.register_gradient(_differentiate, _remember)
+
+
+def _can_chain(volume: Tensor, disparity: Tensor) -> bool:
+    """Not if the disparity has a graph, which the next lookup's backward pass would enter."""
+    is_trained = torch.is_grad_enabled() and volume.requires_grad
+    return is_eager(volume, disparity) and is_trained and not disparity.requires_grad
+
+
+class _ChainedLookup(torch.autograd.Function):
+    """Hands the volume on to the next lookup, so that all add their few cells to one gradient.
+
+    Else each would write a whole volume, and autograd would sum those.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, volume: Tensor, disparity: Tensor, *sizes: Any) -> tuple[Tensor, Tensor]:
+        ctx.sizes = radius, levels = sizes
+        ctx.save_for_backward(disparity)
+        ctx.set_materialize_grads(False)
+        return _correlation_lookup(volume, disparity, radius, levels, False)[0], volume
+
+    @staticmethod
+    @once_differentiable
+    def backward(
+        ctx: Any, gradient: Tensor | None, total: Tensor | None
+    ) -> tuple[Tensor | None, ...]:
+        if gradient is not None:
+            arguments: Any = gradient, *ctx.saved_tensors, *ctx.sizes
+            if total is None:
+                total = _correlation_lookup_backward(*arguments)
+            elif is_eager(total, gradient):
+                total = _add_gradient(total, *arguments)
+            else:
+                total = total + _correlation_lookup_backward(*arguments)
+        return total, None, None, None

@@ -1,7 +1,9 @@
 import sys
+from functools import partial
 
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 from stereo import ops
 from tests.ops.gradients import check_against_twin, each_float, fractional_disparity
@@ -66,6 +68,43 @@ def test_the_gradients_of_several_lookups_add_up(device):
         return twins.correlation_lookup(*pair, first) * twins.correlation_lookup(*pair, second)
 
     check_against_twin(twice, twin, torch.randn(2, 2, 5, 11, 19), device, torch.float32)
+
+
+@pytest.mark.parametrize("used", [[0], [1], [2], [0, 2], [0, 1, 2]])
+def test_any_of_the_lookups_can_be_differentiated_again_and_in_batches(used, device):
+    left, right = torch.randn(2, 1, 3, 2, 150, device=device)
+    disparities = (torch.rand(3, 1, 2, 150, device=device) - 0.3) * 200
+    sample = ops.correlation_lookup(left.requires_grad_(), right)
+    outputs = [output for i, output in enumerate(map(sample, disparities)) if i in used]
+    incoming = [torch.randn_like(output) for output in outputs]
+    alone = [twins.correlation_lookup(left.cpu(), right.cpu(), disparities[i].cpu()) for i in used]
+    (expected,) = torch.autograd.grad(alone, left, [gradient.cpu() for gradient in incoming])
+
+    for _ in range(2):
+        (found,) = torch.autograd.grad(outputs, left, incoming, retain_graph=True)
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+    batches = [torch.stack([gradient, -gradient]) for gradient in incoming]
+    (found,) = torch.autograd.grad(outputs, left, batches, is_grads_batched=True)
+    torch.testing.assert_close(found, torch.stack([expected, -expected]), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        partial(torch.compile, backend="aot_eager", fullgraph=True),
+        lambda f: partial(checkpoint, f, use_reentrant=False),
+    ],
+)
+def test_lookups_in_a_compiled_or_checkpointed_update(wrap, device):
+    left, right = torch.randn(2, 1, 3, 2, 20, device=device)
+
+    def gradient(wrap):
+        sample = ops.correlation_lookup(left.requires_grad_(), right)
+        update = wrap(lambda disparity: sample(disparity).sin())
+        loss = sum(update(torch.full((1, 2, 20), d, device=device)).sum() for d in (1.5, 4.2, 7.0))
+        return torch.autograd.grad(loss, left)
+
+    torch.testing.assert_close(gradient(wrap), gradient(lambda update: update))
 
 
 def test_a_disparity_that_is_not_finite_points_outside(device):
