@@ -28,6 +28,14 @@ def test_version_1_names_the_way_to_a_pyramid(options):
         stereo.Matcher(weights=VERSION_1, **options)
 
 
+def test_on_the_cpu_version_1_does_not_round_its_features():
+    model, pair = lively(SingleLevel(8, 128)).eval(), shifted_noise(3, 24, 48)
+    found = stereo.predict(*pair, weights=model, disp_max=8, device="cpu", checks=False)
+    with torch.no_grad():
+        plain = model(*(torch.from_numpy(view)[None, None] for view in pair), disp_max=8)
+    assert np.median(np.abs(found.disparity - plain.disparity[0].numpy())) < 1e-5
+
+
 def test_training_takes_that_way(tmp_path):
     out, sizes = tmp_path / "w.safetensors", ["--crop", 32, 16, "--disparities", 8, "--batch", 1]
     wider = ["--weights", VERSION_1, "--set", "refiner_channels=12"]

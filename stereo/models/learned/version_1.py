@@ -3,11 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from stereo.errors import InputError
 from stereo.models.learned.model import Learned
 from stereo.models.learned.settings import LearnedSettings
+from stereo.models.model import Footprint
 
 _UPGRADE = "`stereo train --weights OLD --set refiner_channels=192` makes a pyramid of these."
+_UNFUSED_BYTES = 500  # More for each pixel.
 
 
 class SingleLevel(Learned):
@@ -28,3 +32,13 @@ class SingleLevel(Learned):
         super().configure(preset, changes)
         if self.settings.levels > 1:
             raise InputError(f"Weights of version 1 have one level. {_UPGRADE}")
+
+    def for_inference(self, device: torch.device) -> "SingleLevel":
+        super().for_inference(device)
+        if device.type == "cpu":  # The fused layers round to 16 bits, which would move stored maps.
+            self.refiner.packed = None
+        return self
+
+    def footprint(self, on_gpu: bool) -> Footprint:
+        per_pixel, per_cell = super().footprint(on_gpu)
+        return Footprint(per_pixel + (0 if on_gpu else _UNFUSED_BYTES), per_cell)
