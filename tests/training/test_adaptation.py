@@ -240,6 +240,15 @@ def test_raw_frames_need_their_calibration():
 
 
 @pytest.mark.usefixtures("_without_matching")
+@pytest.mark.parametrize(("after", "warns"), [(99.97, False), (99.8, True)])
+def test_only_a_loss_of_agreement_that_the_figures_show_is_warned_of(after, warns, monkeypatch):
+    agreements = iter([99.99, after])
+    monkeypatch.setattr(Labeller, "agreement", lambda *_: next(agreements))
+    result = succeed("adapt", *in_folders(walls()), "--weights", tiny_weights(), "--steps", 1)
+    assert ("less than before" in result.stderr) == warns
+
+
+@pytest.mark.usefixtures("_without_matching")
 def test_self_rectifying_lines_up_the_rows_too():
     left, right = (
         cv2.imread(str(SAMPLES / f"{side}.png"), 0)[::2, ::2] for side in ("left", "right")

@@ -139,7 +139,7 @@ def adapt_to(
             ]
         tune(model, plan, labelled, device)
         after = agreement(held_out, "Measuring again")
-    if after < before:
+    if round(after, 1) < round(before, 1):  # As they are reported.
         _log.warning("The model agrees with itself less than before. Compare its maps before use.")
 
     data = f"{model.provenance.training_data}; then adapted to {len(training)} pairs without truth"
