@@ -31,6 +31,8 @@ class Result(Generic[Map]):
     """float32 from 0 to 1; higher is more reliable."""
     status: Map
     """uint8, a `stereo.Status` for each pixel."""
+    uncertainty: Map | None = None
+    """One standard deviation of the disparity, in pixels; None if the method has no estimate."""
     warnings: tuple[str, ...] = ()
     """Faults of the set-up, and of a matcher's first pair. They also go to the logger `stereo`."""
     right_disparity: Map | None = None
