@@ -19,6 +19,8 @@ class Status(IntEnum):
     """The match lies outside the other image, or where that has no data."""
     NO_DATA = 4
     """The input has no value here; the disparity is NaN."""
+    TOO_NEAR = 5
+    """Nearer than the range that was searched. The confidence is 0, and the depth is -inf."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
