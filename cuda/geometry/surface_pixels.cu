@@ -2,7 +2,7 @@
 // soon as the answer is known, which for most pixels is after a few reads.
 #include "common/common.cuh"
 
-FROM_PYTHON(stereo.geometry.outliers, BLANK_SIDE, LARGEST_STEP, SMALLEST_PATCH);
+FROM_PYTHON(stereo.geometry.calibration, BLANK_SIDE, LARGEST_STEP, SMALLEST_PATCH);
 
 __device__ inline bool is_blank(const float* plane, Pixel at, int height, int width) {
     constexpr int REACH = BLANK_SIDE / 2;

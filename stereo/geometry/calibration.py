@@ -6,17 +6,21 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from stereo._utils.spelling import by_caller
 from stereo.errors import InputError, InputTypeError
 from stereo.geometry.cameras import Size
-from stereo.geometry.images import Image, as_8_bit_rgb, as_image, size_of
-from stereo.geometry.outliers import is_blank, on_surfaces
 from stereo.geometry.rectification import Warp
-from stereo.io.disparity import as_disparity_map
-from stereo.io.images import describe_size
+from stereo.io.images import Image, as_8_bit_rgb, as_image, describe_size, size_of
+from stereo.io.opencv import cv2
 from stereo.result import Status
 
 MAX_WIDTH_PER_FOCAL = 10  # A field of view of 157 degrees.
-_LEAST_PARALLAX = 1.0  # Pixels. With less, a point may as well be at infinity.
+
+# What a cloud leaves out as doubtful.
+_LEAST_PARALLAX = 1.0  # Pixels of disparity + doffs. With less, a point may be at infinity.
+LARGEST_STEP = 2.0  # Pixels across 3 x 3. A road, the steepest common surface, makes under 1.
+SMALLEST_PATCH = 50
+BLANK_SIDE = 15
 
 
 class _Maps(Protocol):
@@ -36,10 +40,17 @@ class Calibration:
         focal: the focal length in pixels.
         baseline: the distance between the cameras in metres.
         principal_point: cx and cy in pixels; by default the middle of the image.
-        doffs: the right view's cx less the left one's.
+        doffs: the right view's cx minus the left one's.
         focal_y: the vertical focal length, if pixels are not square.
         vertical: the left camera is above the right one. Disparity and `doffs` then run along y.
     """
+
+    unit: str | None = "m"
+    """Of lengths: "steps" if the baseline is unknown, and None if the focal length is too."""
+    warps: tuple[Warp, ...] = ()
+    """The left and the right camera's, unless the images are rectified already."""
+    doffs_uncertainty = 0.0
+    """One standard deviation in pixels, where the cameras' pose was found from a pair."""
 
     def __init__(
         self,
@@ -71,7 +82,8 @@ class Calibration:
             )
 
     def __repr__(self) -> str:
-        public = (f"{name}={value}" for name, value in vars(self).items() if name[0] != "_")
+        shown = (name for name in vars(self) if name[0] != "_" and name != "warps")
+        public = (f"{name}={getattr(self, name)}" for name in shown)
         return f"Calibration({', '.join(public)})"
 
     @property
@@ -83,18 +95,49 @@ class Calibration:
         """Undistort two paths or arrays and line up their rows. A rectified pair stays as it is."""
         return _checked_image("left", left, self.size), _checked_image("right", right, self.size)
 
-    def depth(self, disparity: Any) -> Any:
-        """Metres along z, for an array or tensor (..., H, W). NaN if unknown or at infinity."""
-        if not hasattr(disparity, "shape"):
-            raise InputTypeError(
-                f"disparity must be an array or a tensor, not {type(disparity).__name__}."
-            )
-        if len(disparity.shape) < 2:
-            raise InputError(f"disparity must have shape (..., H, W), not {disparity.shape}.")
-        check_size("The disparity", (disparity.shape[-1], disparity.shape[-2]), self.size)
+    def depth(self, disparity: Any, status: Any = None) -> Any:
+        """Metres along z, for an array or tensor (..., H, W). NaN if unknown or at infinity.
+
+        With the result's `status`, pixels that are too near for the range are -inf.
+        """
+        self._check_map("disparity", disparity)
         parallax = disparity + self.doffs
         parallax[(parallax <= 0) | (parallax == math.inf)] = math.nan
-        return (self.focal_y if self.vertical else self.focal) * self.baseline / parallax
+        depth = self._depth_times_parallax / parallax
+        if status is not None:
+            depth[status == Status.TOO_NEAR.value] = -math.inf
+        return depth
+
+    def depth_uncertainty(self, depth: Any, uncertainty: Any) -> Any:
+        """The disparity's `uncertainty` in metres. NaN where the depth is not finite."""
+        self._check_map("depth", depth)
+        metres = depth * depth * (uncertainty / self._depth_times_parallax)
+        metres[depth == -math.inf] = math.nan
+        return metres
+
+    def depth_at(self, disparity: float) -> float:
+        """The depth of one disparity; inf from infinity on."""
+        parallax = disparity + self.doffs
+        return self._depth_times_parallax / parallax if parallax > 0 else math.inf
+
+    def disparity_at(self, depth: float) -> float:
+        return self._depth_times_parallax / depth - self.doffs
+
+    def points(self, depth: Any) -> Any:
+        """Each pixel's x, y and z, (..., H, W, 3), for a depth map. NaN where it is not finite."""
+        self._check_map("depth", depth)
+        (width, height), (cx, cy) = self.size, self.principal_point
+        across = (np.arange(width, dtype=np.float32) - cx) / self.focal
+        down = (np.arange(height, dtype=np.float32)[:, None] - cy) / self.focal_y
+        if isinstance(depth, np.ndarray):
+            points = np.empty((*depth.shape, 3), np.float32)
+        else:  # A tensor, whose own methods spare us importing torch.
+            points = depth.new_empty((*depth.shape, 3))
+            across, down = depth.new_tensor(across), depth.new_tensor(down)
+        z = depth * 1
+        z[abs(z) == math.inf] = math.nan
+        points[..., 0], points[..., 1], points[..., 2] = across * z, down * z, z
+        return points
 
     def cloud(
         self,
@@ -113,13 +156,13 @@ class Calibration:
             min_confidence, max_depth: leave out pixels that are less sure, or farther in metres.
             keep_doubtful: keep filled, blank, flying and very distant pixels too.
         """
-        depth = self._cloud_depth(result, image, min_confidence, max_depth, keep_doubtful)
-        keep = np.isfinite(depth)
-        rows, columns = np.nonzero(keep)
-        points = self._unproject(columns, rows, depth[keep])
-        return np.stack(points, axis=1, dtype=np.float32), as_8_bit_rgb(as_image(image))[keep]
+        image = as_image(image)
+        depth = self.cloud_depth(result, image, min_confidence, max_depth, keep_doubtful)
+        kept = np.flatnonzero(np.isfinite(depth))  # Taking by index is much faster than by mask.
+        points, colours = self.points(depth), as_8_bit_rgb(image)
+        return points.reshape(-1, 3).take(kept, 0), colours.reshape(-1, 3).take(kept, 0)
 
-    def _cloud_depth(
+    def cloud_depth(
         self,
         result: _Maps,
         image: Image,
@@ -127,35 +170,61 @@ class Calibration:
         max_depth: float | None = None,
         keep_doubtful: bool = False,
     ) -> np.ndarray:
-        """The depth of the pixels that `cloud` keeps, and NaN elsewhere."""
+        """The depth of the pixels that `cloud` keeps, -inf where too near, and NaN elsewhere."""
         if not hasattr(result, "status"):
             raise InputTypeError(f"result must be a stereo.Result, not {type(result).__name__}.")
         disparity, confidence, status = map(
-            as_disparity_map, (result.disparity, result.confidence, result.status)
+            _on_host, (result.disparity, result.confidence, result.status)
         )
-        depth, image = self.depth(disparity), _checked_image("rectified left", image, self.size)
+        if disparity.ndim != 2:
+            raise InputError(f"The disparity must be one map (H, W), not {disparity.shape}.")
+        disparity = disparity.astype(np.float32, copy=False)
+        depth = self.depth(disparity, status)
+        image = _checked_image("rectified left", image, self.size)
 
-        keep = self._within_limits(depth, confidence, min_confidence, max_depth)
+        keep = self.within_limits(depth, confidence, min_confidence, max_depth)
         if not keep_doubtful:
-            keep &= on_surfaces(disparity, self._trusted(disparity, status) & ~is_blank(image))
-        return np.where(keep, depth, np.float32(np.nan))
+            keep &= on_surfaces(disparity, self.is_measured(disparity, status) & ~is_blank(image))
+        return np.where(keep | (depth == -math.inf), depth, np.float32(np.nan))
 
-    # The next three take arrays or tensors.
-
-    def _within_limits(
+    def within_limits(
         self, depth: Any, confidence: Any, min_confidence: float, max_depth: float | None
     ) -> Any:
+        """Where arrays or tensors pass the limits of `cloud`."""
         keep = (depth < math.inf) & (confidence >= _number("min_confidence", min_confidence))
         if max_depth is not None:
             keep &= depth <= _number("max_depth", max_depth, above=0)
         return keep
 
-    def _trusted(self, disparity: Any, status: Any) -> Any:
+    def is_measured(self, disparity: Any, status: Any) -> Any:
+        """Where arrays or tensors hold a match, with enough parallax to give a depth."""
         return (status == Status.OK.value) & (disparity + self.doffs >= _LEAST_PARALLAX)
+
+    _cloud_depth, _within_limits, _trusted = cloud_depth, within_limits, is_measured
 
     def _unproject(self, x: Any, y: Any, z: Any) -> list[Any]:
         cx, cy = self.principal_point
         return [(x - cx) * z / self.focal, (y - cy) * z / self.focal_y, z]
+
+    @property
+    def _depth_times_parallax(self) -> float:
+        if self.unit is None:
+            remedy = by_caller(
+                command="Give it with --focal, in pixels.",
+                python="Give the pipeline a stereo.Calibration with it, and with the step between "
+                "the photographs as the baseline.",
+            )
+            raise InputError(f"Depth and clouds need the focal length. {remedy}")
+        return (self.focal_y if self.vertical else self.focal) * self.baseline
+
+    def _check_map(self, name: str, values: Any) -> None:
+        if not hasattr(values, "shape"):
+            raise InputTypeError(
+                f"{name} must be an array or a tensor, not {type(values).__name__}."
+            )
+        if len(values.shape) < 2:
+            raise InputError(f"{name} must have shape (..., H, W), not {values.shape}.")
+        check_size(f"The {name}", (values.shape[-1], values.shape[-2]), self.size)
 
 
 class RawCalibration(Calibration):
@@ -163,17 +232,40 @@ class RawCalibration(Calibration):
 
     def __init__(self, left: Warp, right: Warp, **camera: Any) -> None:
         super().__init__(**camera)
+        self.warps = left, right
         self._left, self._right = left, right
 
     @property
     def rotation(self) -> np.ndarray:
-        return self._left.view.rotation.copy()
+        return self.warps[0].view.rotation.copy()
 
     def rectify(self, left: Image, right: Image) -> tuple[np.ndarray, np.ndarray]:
+        left_warp, right_warp = self.warps
         return (
-            self._left(_checked_image("left", left, self._left.raw_size)),
-            self._right(_checked_image("right", right, self._right.raw_size)),
+            left_warp(_checked_image("left", left, left_warp.raw_size)),
+            right_warp(_checked_image("right", right, right_warp.raw_size)),
         )
+
+
+def is_blank(image: np.ndarray) -> np.ndarray:
+    """Where a whole window has one value, as in a clipped sky. Any depth there is a guess."""
+    window = np.ones((BLANK_SIDE, BLANK_SIDE), np.uint8)
+    spread = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, window)
+    zeros = np.zeros(np.atleast_3d(image).shape[2])
+    return cv2.inRange(spread, zeros, zeros) > 0
+
+
+def on_surfaces(disparity: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+    """The trusted pixels that lie neither on a jump in depth nor in a speck of their own."""
+    unknown, window = np.isnan(disparity), np.ones((3, 3), np.uint8)
+    highest = cv2.dilate(np.where(unknown, -np.inf, disparity), window)
+    lowest = cv2.erode(np.where(unknown, np.inf, disparity), window)
+    smooth = trusted & ~unknown & (highest <= lowest + LARGEST_STEP)
+    return cv2.filterSpeckles(smooth.view(np.uint8), 0, SMALLEST_PATCH - 1, 0)[0].view(bool)
+
+
+def _on_host(values: Any) -> np.ndarray:
+    return values.detach().cpu().numpy() if hasattr(values, "detach") else np.asarray(values)
 
 
 def _checked_image(name: str, image: Image, size: Size) -> np.ndarray:

@@ -1,4 +1,5 @@
-"""What a user may be asked to choose from. Kept apart, so that `--help` needs no NumPy."""
+"""Moved to `stereo.geometry`."""
 
-LENSES = ("pinhole", "fisheye")
-METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+from stereo.geometry import LENSES, METRES_PER
+
+__all__ = ["LENSES", "METRES_PER"]

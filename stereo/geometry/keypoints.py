@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stereo.errors import InputError
-from stereo.geometry.images import as_8_bit_rgb
-from stereo.io.images import has_data
+from stereo.io.images import as_8_bit_rgb, has_data
 from stereo.io.opencv import cv2
 
 _MOST_PIXELS = 1_500_000

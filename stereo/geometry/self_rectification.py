@@ -10,10 +10,9 @@ from stereo._utils.spelling import how_to_exchange, option
 from stereo.errors import InputError
 from stereo.geometry.cameras import Lens, Size, camera_matrix
 from stereo.geometry.epipolar import EpipolarFit, Unknowns
-from stereo.geometry.images import size_of
 from stereo.geometry.keypoints import Matches, match_keypoints
 from stereo.geometry.rectification import RectifiedCamera, Warp, undistort
-from stereo.io.images import check_same_size, describe_size
+from stereo.io.images import check_same_size, describe_size, size_of
 
 _log = logging.getLogger(__name__)
 

@@ -22,6 +22,22 @@ def test_depth_counts_doffs_and_is_unknown_from_infinity_on(convert):
     assert disparity[0, 0, 3] == -2
 
 
+@pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy])
+def test_what_is_too_near_has_a_depth_of_minus_infinity_and_no_point(convert):
+    result, calibration = flat_result(), Calibration(**CAMERA)
+    result.status[:10] = Status.TOO_NEAR
+    depth = calibration.depth(convert(result.disparity), convert(result.status))
+    assert (depth[0, 0], depth[10, 0]) == (-np.inf, 2)
+    points = np.asarray(calibration.points(depth))
+    assert np.isnan(points[:10]).all()
+    np.testing.assert_array_equal(points[10:].reshape(-1, 3), calibration.cloud(result, GREY)[0])
+    assert len(calibration.cloud(result, GREY, keep_doubtful=True)[0]) == 20 * 40
+    np.testing.assert_array_equal(calibration.cloud_depth(result, GREY), depth)
+    sigma = calibration.depth_uncertainty(depth, convert(np.full((30, 40), 0.1, "f4")))
+    assert np.isnan(float(sigma[0, 0]))
+    assert sigma[10, 0] == pytest.approx((20 / 9.9 - 20 / 10.1) / 2, rel=1e-3)
+
+
 def test_axes_are_right_down_and_ahead():
     image = np.dstack([GREY] * 3)
     image[25, 35] = 200, 100, 50

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import torch
 
+from stereo.geometry.calibration import is_blank, on_surfaces
 from stereo.geometry.cameras import Lens, camera_matrix
 from stereo.geometry.rectification import RectifiedCamera, Warp
-from stereo.inference.gpu_geometry import GpuWarp
 from stereo.io.opencv import cv2
+from stereo.ops.geometry import GpuWarp, on_surfaces_gpu
 
 pytestmark = pytest.mark.gpu
 
@@ -27,3 +28,19 @@ def test_it_agrees_with_opencv_within_one_grey_level(dtype, channels, focal):
     rectified = on_gpu(torch.from_numpy(images).cuda().movedim(-1, 1)).movedim(1, -1).cpu().numpy()
     assert rectified.dtype == dtype
     np.testing.assert_allclose(rectified.astype(float), expected, atol=1, rtol=0)
+
+
+@pytest.mark.parametrize("trusted_share", [0.55, 0.65, 0.95])
+def test_it_keeps_what_opencv_keeps(trusted_share):
+    random = np.random.default_rng(0)
+    disparity = random.uniform(0, 2.02, (83, 131)).astype(np.float32)
+    disparity[40:, 70:] += 5
+    disparity[random.random(disparity.shape) < 0.01] = np.nan
+    trusted = random.random(disparity.shape) < trusted_share
+    image = random.integers(0, 256, (83, 131, 3), np.uint8)
+    image[:30, :40], image[50:, :40, :2] = 255, 7
+
+    expected = on_surfaces(disparity, trusted & ~is_blank(image))
+    inputs = (torch.from_numpy(a).cuda() for a in (disparity, trusted, image.transpose(2, 0, 1)))
+    assert 0 < expected.sum() < trusted.sum()
+    np.testing.assert_array_equal(on_surfaces_gpu(*inputs).cpu(), expected)
