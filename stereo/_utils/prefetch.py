@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from itertools import islice, repeat, takewhile
 from typing import TypeVar
 
@@ -17,7 +18,8 @@ def map_ahead(
     pending: deque[Future[Value]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
-            pending.append(pool.submit(function, item))
+            # The context says how messages spell options.
+            pending.append(pool.submit(copy_context().run, function, item))
             if len(pending) > max(threads, ahead):
                 yield pending.popleft().result()
         while pending:

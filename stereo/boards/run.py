@@ -19,8 +19,8 @@ from stereo.geometry.cameras import position_of
 from stereo.geometry.images import Image, as_image
 from stereo.io.files import AnyPath
 from stereo.io.images import check_same_size
-from stereo.sequences.arguments import frames_of
 from stereo.sequences.frames import Frame
+from stereo.sequences.inputs import frames_of
 
 _log = logging.getLogger(__name__)
 
@@ -38,6 +38,7 @@ def calibrate(
     square: float,
     marker: float | None = None,
     lens: str | None = None,
+    sync_tolerance: float | None = None,
 ) -> BoardCalibration:
     """Calibrate a rig from raw views of a board. The result is a `Calibration` that can be saved.
 
@@ -48,11 +49,12 @@ def calibrate(
         marker: a marker's side in metres, which makes the board a ChArUco.
         lens: five-coefficient, rational, fisheye, or pinhole for the better of the first two.
             By default the model that predicts best.
+        sync_tolerance: the seconds by which partners' time stamps may differ; by default 0.003.
     """
     if lens not in (None, *LENS_MODELS):
         raise InputError(f"lens must be one of {', '.join(LENS_MODELS)}, not {lens!r}.")
     collection = Collection(Board.checked(board, square, marker))
-    frames, _ = sample(*frames_of(left, right, NEEDS))
+    frames, _ = sample(*frames_of(left, right, NEEDS, sync_tolerance))
     for frame in frames:
         collection.add(frame.name, partial(_read, frame))
     calibration, _ = calibrate_collection(collection, lens)

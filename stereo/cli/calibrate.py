@@ -117,7 +117,7 @@ def _calibrate(
     from stereo.io.files import check_outputs, unused_names, write_files
     from stereo.io.images import encode_image
     from stereo.io.preview import check_preview_path
-    from stereo.sequences.arguments import no_sequence
+    from stereo.sequences.inputs import no_sequence
 
     inputs = take_inputs(options)
     if not inputs.is_sequence:

@@ -10,6 +10,7 @@ from typing import Any, TextIO, TypeVar
 
 import click
 
+from stereo._secrets import without_secrets
 from stereo._utils.progress import progress_bars
 
 Item = TypeVar("Item")
@@ -20,7 +21,8 @@ _UNPRINTABLE = re.compile(r"[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\n
 
 
 def printable(text: str) -> str:
-    """With escapes for what a file's name may hold, and a terminal would obey."""
+    """Without passwords, and with escapes for what a name may hold and a terminal would obey."""
+    text = without_secrets(text)
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], click.format_filename(text))
 
 
@@ -30,7 +32,7 @@ def echo(line: str, err: bool = False) -> None:
 
 
 class _Dispensable:
-    """A text stream that drops what cannot be written."""
+    """A text stream that drops what cannot be written. All messages pass it, also click's own."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -40,7 +42,7 @@ class _Dispensable:
 
     def write(self, text: str) -> int:
         try:
-            self._stream.write(text)
+            self._stream.write(without_secrets(text) if isinstance(text, str) else text)
             self._stream.flush()
         except OSError:  # From now on, and for what is still buffered.
             with suppress(OSError), open(os.devnull, "w") as nowhere:  # noqa: PTH123

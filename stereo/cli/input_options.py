@@ -2,12 +2,12 @@
 
 import math
 import re
+from collections.abc import Iterable
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stereo._utils.addresses import is_live, without_secrets
 from stereo._utils.spelling import exchanging_by
 from stereo.cli.options import PATH, combined
 from stereo.cli.read_options import image_options, take_read_options
@@ -15,6 +15,7 @@ from stereo.cli.sections import SectionedCommand, heading
 
 if TYPE_CHECKING:
     from stereo.sequences.inputs import Inputs
+    from stereo.sequences.live import Camera
 
 # Kept as text, since it may also be a URL or a bag's topic.
 _SOURCE = click.Path(readable=False)
@@ -31,7 +32,7 @@ def _parse_duration(_context: click.Context, _option: click.Parameter, text: str
 
 
 class InputCommand(SectionedCommand):
-    """Takes these options. click's own refusal of a stray word would print a URL's password."""
+    """Takes these options, and says what a stray word among them may be."""
 
     allow_extra_args = True
 
@@ -40,7 +41,8 @@ class InputCommand(SectionedCommand):
             remedy = "Put a glob, or a path with blanks, in quotes."
             if not any(ctx.params.get(name) for name in (*chain(*_FORMS), "bag")):
                 remedy = _GIVE_INPUTS
-            ctx.fail(f"{without_secrets(ctx.args[0])} follows no option. {remedy}")
+            word = re.sub(".*@", "...@", ctx.args[0])  # A blank may have split a URL's password.
+            ctx.fail(f"{word} follows no option. {remedy}")
         return super().invoke(ctx)
 
 
@@ -50,7 +52,7 @@ input_options = combined(
         "--left",
         type=_SOURCE,
         help="The left camera's image; or its folder, glob in quotes, video, device such as "
-        "/dev/video0, or URL such as rtsp://HOST/PATH. Frames pair by name or by time stamp.",
+        "/dev/video0 or 0, or URL such as rtsp://HOST/PATH. Frames pair by name or by time stamp.",
     ),
     click.option("--right", type=_SOURCE, help="The same of the right camera."),
     click.option(
@@ -74,13 +76,25 @@ input_options = combined(
         "--sync-tolerance",
         metavar="TIME",
         callback=_parse_duration,
-        help="The most between the stamps of a pair, such as 5ms.  [default: half a frame]",
+        help="How far apart a pair's stamps may be, such as 20ms.  "
+        "[default: usually 3 ms, and half a frame at most]",
     ),
     click.option(
         "--capture-size",
         type=(click.IntRange(1, 2**16), click.IntRange(1, 2**16)),
         metavar="WIDTH HEIGHT",
-        help="The size to ask of a device such as /dev/video0.",
+        help="The size to ask of a device such as /dev/video0.  [default: that of --calib]",
+    ),
+    click.option(
+        "--capture-rate",
+        type=click.FloatRange(0.1, 10_000),
+        metavar="FPS",
+        help="The frames a second to ask of it.",
+    ),
+    click.option(
+        "--capture-format",
+        type=click.Choice(["MJPG", "YUYV", "UYVY", "NV12", "GREY"], case_sensitive=False),
+        help="The pixel format to ask of it.  [default: mjpg, if it has that]",
     ),
     heading("Reading the images"),
     click.option(
@@ -114,7 +128,7 @@ def take_inputs(options: dict[str, Any]) -> "Inputs":
         click.get_current_context().with_resource(exchanging_by(remedy))
     tolerance = options.pop("sync_tolerance")
     inputs = Inputs(
-        **_places(list(sources.values()), bag, options.pop("capture_size")),
+        **_places(list(sources.values()), bag, _take_cameras(options, sources.values(), layout)),
         layout=layout,
         right_first=right_first,
         masks=(options.pop("left_mask"), options.pop("right_mask")),
@@ -127,15 +141,31 @@ def take_inputs(options: dict[str, Any]) -> "Inputs":
     return inputs
 
 
-def _places(sources: list[str], bag: str | None, size: tuple[int, int] | None) -> dict[str, Any]:
-    """Those fields of `Inputs` that say where the images are."""
-    from stereo.io.bag import BAG_SUFFIXES
-    from stereo.io.cameras import Camera
-    from stereo.io.files import exists
+def _take_cameras(
+    options: dict[str, Any], sources: Iterable[str], layout: str | None
+) -> tuple["Camera", ...]:
+    """Those of the sources that are live."""
+    from stereo.geometry.reading import calibrated_size
+    from stereo.sequences.live import Camera, Capture, camera_address
 
-    cameras = tuple(Camera(source, size) for source in sources if is_live(source))
-    if size and not (cameras and all(camera.is_device for camera in cameras)):
-        raise click.UsageError("--capture-size needs a device, such as /dev/video0.")
+    asked = {name: options.pop(f"capture_{name}") for name in ("size", "rate", "format")}
+    cameras = [Camera(address) for address in map(camera_address, sources) if address]
+    if not (cameras and all(camera.is_device for camera in cameras)):
+        if name := next(filter(asked.get, asked), None):
+            raise click.UsageError(f"--capture-{name} needs a device, such as /dev/video0.")
+        return tuple(cameras)
+    if size := calibrated_size(options.get("calib", ()), options.get("cameras")):
+        size = size[0] * (1 + (layout == "side-by-side")), size[1] * (1 + (layout == "top-bottom"))
+    capture = Capture(asked["size"], asked["rate"], asked["format"], calibrated_size=size)
+    return tuple(Camera(camera.address, capture) for camera in cameras)
+
+
+def _places(sources: list[str], bag: str | None, cameras: tuple["Camera", ...]) -> dict[str, Any]:
+    """Those fields of `Inputs` that say where the images are."""
+    from stereo.io.files import exists
+    from stereo.sequences.bag_files import BAG_SUFFIXES
+    from stereo.sequences.live import camera_address
+
     if cameras:
         if bag or len(set(cameras)) < len(sources):
             raise click.UsageError(
@@ -144,7 +174,7 @@ def _places(sources: list[str], bag: str | None, size: tuple[int, int] | None) -
             )
         return {"sources": (), "cameras": cameras}
     if bag:
-        if is_live(bag):
+        if camera_address(bag) and not bag.isdigit():
             raise click.UsageError(
                 "--bag takes a file or a folder. Give a camera as --side-by-side."
             )
@@ -154,8 +184,6 @@ def _places(sources: list[str], bag: str | None, size: tuple[int, int] | None) -
         glob, numbers = re.subn(r"%\d*d(?![A-Za-z])", "*", path.name)
         if numbers and not exists(path):
             raise click.UsageError(f"Name a sequence by a glob: '{path.with_name(glob)}'.")
-        if re.fullmatch(r"\d", str(path)) and not exists(path):
-            raise click.UsageError(f"Name a camera by its device, such as /dev/video{path}.")
         if path.suffix in BAG_SUFFIXES:
             raise click.UsageError(f"{path} is a bag. Give it as --bag.")
     return {"sources": paths}

@@ -10,11 +10,18 @@ from stereo.io.clouds import CLOUD_SUFFIXES
 from stereo.io.disparity import DISPARITY_SUFFIXES
 from stereo.io.files import check_distinct, check_writable, exists, resolved
 from stereo.io.images import IMAGE_SUFFIXES
-from stereo.io.video import VIDEO_SUFFIXES, check_video_path
+from stereo.sequences.bag_files import BAG_SUFFIXES
 from stereo.sequences.frames import Frames
 from stereo.sequences.inputs import NAME, Inputs, for_frame
+from stereo.sequences.videos import VIDEO_SUFFIXES, check_video_path
 
-_FILE_SUFFIXES = {*DISPARITY_SUFFIXES, *IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *CLOUD_SUFFIXES}
+# A name with one of these is meant for a file, be its format written or not. "v1.2" is a folder.
+_FILE_SUFFIXES = {
+    *DISPARITY_SUFFIXES, *IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *CLOUD_SUFFIXES, *BAG_SUFFIXES,
+    ".npz", ".h5", ".hdf5", ".mat", ".pt", ".pkl", ".exr", ".gif", ".csv", ".txt", ".json", ".bin",
+    ".raw", ".las", ".laz", ".e57", ".xyz", ".obj", ".glb", ".stl", ".rrd", ".svo", ".zip", ".tar",
+    ".gz",
+}  # fmt: skip
 _OTHER_PLACEHOLDER = re.compile(r"%\d*[ds](?![A-Za-z])|\{\w*(:\w*)?\}|\*")
 
 

@@ -11,31 +11,29 @@ import click
 
 from stereo import __version__, distributed
 from stereo._utils.interrupts import stop_requests
+from stereo._utils.progress import listing
 from stereo.cli.console import filtering_log, track
-from stereo.cli.first_frame import first_readable
 from stereo.cli.output_patterns import OutputPatterns
 from stereo.cli.prediction import Prediction
 from stereo.cli.window import Window
-from stereo.datasets.faults import listing
 from stereo.errors import InputError
 from stereo.io.preview import draw_preview
-from stereo.io.video import writing_video
 from stereo.sequences.frames import Frame, Frames
-from stereo.sequences.journal import Journal
-from stereo.sequences.labels import FrameLabels
+from stereo.sequences.inputs import Views
 from stereo.sequences.live import LiveFrames
-from stereo.sequences.run import Outcome, SequenceRun
+from stereo.sequences.matching import FrameLabels, Journal, Outcome, SequenceRun, SetUp
+from stereo.sequences.videos import writing_video
 
 if TYPE_CHECKING:
     from stereo.pipeline import DepthFrame, Pipeline
 
 _log = logging.getLogger(__name__)
 
-_FREE_TO_CHANGE = ("device", "max_memory", "cuda_graphs", "checks")  # A run may go on elsewhere.
+_FREE_TO_CHANGE = ("device", "max_memory", "cuda_graphs")  # A run may go on elsewhere.
 
 
-def predict_sequence(prediction: Prediction, recheck: int) -> None:
-    inputs, options = prediction.inputs, prediction.matcher_options
+def predict_sequence(prediction: Prediction, recheck: int | None) -> None:
+    inputs, geometry = prediction.inputs, prediction.geometry
     rank, world_size = distributed.rank(), distributed.world_size()
     patterns = OutputPatterns(prediction.paths)
     if not (prediction.paths or prediction.window):
@@ -43,31 +41,35 @@ def predict_sequence(prediction: Prediction, recheck: int) -> None:
     if world_size > 1 and (patterns.video or inputs.cameras):
         raise click.UsageError("Cameras, and a video as --preview, take one process, not torchrun.")
 
-    with filtering_log(FrameLabels(shows_notes=rank == 0)), ExitStack() as stack:
-        frames = inputs.frames()
-        if isinstance(frames, LiveFrames):
-            stack.enter_context(frames.connected())
-        patterns.check(inputs, frames, others=prediction.files)
-        _, first = first_readable(inputs, frames)  # It sets up the camera and the colour scale.
-        # The run does the checks, so that they do not fall on whichever frame comes first.
-        pipeline = prediction.pipeline(first[0], checks=False)
-        first = pipeline.rectify(*first)
-        if ("preview" in prediction.paths or prediction.window) and not prediction.preview_scale:
-            prediction.preview_scale = pipeline.matcher.find_range(*first)
+    def pipeline_for(frame: Frame, views: Views) -> "Pipeline":
+        pipeline = prediction.pipeline(views[0])
+        # From this pair in every process, and not from whichever it happens to match first.
+        scale = pipeline.matcher.find_range(*pipeline.rectify(*views))
+        if "preview" in prediction.paths or prediction.window:
+            prediction.preview_scale = prediction.preview_scale or scale
+        return pipeline
 
+    with filtering_log(FrameLabels(shows_notes=rank == 0)), ExitStack() as stack:
+        frames = stack.enter_context(inputs.opened())
+        is_live = isinstance(frames, LiveFrames)
+        patterns.check(inputs, frames, others=prediction.files)
+        first, views = inputs.first_readable(frames)
+        pipeline = pipeline_for(first, views)
+        has_own_camera = geometry.files or geometry.for_camera
+
+        # Entered before the video, so that a second Ctrl-C cannot cut its last write short.
+        wanted = stack.enter_context(_until_stopped(frames, prediction.window))
         run = SequenceRun(
             inputs,
-            pipeline,
+            SetUp(pipeline, None if has_own_camera else first.camera_infos),
+            pipeline_for,
             patterns.paths,
             prediction.encode,
-            finds_range=options["disp_max"] is None,
-            checks=options["checks"],
             recheck=recheck,
-            journal=_journal(prediction, patterns, pipeline, recheck),
-            watch=stack.enter_context(_watching(prediction, patterns, frames.rate)),
+            journal=_journal(prediction, patterns, pipeline),
+            watch=stack.enter_context(_watching(prediction, patterns, frames.rate, is_live)),
         )
-        wanted = stack.enter_context(_until_stopped(frames, prediction.window))
-        outcomes = run.outcomes(wanted, pixels=first[0].shape[0] * first[0].shape[1])
+        outcomes = run.outcomes(wanted, views[0].shape[0] * views[0].shape[1], is_live)
         share = len(range(rank, frames.expected_count, world_size)) or None
         own = _tally(track(outcomes, "Matching", share) if rank == 0 else outcomes)
 
@@ -80,7 +82,7 @@ def predict_sequence(prediction: Prediction, recheck: int) -> None:
 
 
 def _journal(
-    prediction: Prediction, patterns: OutputPatterns, pipeline: "Pipeline", recheck: int
+    prediction: Prediction, patterns: OutputPatterns, pipeline: "Pipeline"
 ) -> Journal | None:
     """None where nothing can be resumed: a video needs every frame, and a camera's are gone."""
     inputs, options = prediction.inputs, prediction.matcher_options
@@ -89,7 +91,7 @@ def _journal(
     camera = repr(pipeline.calibration)
     settings = {
         "version": __version__,
-        "inputs": [inputs.layout, inputs.right_first, inputs.options, inputs.bayer, recheck],
+        "inputs": [inputs.layout, inputs.right_first, inputs.options, inputs.bayer],
         "pairing": [inputs.topics, inputs.tolerance],
         "geometry": [vars(prediction.geometry), camera, prediction.preview_scale],
         "matcher": {k: v for k, v in options.items() if k not in _FREE_TO_CHANGE},
@@ -99,13 +101,13 @@ def _journal(
 
 @contextmanager
 def _watching(
-    prediction: Prediction, patterns: OutputPatterns, rate: float
+    prediction: Prediction, patterns: OutputPatterns, rate: float, is_live: bool
 ) -> Iterator[Callable[["DepthFrame"], None]]:
     """Yield what puts a frame into the window and into the preview's video."""
     if not patterns.video:
         yield prediction.show
         return
-    with writing_video(patterns.video, rate) as add:
+    with writing_video(patterns.video, rate, is_live) as add:
 
         def watch(frame: "DepthFrame") -> None:
             prediction.show(frame)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from stereo._utils.progress import listing
 from stereo._utils.spelling import option
-from stereo.datasets.faults import listing
 from stereo.datasets.layouts import RECOGNIZERS, foreign
 from stereo.datasets.layouts.folders import entries
 from stereo.datasets.model import Dataset, Pair

@@ -1,13 +1,12 @@
 """Naming the pairs that cannot be used, so that none drops out of a score unnoticed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from stereo._utils.progress import listing
 from stereo.datasets.model import Pair
 from stereo.errors import FileError, InputError
-
-_MOST_LISTED = 10
 
 
 class BrokenPairError(InputError):
@@ -31,10 +30,3 @@ def check_present(needs: Iterable[tuple[Pair, Iterable[Path]]]) -> None:
     ]
     if missing:
         raise BrokenPairError(f"Files are missing. Restore or rename them:{listing(missing)}")
-
-
-def listing(lines: Sequence[str]) -> str:
-    """Indented lines to end a message with, cut short if there are many."""
-    rest = len(lines) - _MOST_LISTED
-    shown = [*lines[:_MOST_LISTED], *([f"and {rest} more"] if rest > 0 else [])]
-    return "".join(f"\n  {line}" for line in shown)

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -11,7 +12,7 @@ import numpy as np
 from stereo._utils.spelling import by_caller, option
 from stereo.errors import InputError, InputTypeError
 from stereo.geometry.calibration import Calibration
-from stereo.geometry.cameras import Camera
+from stereo.geometry.cameras import Camera, Size
 from stereo.geometry.choices import LENSES, METRES_PER
 from stereo.geometry.formats import FORMATS
 from stereo.geometry.formats.format import Format
@@ -75,16 +76,27 @@ def calibration_in(
 
     numbers = _choose_cameras(kind, merged, image, cameras)
     size = size_of(image)
-    pair = [
-        kind.read_camera(files[n] if kind.file_per_camera else merged, n, size) for n in numbers
-    ]
-    pair = with_usable_views(pair, size, source, rectified)
+    parts = [files[n] if kind.file_per_camera else merged for n in numbers]
+    read = (rectified and kind.read_view) or kind.read_camera
+    pair = [read(fields, number, size) for fields, number in zip(parts, numbers, strict=True)]
+    pair = with_usable_views(kind.settle_pair(parts, pair), size, source, rectified)
     unit = calib_unit or _stated_unit(merged)
     baseline = _in_metres(baseline_of(pair[0], pair[1], source), kind, unit, pair[1], source)
     if not rectified:
         pair = [_with_lens_model(camera, lens, source) for camera in pair]
     _log.info("%s calibration: %s is left, %s is right.", kind.name, pair[0].name, pair[1].name)
     return calibrate(pair, baseline, size, source, rectified=rectified, resized=resized)
+
+
+def calibrated_size(paths: Sequence[AnyPath], cameras: Sequence[int] | None) -> Size | None:
+    """The size of the raw images, if the files state just one. Their faults are left for later."""
+    with suppress(InputError):
+        if files := [read_fields(path) for path in paths]:
+            kind, merged = _format_of(files), Fields.merged(files)
+            left = _choose_cameras(kind, merged, np.zeros((1, 1)), cameras)[0]
+            fields = files[left] if kind.file_per_camera else merged
+            return kind.read_camera(fields, left, (1, 1)).size
+    return None
 
 
 def _check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:

@@ -16,7 +16,9 @@ _ADD_SIZE = "Add the calibrated images' size to the file, as image_width and ima
 
 def has_size(stated: Size | None, size: Size, resized: bool) -> bool:
     """Whether images of `size` are those that a file describes."""
-    return stated is not None and (stated == size or (resized and _same_shape(stated, size)))
+    if stated is None or not resized:
+        return stated == size
+    return _same_shape(stated, size) or _is_squeezed(stated, size)
 
 
 def fit_to_size(camera: Camera, size: Size, resized: bool, source: str) -> Camera:
@@ -28,16 +30,19 @@ def fit_to_size(camera: Camera, size: Size, resized: bool, source: str) -> Camer
         return replace(camera, size=size)
     if not has_size(camera.size, size, resized):
         stated = [known for known in (camera.size, camera.rectified_size) if known]
-        remedy = (
-            f"If they were only resized, add {option('resized', True)}."
-            if any(_same_shape(known, size) for known in stated)
-            else "Give the whole images, or the calibration of this camera mode or crop."
-        )
+        remedy = "Give the whole images, or the calibration of this camera mode or crop."
+        if any(_same_shape(known, size) for known in stated):
+            remedy = f"If they were only resized, add {option('resized', True)}."
+        elif any(_is_squeezed(known, size) for known in stated):
+            remedy = (
+                "If each view was squeezed to half its width or height, and not cropped, add "
+                f"{option('resized', True)}."
+            )
         raise InputError(
             f"{source} is for images of {' or '.join(map(describe_size, stated))}, "
             f"but these are {describe_size(size)}. {remedy}"
         )
-    return _scaled(camera, np.divide(size, camera.size), size)
+    return scaled(camera, np.divide(size, camera.size), size)
 
 
 def _same_shape(stated: Size, size: Size) -> bool:
@@ -46,7 +51,15 @@ def _same_shape(stated: Size, size: Size) -> bool:
     return mismatch <= _SIZE_ROUNDING * max(*stated, *size)
 
 
-def _scaled(camera: Camera, factors: np.ndarray, size: Size) -> Camera:
+def _is_squeezed(stated: Size, size: Size) -> bool:
+    """To half the width or half the height, as when two views share a frame of the usual shape."""
+    width, height = size
+    if width > stated[0] or height > stated[1]:  # Rather a whole frame with both views.
+        return False
+    return _same_shape(stated, (2 * width, height)) or _same_shape(stated, (width, 2 * height))
+
+
+def scaled(camera: Camera, factors: np.ndarray, size: Size) -> Camera:
     # Pixel centres are whole numbers, so what stays in place is the corner at -1/2.
     scaling = camera_matrix(*factors, *(factors - 1) / 2)
     rectified_size = None

@@ -1,6 +1,7 @@
 """Reading with clear errors, and writing that never leaves half a file or harms an old one."""
 
 import os
+import re
 import secrets
 import shutil
 import unicodedata
@@ -60,8 +61,8 @@ def read_bytes(path: AnyPath, limit: int = -1) -> bytes:
             raise IsADirectoryError(0, "it is a folder")
         with path.open("rb") as file:
             content = file.read(limit)
-    except OSError as error:
-        raise FileError(f"Cannot read {path}: {_reason(error)}. Check the path.") from error
+    except OSError as error:  # Not chained: it would repeat the name, which may hold a password.
+        raise FileError(f"Cannot read {path}: {_reason(error)}. Check the path.") from None
     if not content:
         raise InputError(f"{path} is empty. Copy or save it again.")
     return content
@@ -87,7 +88,7 @@ def check_suffix(path: AnyPath, suffixes: Collection[str], kind: str) -> str:
 def check_writable(path: AnyPath) -> None:
     """Refuse a place where no file can be put, so that callers can fail before long work."""
     path = Path(path)
-    _refuse_dash(path)
+    _refuse_stream(path)
     with reporting_write_errors(path):
         if path.exists() and not path.is_file():
             raise OSError(0, "it is a folder" if path.is_dir() else "it is not an ordinary file")
@@ -155,7 +156,7 @@ def staged_file(path: AnyPath) -> Iterator[Path]:
 def staged_folder(path: AnyPath) -> Iterator[Path]:
     """Yield a folder to fill, whose content `path` gets if the block ends without an error."""
     path = Path(path)
-    _refuse_dash(path)
+    _refuse_stream(path)
     with reporting_write_errors(path):
         target = resolved(path)
         is_new = not target.exists()
@@ -179,8 +180,10 @@ def _is_empty_folder(path: Path) -> bool:
     )
 
 
-def _refuse_dash(path: Path) -> None:
-    """Elsewhere it means standard output, so nobody expects a file or folder of that name."""
+def _refuse_stream(path: Path) -> None:
+    """Nobody who names standard output or a URL expects a file or folder of that name."""
+    if re.match(r"[\s'\"]*[a-zA-Z][\w+.-]+:/|[^/]{2,}:[^/]+@[^/]+/", path.as_posix()):
+        raise InputError(f"Cannot write to {path}, which is a URL. Name a file or folder.")
     if path.parts[:1] == ("-",):
         raise InputError("Cannot write to - (standard output). Name a file or folder.")
 
@@ -206,7 +209,7 @@ def reporting_write_errors(path: Path) -> Iterator[None]:
     except StereoError:
         raise
     except OSError as error:
-        raise FileError(f"Cannot write {path}: {_reason(error)}. Choose another place.") from error
+        raise FileError(f"Cannot write {path}: {_reason(error)}. Choose another place.") from None
 
 
 def _reason(error: OSError) -> str:

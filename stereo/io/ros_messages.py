@@ -82,7 +82,7 @@ def _pixels(message: Any, channels: int, bits: int, source: str) -> np.ndarray:
 
 def is_binned(camera_info: Fields) -> bool:
     """Then its images are smaller than the size and the matrices say."""
-    return camera_info.number("binning") > 1
+    return bool(camera_info.find("binning")) and camera_info.number("binning") > 1
 
 
 def camera_info_fields(message: Any, source: str) -> Fields:

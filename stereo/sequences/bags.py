@@ -2,52 +2,87 @@
 
 import logging
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice, permutations
+from dataclasses import replace
+from itertools import chain, islice, pairwise, permutations
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stereo.errors import InputError
-from stereo.io.bag import Bag
-from stereo.io.fields import Fields
+from stereo.geometry.calibration import Calibration
 from stereo.io.images import check_same_size
-from stereo.io.ros_messages import camera_info_fields, decode_message, nanoseconds
+from stereo.sequences.bag_files import CAMERA_INFO, IMAGES, TRANSFORM, Bag, Record
 from stereo.sequences.frames import Frame
-from stereo.sequences.stamps import Synchronizer, frame_period
+from stereo.sequences.ros_messages import CameraInfos, decode_message, is_calibrated
+from stereo.sequences.stamps import (
+    SIMULTANEOUS,
+    DriftWatch,
+    Synchronizer,
+    check_synchronised,
+    frame_period,
+)
 
 _log = logging.getLogger(__name__)
 
 _QUEUE_SIZE = 32  # By so many images one camera may be recorded ahead of the other.
-_STAMPS_FOR_THE_RATE = 8
+_MESSAGES_SAMPLED = 200  # From the start, to learn the cameras' rate and timing.
 _RECTIFIED = re.compile(r"(?<![a-z])rect(?:ified)?(?![a-z])", re.IGNORECASE)
+
+
+class _Moment(NamedTuple):
+    images: Sequence[Record]
+    infos: list[list[Record]]
+    """Each camera's latest camera_info messages, at the time when the images were complete."""
 
 
 class BagFrames:
     def __init__(self, path: Path, topics: Sequence[str], tolerance: float) -> None:
         """`topics` are the left and the right one, or one with both views; if none, are found."""
         self._bag = bag = Bag(path)
-        self._topics = _choose_topics(bag, topics)
+        self._topics, self._tolerance = _choose_topics(bag, topics), tolerance
+        _log.info("Reading %s.", " and ".join(self._topics))
         self.files, self.known_names = bag.files, ["0"]
         self.expected_count = min(bag.topics[topic].messages for topic in self._topics)
-        first = islice(bag.messages(self._topics[:1]), _STAMPS_FOR_THE_RATE)
-        self.rate = 1 / frame_period([_stamp(*entry[1:]) / 1e9 for entry in first])
-        self._tolerance = min(tolerance, 0.5 / self.rate)
+
+        stamps: dict[str, list[float]] = {topic: [] for topic in self._topics}
+        for record in islice(bag.records(self._topics), _MESSAGES_SAMPLED):
+            stamps[record.topic].append(record.seconds)
+        self.rate = 1 / frame_period(*stamps.values())
+        if len(stamps) == 2:
+            left, right = stamps.values()
+            check_synchronised(left, right, tolerance, self._topics)
 
         self.is_rectified = all(map(_RECTIFIED.search, self._topics))
-        self.camera_infos = _camera_infos(bag, self._topics)
-        _log.info("Reading %s.", " and ".join(self._topics))
+        self._first_infos = _first_camera_infos(bag, self._topics)
+        self._transforms = _realsense_transforms(bag, self._topics)
+        self.camera_infos = first.files if (first := self._camera_infos(self._first_infos)) else []
+        """The first ones; none unless both cameras are calibrated."""
+
+    def calibration(
+        self, image: np.ndarray, frame: Frame | None = None, **options: Any
+    ) -> Calibration:
+        """The bag's own, for a frame or else for its start. It must have `camera_infos`."""
+        infos = (frame and frame.camera_infos) or self._camera_infos(self._first_infos)
+        assert infos
+        return infos.calibration(image, **options)
 
     def __iter__(self) -> Iterator[Frame]:
-        latest = count = 0
-        for count, images in enumerate(self._partners(), 1):
-            stamp = images[0][0]
+        latest, count, drift = 0, 0, DriftWatch(self._tolerance)
+        # One moment ahead, since an image's own camera_info may be recorded just after it.
+        for count, (moment, following) in enumerate(pairwise(self._moments()), 1):
+            left, right = moment.images[0], moment.images[-1]
             # A clock that stands still or starts again must not give two frames one name.
-            name = f"{stamp:019d}" if stamp > latest else f"{stamp:019d}-{count}"
-            latest = max(latest, stamp)
-            yield self._frame(name, [message for _, message in images])
-        within = f"within {1000 * self._tolerance:.3g} ms"
+            name = f"{left.stamp:019d}" + (f"-{count}" if left.stamp <= latest else "")
+            latest = max(latest, left.stamp)
+            if fault := drift.fault(left.seconds, right.seconds):
+                yield Frame.broken(name, tuple(self.files), fault)
+                continue
+            infos = list(map(_info_for, moment.images, moment.infos, following.infos))
+            yield replace(self._frame(name, moment.images), camera_infos=self._camera_infos(infos))
+        within = f"within {1000 * min(self._tolerance, 0.5 / self.rate):.3g} ms"
         if not count:
             raise InputError(
                 f"No two images of {' and '.join(self._topics)} have stamps {within}. "
@@ -57,35 +92,47 @@ class BagFrames:
         if lone := total - count * len(self._topics):
             _log.warning("Left out %d of %d images, which have no partner %s.", lone, total, within)
 
-    def _partners(self) -> Iterator[Sequence[tuple[int, Any]]]:
-        synchronizer = Synchronizer[tuple[int, Any]](_QUEUE_SIZE, self._tolerance, 1 / self.rate)
-        infos = {fields.source: fields.entries for fields in self.camera_infos}
-        for topic, recorded, message in self._bag.messages([*self._topics, *infos]):
-            image = stamp, _ = _stamp(recorded, message), message
-            if topic not in self._topics:
-                if topic in infos and infos[topic] != camera_info_fields(message, topic).entries:
-                    _log.warning("%s changes at %d, but only its first is used.", topic, stamp)
-                    del infos[topic]
+    def _moments(self) -> Iterator[_Moment]:
+        """One for each pair, and a last one without images."""
+        synchronizer = Synchronizer[Record](_QUEUE_SIZE, self._tolerance, 1 / self.rate)
+        infos = {first.topic: deque([first], _QUEUE_SIZE) for first in self._first_infos}
+        for record in self._bag.records([*self._topics, *infos]):
+            images: Sequence[Record] | None = None
+            if record.topic in infos:
+                infos[record.topic].append(record)
             elif len(self._topics) == 1:
-                yield [image]
-            elif pair := synchronizer.add(self._topics.index(topic), stamp / 1e9, image):
-                yield pair
+                images = [record]
+            else:
+                images = synchronizer.add(self._topics.index(record.topic), record.seconds, record)
+            if images:
+                yield _Moment(images, list(map(list, infos.values())))
+        yield _Moment([], list(map(list, infos.values())))
 
-    def _frame(self, name: str, messages: Sequence[Any]) -> Frame:
+    def _frame(self, name: str, records: Sequence[Record]) -> Frame:
         def read() -> list[np.ndarray]:
-            images = list(map(decode_message, messages, self._topics))
-            check_same_size(dict(zip(self._topics, images, strict=True)))
-            return images
+            images = {r.topic: decode_message(r.message, r.topic) for r in records}
+            check_same_size(images)
+            return list(images.values())
 
         return Frame(name, tuple(self.files), read)
 
+    def _camera_infos(self, records: Sequence[Record]) -> CameraInfos | None:
+        if not records:
+            return None
+        messages, topics = [r.message for r in records], [r.topic for r in records]
+        return CameraInfos.of(messages, topics, self.is_rectified, self._transforms)
 
-def _stamp(recorded: int, message: Any) -> int:
-    return nanoseconds(message) or recorded  # Some drivers leave the header empty.
+
+def _info_for(image: Record, earlier: list[Record], later: list[Record]) -> Record:
+    """The camera_info with the image's stamp, or else the last one before it."""
+    newest_first = earlier[::-1]
+    own = (i for i in chain(newest_first, later) if abs(i.seconds - image.seconds) <= SIMULTANEOUS)
+    older = (info for info in newest_first if info.stamp <= image.stamp)
+    return next(chain(own, older, newest_first))
 
 
 def _choose_topics(bag: Bag, asked: Sequence[str]) -> list[str]:
-    images = [n for n, topic in bag.topics.items() if topic.kind in ("Image", "CompressedImage")]
+    images = [name for name, topic in bag.topics.items() if topic.kind in IMAGES]
     if not images:
         raise InputError(f"{bag.path} has no Image or CompressedImage. Record the cameras' topics.")
     by_name = {name.strip("/"): name for name in images}
@@ -117,13 +164,29 @@ def _pair(left: str, right: str) -> bool:
     return left.lower().replace("left", "right") == right.lower() or right in following
 
 
-def _camera_infos(bag: Bag, topics: Sequence[str]) -> list[Fields]:
-    """The first of each camera; none unless both have one, and are calibrated."""
+def _first_camera_infos(bag: Bag, topics: Sequence[str]) -> list[Record]:
+    """Each camera's first that holds a calibration; none unless both have one."""
     infos = {}
     for topic in topics:
-        nearby = (str(parent / "camera_info") for parent in PurePosixPath(topic).parents)
+        # The second place is that of RealSense's recordings.
+        places = ("camera_info", "info/camera_info")
+        nearby = (str(parent / p) for parent in PurePosixPath(topic).parents for p in places)
         name = next((name for name in nearby if name in bag.topics), None)
-        if name and bag.topics[name].kind == "CameraInfo":
-            infos[name] = camera_info_fields(next(bag.messages([name]))[2], name)
-    is_calibrated = all(fields.numbers("P", 12).any() for fields in infos.values())
-    return list(infos.values()) if len(infos) == 2 and is_calibrated else []
+        if name and bag.topics[name].kind == CAMERA_INFO:
+            records = islice(bag.records([name]), _MESSAGES_SAMPLED)
+            infos[name] = next((r for r in records if is_calibrated(r.message)), None)
+    found = list(filter(None, infos.values()))
+    return found if len(found) == 2 else []
+
+
+def _realsense_transforms(bag: Bag, topics: Sequence[str]) -> list[Any]:
+    """The cameras' poses, in a recording of RealSense's viewer or SDK; else none.
+
+    Beside STREAM/image/data it has STREAM/tf/N, where N numbers the common frame of reference.
+    """
+    streams = [topic.removesuffix("/image/data") + "/tf/" for topic in topics]
+    poses = [name for name, topic in bag.topics.items() if topic.kind == TRANSFORM]
+    for number in (name.removeprefix(streams[0]) for name in poses):
+        if all(stream + number in poses for stream in streams):
+            return [next(bag.records([stream + number])).message for stream in streams]
+    return []

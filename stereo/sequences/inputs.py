@@ -1,37 +1,103 @@
-"""From a frame's images to its left and right view: halved, ordered, demosaiced, masked."""
+"""From what the user names to frames, and from a frame's images to its left and right view."""
 
 import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from stereo.errors import InputError
+from stereo._utils.progress import listing
+from stereo.errors import FileError, InputError, InputTypeError
 from stereo.io.bayer import demosaic
-from stereo.io.cameras import Camera
-from stereo.io.files import as_stored
+from stereo.io.files import AnyPath, as_stored, exists
 from stereo.io.images import blank_outside, check_same_size, has_data, read_image, unmasked
 from stereo.io.joined import read_joined, split_views
 from stereo.io.masks import read_view_mask
 from stereo.io.options import AS_TAGGED, ReadOptions
 from stereo.io.pixels import mask_nodata
 from stereo.sequences.bags import BagFrames
-from stereo.sequences.frames import Frame, Frames, is_sequence, open_frames
-from stereo.sequences.live import LiveFrames
+from stereo.sequences.folders import FolderFrames, is_listing
+from stereo.sequences.frames import Frame, Frames
+from stereo.sequences.live import Camera, LiveFrames
+from stereo.sequences.videos import VIDEO_SUFFIXES, VideoFrames
 
 Views = tuple[np.ndarray, np.ndarray]
 
 NAME = "{name}"
 _SIDES = "left", "right"
+_MOST_BAD_AT_THE_START = 100  # Then the cause is rather an option, such as a wrong mask.
 
 
 def for_frame(pattern: Path, name: str) -> Path:
     return Path(str(pattern).replace(NAME, name))
 
 
+def is_sequence(source: Path) -> bool:
+    return is_listing(source) or source.suffix.lower() in VIDEO_SUFFIXES
+
+
+def open_frames(
+    *sources: Path, image_in: Callable[[Path], np.ndarray] = read_image, tolerance: float = math.inf
+) -> Frames:
+    """From a left and a right source, or from one whose images hold both views."""
+    if all(map(is_listing, sources)):
+        return FolderFrames(sources, image_in, tolerance)
+    if all(is_sequence(source) and not is_listing(source) for source in sources):
+        return VideoFrames(sources, tolerance)
+    kinds = (f"{source} {_kind(source)}" for source in sources)
+    raise InputError(f"{', but '.join(kinds)}. Give both views in the same form.")
+
+
+def _kind(source: Path) -> str:
+    if is_listing(source):
+        return "is a folder or glob"
+    if not exists(source):
+        return "does not exist"
+    return "is a video" if is_sequence(source) else "is a single file"
+
+
+def frames_of(
+    left: Any, right: Any, needs: str, sync_tolerance: float | None
+) -> tuple[Iterable[Frame], int]:
+    """From two folders, globs or videos, or two lists, whose items are passed on as they are.
+
+    The count is that of `Frames.expected_count`. `needs` is as for `no_sequence`.
+    """
+    tolerance = math.inf if sync_tolerance is None else sync_tolerance
+    if not (isinstance(tolerance, int | float) and tolerance >= 0):
+        raise InputError(f"sync_tolerance must be a number of seconds, not {sync_tolerance!r}.")
+    if isinstance(left, str | os.PathLike) and isinstance(right, str | os.PathLike):
+        if not (is_sequence(Path(left)) or is_sequence(Path(right))):
+            raise no_sequence(left, needs)
+        frames = open_frames(Path(left), Path(right), tolerance=tolerance)
+        return frames, frames.expected_count
+    if not all(isinstance(side, list | tuple | np.ndarray) for side in (left, right)):
+        raise InputTypeError(
+            "Give left and right as two folders, globs or videos, or as two lists."
+        )
+    if len(left) != len(right):
+        raise InputError(f"There are {len(left)} left images, but {len(right)} right ones.")
+    pairs = enumerate(zip(left, right, strict=True))
+    return [Frame(str(index), (), partial(list, pair)) for index, pair in pairs], len(left)
+
+
+def no_sequence(source: AnyPath, needs: str) -> InputError:
+    """`needs` is a clause that says how many pairs the work takes."""
+    return InputError(
+        f"{source} is no folder, glob or video. {needs}; check the path, and put a glob in quotes."
+    )
+
+
 @dataclass
 class Inputs:
+    """A command's input options. Views are halved, ordered, demosaiced and masked as they say."""
+
     sources: tuple[Path, ...]
     """A left and a right one, or one whose images have a `layout`; or one bag; none if live."""
     layout: str | None
@@ -60,12 +126,31 @@ class Inputs:
         return BagFrames(self.sources[0], self.topics, self.tolerance)
 
     def single_frame(self) -> Frame:
-        return Frame.of_images(self.sources[0].stem, *self.sources, image_in=self._read)
+        return Frame.of_files(self.sources[0].stem, *self.sources, image_in=self._read)
 
     def frames(self) -> Frames:
+        if self.cameras and all(camera.is_video_file() for camera in self.cameras):
+            return VideoFrames([camera.address for camera in self.cameras], self.tolerance)
         if self.cameras:
             return LiveFrames(self.cameras, self.tolerance)
         return self.bag or open_frames(*self.sources, image_in=self._read, tolerance=self.tolerance)
+
+    @contextmanager
+    def opened(self) -> Iterator[Frames]:
+        """The frames, with live cameras connected."""
+        frames = self.frames()
+        with frames.connected() if isinstance(frames, LiveFrames) else nullcontext():
+            yield frames
+
+    def first_readable(self, frames: Frames) -> tuple[Frame, Views]:
+        """The frame from which a sequence is set up or checked."""
+        faults = []
+        for frame in islice((frame for frame in frames if frame.is_paired), _MOST_BAD_AT_THE_START):
+            try:
+                return frame, self.views(frame)
+            except (InputError, FileError) as error:
+                faults.append(f"{frame.name}: {error}")
+        raise InputError(f"None of the first {len(faults)} frames can be read:{listing(faults)}")
 
     def _read(self, path: Path) -> np.ndarray:
         options = self.options._replace(nodata=None)  # That is for `views`, which sees videos too.

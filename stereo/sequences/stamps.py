@@ -1,10 +1,20 @@
-"""Pairing by time. Partners are at most half a frame apart, so a lost image costs only itself."""
+"""Pairing by time. Partners are at most half a frame apart, so a lost image costs only itself.
 
+A `tolerance` is the most seconds between partners that the user allows, and infinite if the user
+has not said. Then single pairs may be up to half a frame apart, but not most of them.
+"""
+
+import math
 import statistics
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from stereo._utils.spelling import by_caller
+from stereo.errors import InputError
 
 
 class _Timed(Protocol):
@@ -15,8 +25,12 @@ class _Timed(Protocol):
 Timed = TypeVar("Timed", bound=_Timed)
 Item = TypeVar("Item")
 
+SIMULTANEOUS = 0.003
+"""Seconds. In this time a robot that turns by 30 degrees a second shifts its view by a pixel."""
+_ROUNDING = 1e-6  # Of seconds since 1970, in a float.
 _USUAL_PERIOD = 1 / 30
 _STAMPS_KEPT = 16
+_RECENT_PAIRS = 3
 
 
 def frame_period(*cameras: Iterable[float], default: float = _USUAL_PERIOD) -> float:
@@ -25,11 +39,58 @@ def frame_period(*cameras: Iterable[float], default: float = _USUAL_PERIOD) -> f
     return min(map(statistics.median_low, filter(None, steps)), default=default)
 
 
+def check_synchronised(
+    left: Sequence[float], right: Sequence[float], tolerance: float, names: Sequence[object]
+) -> None:
+    """Refuse two cameras whose stamps usually differ by more than is allowed."""
+    if not (left and right):
+        return
+    lefts, rights = np.sort(left), np.sort(right)
+    nearest = rights[np.searchsorted((rights[:-1] + rights[1:]) / 2, lefts)]
+    offsets = nearest - lefts
+    # An image whose partner was lost says nothing about the cameras' timing.
+    offsets = offsets[np.abs(offsets) <= frame_period(lefts, rights) / 2 + _ROUNDING]
+    if not offsets.size:
+        return
+    usual = statistics.median_low(np.abs(offsets))
+    if usual > (SIMULTANEOUS if math.isinf(tolerance) else tolerance) + _ROUNDING:
+        raise InputError(
+            f"The stamps of {names[0]} and {names[1]} usually differ by {1000 * usual:.3g} ms. "
+            + _remedy(np.abs(offsets).max())
+        )
+
+
+class DriftWatch:
+    """Notices cameras that fall out of step in the course of a recording."""
+
+    def __init__(self, tolerance: float) -> None:
+        self._limit = SIMULTANEOUS + _ROUNDING if math.isinf(tolerance) else math.inf
+        self._recent = deque([0.0] * _RECENT_PAIRS, _RECENT_PAIRS)
+
+    def fault(self, left: float, right: float) -> str | None:
+        """Call it with each pair's stamps. One late stamp among good ones is taken for jitter."""
+        self._recent.append(gap := abs(right - left))
+        if gap > self._limit and statistics.median(self._recent) > self._limit:
+            return f"The cameras are out of step here, by {1000 * gap:.3g} ms. {_remedy(gap)}"
+        return None
+
+
+def _remedy(gap: float) -> str:
+    milliseconds = math.floor(1000 * (gap + _ROUNDING)) + 1
+    allowance = by_caller(
+        command=f"--sync-tolerance {milliseconds}ms", python=f"sync_tolerance={milliseconds / 1000}"
+    )
+    return (
+        "Whatever moves in that time gets a wrong depth. Synchronise the cameras; or, if nothing "
+        f"moves or only the stamps are off, add {allowance}."
+    )
+
+
 def pair_by_time(
     left: Iterable[Timed], right: Iterable[Timed], tolerance: float
 ) -> Iterator[tuple[Timed | None, Timed | None]]:
     """Of two streams in order of time, with None for a missing partner."""
-    lefts, rights = iter(left), iter(right)
+    lefts, rights, tolerance = iter(left), iter(right), tolerance + _ROUNDING
     first, second = next(lefts, None), next(rights, None)
     while first or second:
         lead = second.seconds - first.seconds if first and second else 0
@@ -61,7 +122,7 @@ class Synchronizer(Generic[Item]):
         own, others = self._queues[side], self._queues[1 - side]
         self._stamps[side].append(seconds)
         gaps = [abs(stamp - seconds) for stamp, _ in others]
-        if not gaps or min(gaps) > self.tolerance:
+        if not gaps or min(gaps) > self.tolerance + _ROUNDING:
             own.append((seconds, item))
             return None
         own.clear()

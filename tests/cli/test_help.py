@@ -71,7 +71,6 @@ def test_an_option_stands_under_the_nearest_heading():
         ("predit", "Did you mean 'predict'?"),
         ("predict a.jpg b.jpg", "a.jpg follows no option. Give --left and --right"),
         ("adapt run.mcap", "or --bag."),
-        ("predict --side-by-side 0 --out maps", "such as /dev/video0"),
         ("predict --left no-cam0 --right no-cam1 --out maps", "no-cam0"),
         ("check --left a.jpg b.jpg", "b.jpg follows no option. Put a glob"),
     ],

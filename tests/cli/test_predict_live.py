@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +14,16 @@ import pytest
 from PIL import ImageGrab
 
 from stereo import Pipeline, read_disparity
-from stereo._utils.addresses import without_secrets
-from stereo.io.cameras import Camera
+from stereo._secrets import without_secrets
 from stereo.io.opencv import cv2
 from stereo.io.preview import colorize
-from stereo.io.video import Video
-from stereo.sequences.live import LiveFrames
+from stereo.sequences.live import Camera, LiveFrames
+from stereo.sequences.videos import Video
 from tests.commands import refusal, stereo, succeed
 from tests.conftest import REPOSITORY
 from tests.sequences.rig import BY_HAND, HEIGHT, QUICK, WIDTH, wall
 from tests.sequences.streams import PASSWORD, serving
+from tests.sequences.videos import write_video
 
 PATIENCE = 120
 WALLS = {shift: wall(shift) for shift in (5, 10)}
@@ -64,6 +65,7 @@ def test_two_streams_outlast_a_break_and_end_on_ctrl_c(monkeypatch, capfd):
     depths = [np.nanmedian(read_disparity(path)) for path in sorted(Path("z").iterdir())]
     assert (depths[0], depths[-1]) == pytest.approx((4, 2), rel=0.03)
     assert len(depths) == len(seen) == len(list(Video(Path("p.mp4"))))
+    assert "Warning: Two live cameras are paired by when" in result.stderr
     assert re.search(r"Lost http://127.0.0.1:\d+/right. Reconnecting", result.stderr)
     assert re.search(r"[\d.]+ frames a second, [1-9]\d* dropped", result.stderr)
     assert PASSWORD not in result.output + "".join(capfd.readouterr())
@@ -114,14 +116,21 @@ def test_a_slow_method_gets_no_frame_that_was_read_ahead(monkeypatch):
     assert seen == [4, 8, 12]
 
 
-def test_a_device_is_asked_for_its_size_through_v4l2(monkeypatch):
+@pytest.fixture
+def device(monkeypatch):
+    """What has been set. It has one size, 30 frames a second, and MJPEG or YUYV."""
     settings = {}
 
     class Capture:
         set, release = staticmethod(settings.__setitem__), staticmethod(lambda: None)
 
-        def __init__(self, *arguments):
-            assert arguments == ("/dev/video99", cv2.CAP_V4L2)
+        def __init__(self, place, _backend):
+            settings["place"] = place
+
+        def get(self, name):
+            formats = [cv2.VideoWriter.fourcc(*code) for code in ("MJPG", "YUYV")]
+            code = settings[cv2.CAP_PROP_FOURCC]
+            return 30 if name == cv2.CAP_PROP_FPS else code if code in formats else formats[0]
 
         def read(self):
             time.sleep(0.01)
@@ -129,10 +138,77 @@ def test_a_device_is_asked_for_its_size_through_v4l2(monkeypatch):
 
     monkeypatch.setattr(cv2, "VideoCapture", Capture)
     after_each_match(monkeypatch, lambda shift: shift == 5)
-    command = "predict", "--side-by-side", "/dev/video99", *QUICK, "--out", "maps", "--capture-size"
-    succeed(*command, 2 * WIDTH, HEIGHT)
-    assert settings[cv2.CAP_PROP_FRAME_WIDTH] == 2 * WIDTH
-    assert f"offers {2 * WIDTH} x {HEIGHT} instead" in refusal(*command, 2560, 720)
+    return settings
+
+
+def test_a_device_is_asked_for_its_mode(device):
+    command = "predict", "--side-by-side", "/dev/video99", *QUICK, "--out", "maps"
+    mode = "--capture-size", 2 * WIDTH, HEIGHT, "--capture-rate", 30, "--capture-format", "yuyv"
+    succeed(*command, *mode)
+    assert device == {
+        "place": "/dev/video99",
+        cv2.CAP_PROP_FOURCC: cv2.VideoWriter.fourcc(*"YUYV"),
+        cv2.CAP_PROP_FRAME_WIDTH: 2 * WIDTH,
+        cv2.CAP_PROP_FRAME_HEIGHT: HEIGHT,
+        cv2.CAP_PROP_FPS: 30,
+    }
+    assert f"offers {2 * WIDTH} x {HEIGHT} instead" in refusal(*command, "--capture-size", 256, 72)
+    assert "offers 30 frames a second instead" in refusal(*command, "--capture-rate", 60)
+    assert "offers MJPG instead" in refusal(*command, "--capture-format", "nv12")
+
+
+def test_a_camera_by_its_index_is_asked_for_the_calibrated_size(device):
+    matrix = "[200 0 64; 0 200 24; 0 0 1]"
+    Path("calib.txt").write_text(
+        f"cam0={matrix}\ncam1={matrix}\ndoffs=0\nbaseline=100\nwidth={WIDTH}\nheight={HEIGHT}\n"
+    )
+    succeed("predict", "--side-by-side", 1, *QUICK, "--calib", "calib.txt", "--depth", "z")
+    assert device["place"] == 1
+    assert device[cv2.CAP_PROP_FRAME_WIDTH] == 2 * WIDTH
+    assert device[cv2.CAP_PROP_FRAME_HEIGHT] == HEIGHT
+
+
+@pytest.mark.parametrize("name", ["v.mkv", "v.mp4"])
+def test_a_live_video_outlasts_a_map_that_cannot_be_written(monkeypatch, name):
+    seen = []
+
+    def spoil_the_folder(shift):
+        seen.append(shift)
+        if len(seen) == 5:
+            Path("maps").rename("first")
+            Path("maps").touch()
+
+    after_each_match(monkeypatch, spoil_the_folder)
+    with serving(lambda *_: np.hstack(WALLS[10])) as url:
+        message = refusal("predict", "--side-by-side", url, *QUICK, "--out=maps", "--preview", name)
+    assert "Cannot write" in message
+    assert len(list(Video(Path(name)))) == len(seen)
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="Windows has no SIGHUP")
+def test_a_live_video_outlasts_its_terminal(monkeypatch):
+    seen, previous = [], signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    hang_up = lambda: len(seen) == 3 and signal.raise_signal(signal.SIGHUP)  # noqa: E731
+    after_each_match(monkeypatch, lambda shift: seen.append(shift) or hang_up())
+    try:
+        with serving(lambda *_: np.hstack(WALLS[10])) as url:
+            succeed("predict", "--side-by-side", f" '{url}'", *QUICK, "--preview", "v.mp4")
+    finally:
+        signal.signal(signal.SIGHUP, previous)
+    assert len(list(Video(Path("v.mp4")))) == 3
+
+
+def test_the_url_of_a_video_file_is_read_once_and_whole():
+    write_video("v.mkv", [np.hstack(wall(shift)) for shift in range(3, 13)])
+    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            url = f"http://127.0.0.1:{server.server_port}/v.mkv"
+            succeed("predict", "--side-by-side", url, *QUICK, "--out", "maps")
+        finally:
+            server.shutdown()
+    maps = map(read_disparity, sorted(Path("maps").iterdir()))
+    assert [round(np.median(disparity)) for disparity in maps] == list(range(3, 13))
 
 
 @pytest.mark.parametrize(
@@ -144,12 +220,19 @@ def test_a_device_is_asked_for_its_size_through_v4l2(monkeypatch):
         (["--left", "URL", "URL"], "follows no option"),
         (["--bag", "URL"], "takes a file"),
         (["--side-by-side", "URL", "--capture-size", 8, 8], "needs a device"),
+        (["--side-by-side", "BARE"], "Cannot read ...@127.0.0.1"),
+        (["--left-mask", "URL", "--side-by-side", "/dev/video99", "--status", "URL"], "is a URL"),
+        (["--side-by-side", "a.png", "--disp-max", "URL"], "not a valid integer"),
+        (["--side-by-side", "a.png", "--bayer", "BARE"], "is not one of"),
     ],
 )
 def test_no_refusal_shows_the_password(words, message, capfd):
     with serving(lambda *_: None) as url:
         wrong = url.replace(PASSWORD, f"{PASSWORD}2")
-        result = stereo("predict", *(wrong if w == "URL" else w for w in words), "--out", "maps")
+        forms = {"URL": wrong, "BARE": wrong.removeprefix("http://")}
+        result = stereo(
+            "predict", *(forms.get(word, word) for word in words), "--out", "m/{name}.pfm"
+        )
     assert result.exit_code
     assert message in result.stderr
     assert PASSWORD not in result.output + "".join(capfd.readouterr())
@@ -163,6 +246,12 @@ def test_no_refusal_shows_the_password(words, message, capfd):
         ("http://camera/video?user=me&pwd=secret", "http://camera/video?..."),
         ("http://camera/video?pwd=sec@ret", "http://..."),
         ("rtsp://camera/user=me&password=secret", "rtsp://camera/user=..."),
+        ("rtsp:/me:secret@camera/left", "rtsp:/camera/left"),
+        ("'rtsp://me:se cret@camera/left'", "'rtsp://camera/left'"),
+        ("me:secret@camera:554/left", "...@camera:554/left"),
+        ("camera/video?user=me&pwd=secret", "camera/video?user=me&pwd=..."),
+        ("rtsp://camera:554 is not a@b.png", "rtsp://camera:554 is not a@b.png"),
+        ("C:/Users/me@work/a=1/icon@2x.png", "C:/Users/me@work/a=1/icon@2x.png"),
         ("/dev/video0", "/dev/video0"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 from stereo import read_disparity
 from stereo.io.images import encode_image, read_image
 from stereo.io.opencv import cv2
-from stereo.io.video import Video
+from stereo.sequences.videos import Video
 from tests.commands import refusal, succeed
 from tests.sequences.rig import BY_HAND, QUICK, wall
 

@@ -90,6 +90,23 @@ def test_an_oaks_720p_is_the_middle_of_its_800p(tmp_path):
     assert (halved.focal, halved.principal_point) == (400, (319.75, 199.75))
 
 
+def test_an_oaks_400p_is_the_middle_of_its_480p(tmp_path):
+    k = (files.matrix(450, 320, 240),) * 2
+    [path] = files.oak(tmp_path, replace(SAMPLE, size=(640, 480), k=k))
+    camera = read_calibration(path, image=blank(640, 400))
+    assert (camera.focal, camera.principal_point) == (450, (320, 200))
+
+
+@pytest.mark.parametrize(("size", "focals"), [((320, 480), (225, 450)), ((640, 240), (450, 225))])
+def test_views_that_were_squeezed_into_one_frame(tmp_path, size, focals):
+    k = (files.matrix(450, 320, 240),) * 2
+    [path] = files.oak(tmp_path, replace(SAMPLE, size=(640, 480), k=k))
+    with pytest.raises(StereoError, match=r"squeezed to half.*add resized=True"):
+        read_calibration(path, image=blank(*size))
+    camera = read_calibration(path, image=blank(*size), resized=True)
+    assert (camera.focal, camera.focal_y) == focals
+
+
 def test_an_oaks_other_cameras_are_reached_along_their_links(tmp_path):
     [path] = files.oak(tmp_path, SAMPLE)
     with pytest.raises(StereoError, match=r"socket 1 to the left of socket 2"):

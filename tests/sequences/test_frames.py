@@ -7,9 +7,9 @@ import pytest
 
 from stereo import StereoError
 from stereo.io.opencv import cv2
-from stereo.io.video import Picture, Video
-from stereo.sequences.frames import is_sequence, open_frames
+from stereo.sequences.inputs import is_sequence, open_frames
 from stereo.sequences.stamps import pair_by_time
+from stereo.sequences.videos import Picture, Video, writing_video
 from tests.sequences.videos import write_video
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (10, 16, 32, 3), np.uint8)
@@ -114,8 +114,7 @@ def test_a_video_gives_its_frames_in_rgb_order_from_any_path(name):
 
 def test_a_grey_video_keeps_16_bits():
     deep = IMAGES[..., 0].astype(np.uint16) * 16 + 3
-    options = [cv2.VIDEOWRITER_PROP_DEPTH, cv2.CV_16U, cv2.VIDEOWRITER_PROP_IS_COLOR, 0]
-    video = Video(write_video("v.mkv", deep, options=options))
+    video = Video(write_video("v.mkv", deep))
     np.testing.assert_array_equal([picture.pixels for picture in video], deep)
 
 
@@ -138,3 +137,76 @@ def test_a_dropped_frame_does_not_put_two_videos_out_of_step():
     right = [Picture(n, n / 30 + 0.01, False) for n in (0, 2, 3, 4, 5)]
     pairs = [tuple(p and p.pixels for p in pair) for pair in pair_by_time(left, right, 1 / 60)]
     assert pairs == [(0, 0), (1, None), (None, 2), (3, 3), (4, 4), (None, 5)]
+
+
+def numbered_video(name, moments, codec, rate=25):
+    """The brightness of each frame tells its moment."""
+    images = [np.full((32, 32, 3), 20 + 6 * moment, np.uint8) for moment in moments]
+    return write_video(name, images, rate, moments=list(moments), codec=codec)
+
+
+def paired_moments(*videos):
+    frames = (frame for frame in open_frames(*videos) if frame.is_paired)
+    return [tuple(round((image.mean() - 20) / 6) for image in frame.read()) for frame in frames]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"),
+    [(".ts", "mpeg2video"), (".mkv", "ffv1"), (".mp4", "libx264"), (".mov", "libx264")],
+)
+@pytest.mark.parametrize("right", [range(4, 30), [n for n in range(2, 24) if n not in (9, 10, 20)]])
+def test_videos_pair_by_their_stamps(suffix, codec, right):
+    videos = (
+        numbered_video(f"l{suffix}", range(2, 24), codec),
+        numbered_video(f"r{suffix}", right, codec),
+    )
+    assert paired_moments(*videos) == [(n, n) for n in right if n < 24]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("r.ts", "libx264"), ("r.avi", "libx264"), ("r.h264", "libx264")]
+)
+def test_videos_without_a_common_clock_start_together(name, codec):
+    videos = numbered_video("l.mp4", range(12), "mpeg4"), numbered_video(name, range(12), codec)
+    assert paired_moments(*videos) == [(n, n) for n in range(12)]
+
+
+def test_videos_that_cannot_be_in_step_are_refused():
+    left = write_video("l.mkv", IMAGES, 100, moments=range(0, 100, 10))
+    with pytest.raises(StereoError, match="usually differ by 20 ms"):
+        open_frames(left, write_video("r.mkv", IMAGES, 100, moments=range(2, 100, 10)))
+    with pytest.raises(StereoError, match=r"start at 0\.00 s and 9\.00 s"):
+        open_frames(left, write_video("r.mkv", IMAGES, 100, moments=range(900, 1000, 10)))
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_rotation_tag_is_applied_as_opencv_does(turns):
+    path = write_video("v.mov", IMAGES, turn=90 * turns, codec="mpeg4")
+    capture = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+    shown, (first, *_) = capture.read()[1][..., ::-1], Video(path)
+    assert cv2.absdiff(first.pixels, np.ascontiguousarray(shown)).mean() < 10
+
+
+def film(path, is_live=False):
+    with writing_video(path, 10, is_live) as add:
+        for image in np.tile(IMAGES, (6, 4, 4, 1)):
+            add(image)
+
+
+@pytest.mark.parametrize("is_live", [False, True])
+@pytest.mark.parametrize("missing", [10, 30_000])
+@pytest.mark.parametrize("name", ["v.mkv", "v.mp4", "v.avi"])
+def test_a_failed_write_keeps_the_old_video_and_what_a_camera_gave(name, missing, is_live):
+    resource = pytest.importorskip("resource")
+    film(path := Path(name), is_live)
+    whole, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) - missing, limits[1]))
+    try:
+        with pytest.raises(StereoError, match=f"Cannot write {name}: [Ff]ile too large"):
+            film(path, is_live)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == whole
+    others = [other for other in Path().iterdir() if other != path]
+    assert [len(list(Video(other))) > 40 for other in others] == [True] * is_live

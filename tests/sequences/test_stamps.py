@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from stereo import StereoError
-from stereo.sequences.frames import open_frames
+from stereo.sequences.inputs import open_frames
 from stereo.sequences.stamps import Synchronizer
 
 START = 1_403_636_579
@@ -63,7 +63,7 @@ def test_files_pair_by_the_stamps_in_their_names(tmp_path, name):
 
     assert listed() == [[0, 2], [50, 58], [100], [152], [200, 202]]
     assert listed(tolerance=0.005) == [[0, 2], [50], [58], [100], [152], [200, 202]]
-    with pytest.raises(StereoError, match="No time stamps pair up"):
+    with pytest.raises(StereoError, match=r"usually differ by 2 ms.*sync_tolerance=0\.009"):
         listed(tolerance=0.001)
 
 
@@ -71,3 +71,19 @@ def test_counted_names_are_no_stamps(tmp_path):
     sources = folders(tmp_path, lambda ms: f"{ms % 1000:010}", [0, 10, 20], [1, 11, 21])
     with pytest.raises(StereoError, match="No names pair up"):
         open_frames(*sources)
+
+
+@pytest.mark.parametrize(("lag", "said"), [(4, 4), (-10, 10), (40, 40), (50, 50), (60, 40)])
+def test_cameras_that_are_out_of_step_are_refused_unless_allowed(tmp_path, lag, said):
+    sources = folders(tmp_path, str, range(100, 900, 100), range(100 + lag, 900 + lag, 100))
+    with pytest.raises(StereoError, match=f"usually differ by {said} ms"):
+        open_frames(*sources)
+    assert len(open_frames(*sources, tolerance=(said + 1) / 1000).known_names) >= 7
+
+
+def test_frames_are_skipped_once_the_cameras_fall_out_of_step(tmp_path):
+    left = range(0, 1200, 100)
+    sources = folders(tmp_path, str, left, [ms + 20 * (ms >= 800) for ms in left])
+    *_, last = open_frames(*sources)
+    with pytest.raises(StereoError, match="out of step here, by 20 ms"):
+        last.read()

@@ -1,15 +1,25 @@
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pytest
 
-from stereo.io.opencv import cv2
 
-
-def write_video(name, images, rate=30, options=()):
-    """Without loss, from RGB or grey images."""
-    codec, size = cv2.VideoWriter.fourcc(*"FFV1"), images[0].shape[1::-1]
-    writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, codec, rate, size, options)
-    for image in images:
-        writer.write(image if image.ndim == 2 else np.ascontiguousarray(image[..., ::-1]))
-    writer.release()
+def write_video(name, images, rate=30, *, moments=None, codec="ffv1", turn=0):
+    """From RGB or deep grey images, by default without loss. `moments` count frames' periods."""
+    av = pytest.importorskip("av")
+    is_grey = images[0].ndim == 2
+    with av.open(f"file:{name}", "w") as container:
+        stream = container.add_stream(codec, rate)
+        stream.height, stream.width = images[0].shape[:2]
+        stream.pix_fmt = "gray16le" if is_grey else "bgr0" if codec == "ffv1" else "yuv420p"
+        stream.codec_context.time_base = Fraction(1, rate)
+        if turn:
+            stream.set_display_rotation(turn)
+        for moment, image in zip(moments or range(len(images)), images, strict=True):
+            layout = "gray16le" if is_grey else "rgb24"
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format=layout)
+            frame.pts = moment
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
     return Path(name)

@@ -22,3 +22,7 @@ class Format:
     """If not, several files are read as parts of one."""
     usual_pair: Callable[[Fields, np.ndarray], Sequence[int] | None] = lambda _, _image: None
     """The left and the right camera, if the file or an image tells."""
+    read_view: Callable[[Fields, int, Size], Camera] | None = None
+    """In place of `read_camera` for rectified images, whatever the file says of the raw ones."""
+    settle_pair: Callable[[list[Fields], list[Camera]], list[Camera]] = lambda _, pair: pair
+    """For conventions that only both cameras together reveal."""

@@ -17,8 +17,9 @@ from stereo.io.fields import Fields
 
 _PERSPECTIVE, _FISHEYE = 0, 1
 _NO_SOCKET = -1
-_800P, _720P = (1280, 800), (1280, 720)
-_OTHER_MODE = {_800P: _720P, _720P: _800P}  # 720P is the middle of the sensor.
+# By the calibrated size. The lower of two modes is the middle of the sensor. A calibration at
+# 640 x 400 is not listed, since that size is also the 1280 x 800 sensor's, binned.
+_OTHER_MODE = {(1280, 800): (1280, 720), (1280, 720): (1280, 800), (640, 480): (640, 400)}
 
 
 def _prefixes(fields: Fields) -> dict[int, str]:

@@ -1,9 +1,16 @@
 """One camera's `camera_info`: a YAML or INI file, or the message as ROS 1 or 2 echo it."""
 
-from stereo.geometry.cameras import Camera, Size, camera_matrix
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from stereo.geometry.cameras import Camera, Size, camera_matrix, pose_matrix
 from stereo.geometry.formats.format import Format
 from stereo.geometry.formats.values import read_camera_matrix, read_lens, read_rotation, read_size
+from stereo.geometry.sizes import scaled
 from stereo.io.fields import Fields
+from stereo.io.opencv import cv2
 
 # In a message, and in files.
 _NAMES = (
@@ -20,32 +27,121 @@ def _recognises(fields: Fields) -> bool:
     return bool(is_message or is_ini or fields.find("rectification_matrix", "projection_matrix"))
 
 
-def _read_camera(fields: Fields, _number: int, _size: Size) -> Camera:
+def _read_camera(fields: Fields, number: int, size: Size) -> Camera:
     matrix, coefficients, rotation, projection = (fields.find(*n) or n[-1] for n in _NAMES)
+    if fields.find("realsense.translation"):
+        return _read_realsense(fields)
+    if _has_only_a_view(fields, matrix, coefficients, rotation, projection):
+        return _read_view(fields, number, size)
     # Melodic's calibrator writes the second name.
     model = fields.text("distortion_model") or fields.text("camera_model")
-    size, (x, y) = _window(fields)
-    cropping = camera_matrix(1, 1, -x, -y)
-    return Camera(
+    window, cropping = _window(fields)
+    lens = read_lens(fields, cropping @ read_camera_matrix(fields, matrix), coefficients, model)
+    if not fields.numbers(projection, 12).any():
+        raise fields.error(f"has only zeros in {projection}. Calibrate the cameras as a pair.")
+    camera = Camera(
         fields.source,
-        size,
-        read_lens(fields, cropping @ read_camera_matrix(fields, matrix), coefficients, model),
+        window,
+        lens,
         rotation=read_rotation(fields, rotation),
         projection=cropping @ read_camera_matrix(fields, projection, 4),
         projection_field=projection,
     )
+    return _binned(fields, camera, size)
 
 
-def _window(fields: Fields) -> tuple[Size | None, tuple[int, int]]:
-    """The size and corner of the images. The matrices are for the whole sensor."""
+def _read_view(fields: Fields, _number: int, size: Size) -> Camera:
+    """P says all about rectified images."""
+    if fields.find("realsense.translation"):
+        return _read_realsense(fields)
+    name, (window, cropping) = fields.find(*_NAMES[-1]) or _NAMES[-1][-1], _window(fields)
+    projection = cropping @ read_camera_matrix(fields, name, 4)
+    camera = Camera(fields.source, window, projection=projection, projection_field=name)
+    return _binned(fields, camera, size)
+
+
+def _has_only_a_view(
+    fields: Fields, matrix: str, coefficients: str, rotation: str, projection: str
+) -> bool:
+    """Converters of rectified data sets leave R at zero, and K too or else as it is in P."""
+    if fields.numbers(rotation, 9).any() or fields.numbers(coefficients, *range(15)).any():
+        return False
+    raw = fields.matrix(matrix, 3, 3)
+    return not raw.any() or np.allclose(raw, fields.matrix(projection, 3, 4)[:, :3])
+
+
+def _read_realsense(fields: Fields) -> Camera:
+    """Its recordings leave R and P at zero, and hold the pose from a common frame to the camera."""
+    model, has_distortion = fields.text("distortion_model") or "", fields.numbers("D", 0, 5).any()
+    if model == "Kannala Brandt4":
+        model = "fisheye"
+    elif model == "Brown Conrady" or not has_distortion:  # Its variants differ only in that.
+        model = "pinhole"
+    *axis, cosine = fields.numbers("realsense.rotation", 4)
+    sine = np.linalg.norm(axis)
+    # librealsense takes its column-major matrix for a row-major one when it makes the quaternion,
+    # and so records the inverse rotation.
+    turn = -2 * np.arctan2(sine, cosine) * np.divide(axis, sine or 1)
+    pose = pose_matrix(cv2.Rodrigues(turn)[0], fields.numbers("realsense.translation", 3))
+    lens = read_lens(fields, read_camera_matrix(fields, "K"), "D", model)
+    return Camera(fields.source, read_size(fields), lens, pose)
+
+
+def _binned(fields: Fields, camera: Camera, size: Size) -> Camera:
+    """With binning, the images are smaller than the size and the matrices say."""
+    binning = np.maximum(fields.group("binning_", "x y", default=1), 1)
+    if camera.size in (None, size) or (np.abs(camera.size / binning - size) >= 1).any():
+        return camera
+    return scaled(camera, 1 / binning, size)
+
+
+def _window(fields: Fields) -> tuple[Size | None, np.ndarray]:
+    """The images' size, and the shift to their pixels from the whole sensor's."""
     whole = read_size(fields)
     width, height, x, y = (
         fields.whole_numbers(name, 1, least=0)[0] if fields.find(name) else 0
         for name in ("roi.width", "roi.height", "roi.x_offset", "roi.y_offset")
     )
     if not width or not height or (width, height) == whole:
-        return whole, (0, 0)
-    return (width, height), (x, y)
+        return whole, np.eye(3)
+    return (width, height), camera_matrix(1, 1, -x, -y)
 
 
-FORMAT = Format("ROS", "m", _recognises, _read_camera, file_per_camera=True)
+def _settle_pair(files: list[Fields], pair: list[Camera]) -> list[Camera]:
+    """ROS puts Tx = -focal x baseline into the right camera's P, but OAK's driver into the left's.
+
+    Two cameras in the wrong order look just the same, so only their names can tell.
+    """
+    left, right = (camera.projection for camera in pair)
+    if left is None or right is None or left[0, 3] >= 0 or right[0, 3]:
+        return pair
+    sides = [_side_in(camera.name) for camera in pair]
+    stated = [_side_in(f.text("header.frame_id") or f.text("camera_name") or "") for f in files]
+    if "right" in (sides[0], stated[0]) or "left" in (sides[1], stated[1]):
+        return pair
+    if ["left", "right"] not in (sides, stated):
+        raise files[0].error(
+            f"has Tx = {left[0, 3]:g} in {pair[0].projection_field}, as only a right camera has. "
+            "If it is the right one, exchange the cameras and their images. "
+            "OAK's driver puts Tx there for the left one: then put left and right into the "
+            "cameras' names, or move that number to the other camera."
+        )
+    shift = np.zeros((3, 4))
+    shift[0, 3] = left[0, 3]
+    return [replace(pair[0], projection=left - shift), replace(pair[1], projection=right + shift)]
+
+
+def _side_in(name: str) -> str | None:
+    """The last "left" or "right" in a path, a topic or a frame's name."""
+    return next(reversed(re.findall(r"(?<![a-z])(?:left|right)", name.lower())), None)
+
+
+FORMAT = Format(
+    "ROS",
+    "m",
+    _recognises,
+    _read_camera,
+    file_per_camera=True,
+    read_view=_read_view,
+    settle_pair=_settle_pair,
+)

@@ -12,9 +12,8 @@ import numpy as np
 
 from stereo._utils.interrupts import stop_requests
 from stereo.errors import InputError
-from stereo.sequences.arguments import frames_of, no_sequence
 from stereo.sequences.frames import Frame
-from stereo.sequences.inputs import Inputs
+from stereo.sequences.inputs import Inputs, frames_of, no_sequence
 from stereo.sequences.live import LiveFrames
 
 _log = logging.getLogger(__name__)
@@ -30,9 +29,9 @@ class RawPairs(NamedTuple):
     total: int
 
 
-def pairs_of(left: Any, right: Any) -> RawPairs:
+def pairs_of(left: Any, right: Any, sync_tolerance: float | None) -> RawPairs:
     """From the arguments of `adapt`."""
-    return _sample(*frames_of(left, right, _NEEDS))
+    return _sample(*frames_of(left, right, _NEEDS, sync_tolerance))
 
 
 def pairs_in(inputs: Inputs) -> RawPairs:

@@ -69,6 +69,7 @@ def adapt(
     row_offset: float = 0.0,
     checks: bool = True,
     device: str | torch.device = "auto",
+    sync_tolerance: float | None = None,
 ) -> Adaptation:
     """Tune the learned method on one camera's pairs, with no truth. The result can be saved.
 
@@ -81,9 +82,10 @@ def adapt(
         seed: decides the crops and the generated scenes.
         disp_min, disp_max, vertical, row_offset, device: as for `Matcher`.
         checks: leave out faulty pairs, and refuse if most are.
+        sync_tolerance: the seconds by which partners' time stamps may differ; by default 0.003.
     """
     return adapt_to(
-        pairs_of(left, right),
+        pairs_of(left, right, sync_tolerance),
         lambda _: calibration,
         self_rectify,
         weights,

@@ -1,0 +1,32 @@
+"""Keeping cameras' passwords out of messages.
+
+A URL reaches a message in many forms: in quotes, without its scheme, or as a path, which has lost
+one of its two slashes. So this works on whole messages, and by patterns. It does not use urlsplit,
+since people leave the /, # or blank in a password unescaped.
+"""
+
+import re
+
+_SCHEME = r"\b[a-zA-Z][a-zA-Z0-9+.-]{1,15}:[/\\]{1,2}"  # One letter would be a drive.
+_USER = r"[^\s:/\\]{0,100}"
+_REPLACEMENTS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        # With an @ after a ? or =, it is open whether login or parameters hold the secret.
+        (rf"({_SCHEME})\S*?[?=]\S*@\S*", r"\1..."),
+        (rf"({_SCHEME})\S*@", r"\1"),
+        # A password with blanks. Digits alone after the colon are a port.
+        (rf"({_SCHEME}){_USER}:(?!\d*[/\\]|\d+\W*(?:\s|$))[^@\n]{{0,100}}@(?:\S*@)?", r"\1"),
+        (rf"({_SCHEME}[^\s?=#]*[?=#])[^\s'\"]+", r"\1..."),
+        # Without a scheme.
+        (r"[\w.%+-]{1,100}:(?![/\\])\S+@", "...@"),
+        (r"(?i)([?&/_](?:pass(?:word|wd)?|pwd|token|key|auth|secret)=)[^\s'\"]+", r"\1..."),
+    )
+]
+
+
+def without_secrets(text: str) -> str:
+    """The text without the user, the password and the parameters of any URL in it."""
+    for pattern, replacement in _REPLACEMENTS:
+        text = pattern.sub(replacement, text)
+    return text

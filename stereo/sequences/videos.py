@@ -1,0 +1,321 @@
+"""Video files, read and written through PyAV. Two videos pair by their containers' stamps."""
+
+import logging
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from stereo._secrets import without_secrets
+from stereo.errors import DependencyError, FileError, InputError
+from stereo.io.files import check_suffix, read_bytes, staged_file, unused_names
+from stereo.io.pixels import check_size
+from stereo.sequences.frames import Frame
+from stereo.sequences.stamps import DriftWatch, check_synchronised, frame_period, pair_by_time
+
+_log = logging.getLogger(__name__)
+
+VIDEO_SUFFIXES = (
+    ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".mpg", ".mpeg", ".ts", ".mts",
+    ".m2ts", ".y4m", ".mjpeg", ".mjpg", ".h264", ".h265", ".hevc",
+)  # fmt: skip
+TIMEOUT = 5
+"""The seconds for which a camera or a server may be silent."""
+
+# By extension: FFmpeg's names for the container, the codec and the pixel format.
+_WRITTEN = {
+    ".mp4": ("mp4", "mpeg4", "yuv420p"),
+    ".mov": ("mov", "mpeg4", "yuv420p"),
+    ".mkv": ("matroska", "mpeg4", "yuv420p"),
+    ".avi": ("avi", "mjpeg", "yuvj420p"),
+}
+_QUANTISER = "3"  # From 2, the best, to 31.
+_USUAL_RATE = 25
+_RATE_TOLERANCE = 0.05
+_LEAST_SHARE_OF_STATED = 0.9  # Some containers only estimate the count, from their sound track.
+
+
+def pyav() -> ModuleType:
+    """Imported late, since most runs open no video."""
+    try:
+        import av
+    except ImportError as error:
+        raise DependencyError(f"Videos need PyAV ({error}). Run: pip install av") from error
+    return av
+
+
+def open_container(source: Path | str) -> Any:
+    """A file, or a URL as text. Raises PyAV's errors."""
+    if isinstance(source, Path):  # The prefix keeps FFmpeg from taking "a:b.mp4" for a protocol.
+        return pyav().open(f"file:{source}", metadata_errors="ignore")
+    # Over UDP, which FFmpeg tries first for RTSP, lost packets smear the images.
+    options = {"rtsp_flags": "prefer_tcp"}
+    return pyav().open(source, options=options, timeout=TIMEOUT, metadata_errors="ignore")
+
+
+def pixels_of(frame: Any) -> np.ndarray:
+    """Upright RGB. Over 10 bits are kept, and so is any deep grey, as one channel."""
+    components = frame.format.components
+    if len(components) == 1 and components[0].bits > 8:
+        layout = "gray16le"
+    else:
+        layout = "rgb48le" if components[0].bits > 10 else "rgb24"
+    pixels = frame.to_ndarray(format=layout)
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+
+
+class Picture(NamedTuple):
+    pixels: np.ndarray
+    seconds: float
+    is_damaged: bool
+    """Whether it, or a frame just before it, could not be decoded whole."""
+
+
+class Video:
+    """Iterate over it for its pictures, as often as needed."""
+
+    def __init__(self, source: Path | str) -> None:
+        """`source` is a file, or the URL of one."""
+        self._source = source
+        if isinstance(source, Path):
+            read_bytes(source, limit=1)  # For the usual messages.
+        with self._opened() as (container, stream):
+            check_size(stream.width * stream.height, self)
+            self.rate = float(stream.guessed_rate or _USUAL_RATE)
+            seconds = (container.duration or 0) / pyav().time_base
+            self.stated_count = stream.frames or round(seconds * self.rate)
+            flags = pyav().format.Flags
+            self._is_bare = bool(container.format.flags & flags.no_timestamps.value)
+            # AVI says when each packet is due, but not in which order its frames are shown.
+            self._has_stamps = not self._is_bare and container.format.name != "avi"
+            self.clock = None
+            """Stamps compare only within one kind: MPEG's streams start at any time, files at 0."""
+            if self._has_stamps:
+                is_stream = container.format.flags & flags.ts_discont.value
+                self.clock = "stream" if is_stream else "file"
+
+    def __str__(self) -> str:
+        return without_secrets(str(self._source))
+
+    def stamps(self) -> list[float]:
+        """The seconds of all frames in order, found without decoding."""
+        with self._opened() as (container, stream):
+            packets = self._packets(container, stream)
+            stamps = [seconds for packet, seconds in packets if packet and not packet.is_discard]
+        if not stamps:
+            raise self._undecodable()
+        return sorted(stamps)
+
+    def __iter__(self) -> Iterator[Picture]:
+        count, first, last, has_failed, due = 0, math.inf, -math.inf, False, deque[float]()
+        with self._opened() as (container, stream):
+            for packet, seconds in self._packets(container, stream):
+                try:
+                    frames = stream.decode(packet)
+                except pyav().FFmpegError:
+                    has_failed = True
+                    continue
+                due.append(seconds)
+                for frame in frames:
+                    seconds = due.popleft() if due else last + 1 / self.rate
+                    if self._has_stamps and frame.pts is not None:
+                        seconds = float(frame.pts * stream.time_base)
+                    yield Picture(pixels_of(frame), seconds, has_failed or frame.is_corrupt)
+                    count, first, last, has_failed = count + 1, min(first, seconds), seconds, False
+        if not count:
+            raise self._undecodable()
+        if max(count, (last - first) * self.rate + 1) < _LEAST_SHARE_OF_STATED * self.stated_count:
+            _log.warning(
+                "%s ends after %d frames, but states %d. If it is truncated, copy it again.",
+                *(self, count, self.stated_count),
+            )
+
+    def _packets(self, container: Any, stream: Any) -> Iterator[tuple[Any, float]]:
+        """Each with its seconds. The last is None, which makes a decoder give up what it holds."""
+        seconds = -1 / self.rate
+        # A truncated file ends in such an error. What it lacks is reported from the count.
+        with suppress(pyav().InvalidDataError, EOFError):
+            for packet in container.demux(stream):
+                if packet.size:
+                    ticks = packet.pts if self._has_stamps else packet.dts
+                    is_known = ticks is not None and not self._is_bare
+                    seconds = (
+                        float(ticks * stream.time_base) if is_known else seconds + 1 / self.rate
+                    )
+                    yield packet, seconds
+        yield None, seconds + 1 / self.rate
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Any, Any]]:
+        try:
+            with open_container(self._source) as container:
+                stream = container.streams.best("video")
+                if stream is None or stream.codec_context is None:
+                    raise self._undecodable()
+                yield container, stream
+        except pyav().FFmpegError:
+            raise self._undecodable() from None  # PyAV's message would show a URL's password.
+
+    def _undecodable(self) -> InputError:
+        return InputError(
+            f"{self} is no video, is damaged, or has a codec that FFmpeg lacks. "
+            "Copy it again, or save its frames as images."
+        )
+
+
+class VideoFrames:
+    """Of a left and a right video, or of one that holds both views."""
+
+    def __init__(self, sources: Sequence[Path | str], tolerance: float) -> None:
+        self._videos, self._tolerance = [Video(source) for source in sources], tolerance
+        self.files = [source for source in sources if isinstance(source, Path)]
+        self.known_names = [self._name(0)]
+        self.rate, self.expected_count = self._videos[0].rate, self._videos[0].stated_count
+        self._lead = 0.0
+        """What the right video's clock shows when the left one's shows 0."""
+        if len(sources) == 2:
+            self._compare_stamps(*self._videos)
+
+    def _compare_stamps(self, left: Video, right: Video) -> None:
+        lefts, rights = left.stamps(), right.stamps()
+        if not left.clock or left.clock != right.clock:
+            if not math.isclose(left.rate, right.rate, rel_tol=_RATE_TOLERANCE):
+                raise InputError(
+                    f"{left} has {left.rate:.4g} frames a second, but {right} has "
+                    f"{right.rate:.4g}. Give two videos that were recorded in step."
+                )
+            self._lead = rights[0] - lefts[0]
+            rights = [seconds - self._lead for seconds in rights]
+        # The rate that a container states is the mean, which lost frames lower.
+        self.rate = 1 / frame_period(lefts, rights, default=1 / self.rate)
+        self.expected_count = max(len(lefts), len(rights))
+        if max(lefts[0], rights[0]) - min(lefts[-1], rights[-1]) > 0.5 / self.rate:
+            raise InputError(
+                f"{left} and {right} have no moment in common: their stamps start at "
+                f"{lefts[0]:.2f} s and {rights[0]:.2f} s. If they did start together, set both "
+                "to 0, as with `ffmpeg -i IN -c copy OUT.mkv`."
+            )
+        check_synchronised(lefts, rights, self._tolerance, self._videos)
+
+    def __iter__(self) -> Iterator[Frame]:
+        first, *others = self._videos
+        moments: Iterator[tuple[Picture | None, ...]] = zip(first)
+        if others:
+            rights = (p._replace(seconds=p.seconds - self._lead) for p in others[0])
+            moments = pair_by_time(first, rights, min(self._tolerance, 0.5 / self.rate))
+        drift = DriftWatch(self._tolerance)
+        return (self._frame(self._name(n), moment, drift) for n, moment in enumerate(moments))
+
+    @staticmethod
+    def _name(index: int) -> str:
+        return f"{index:06d}"
+
+    def _frame(self, name: str, moment: tuple[Picture | None, ...], drift: DriftWatch) -> Frame:
+        files, pictures = tuple(self.files), list(filter(None, moment))
+        seconds = pictures[0].seconds
+        for video, picture in zip(self._videos, moment, strict=True):
+            if picture is None:
+                fault = f"{video} has no frame at {seconds:.2f} s."
+                return Frame.broken(name, files, fault, is_paired=False)
+            if picture.is_damaged:
+                return Frame.broken(name, files, f"{video} is damaged at {seconds:.2f} s.")
+        if late := drift.fault(seconds, pictures[-1].seconds):
+            return Frame.broken(name, files, late)
+        return Frame.of_images(name, files, [picture.pixels for picture in pictures], self._videos)
+
+
+def check_video_path(path: Path) -> None:
+    """Refuse a format that cannot be written, so that callers can fail before long work."""
+    check_suffix(path, _WRITTEN, "writable video")
+
+
+@contextmanager
+def writing_video(
+    path: Path, rate: float, is_live: bool = False
+) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yield a function that adds an RGB picture, at the first one's size. Then put it in place.
+
+    A failure leaves an older file as it is. A live camera's frames cannot be read again, so what
+    there is of its video is then kept, under a numbered name if need be.
+    """
+    with staged_file(path) as stage:
+        encoder = None
+        try:
+            with stage.open("wb") as file, _Encoder(file, path, rate, is_live) as encoder:
+                yield encoder.add
+        except BaseException:
+            if is_live and encoder and encoder.count:
+                [kept] = unused_names(str(path.with_suffix("")), path.suffix)
+                with suppress(OSError):
+                    stage.rename(kept)
+                    _log.warning("The video so far is kept as %s.", kept)
+            raise
+        if not encoder.count:
+            raise InputError(f"No frame could be matched, so {path} is not written.")
+
+
+class _Encoder:
+    def __init__(self, file: BinaryIO, path: Path, rate: float, is_live: bool) -> None:
+        self.count, self._path = 0, path
+        container, codec, pixel_format = _WRITTEN[path.suffix.lower()]
+        # An MP4 in fragments can be played even if its end could not be written.
+        options = {"movflags": "frag_keyframe+empty_moov"} if is_live else {}
+        self._file = _WatchedFile(file)
+        self._container = pyav().open(self._file, "w", container, container_options=options)
+        self._stream = self._container.add_stream(
+            codec,
+            Fraction(max(rate, 0.1)).limit_denominator(100),
+            options={"qmin": _QUANTISER, "qmax": _QUANTISER},
+        )
+        self._stream.pix_fmt = pixel_format
+
+    def __enter__(self) -> "_Encoder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._reporting_errors(), self._container:
+            if self.count:
+                self._container.mux(self._stream.encode(None))
+
+    def add(self, picture: np.ndarray) -> None:
+        if not self.count:  # The codecs need even sides.
+            self._stream.height, self._stream.width = (n // 2 * 2 for n in picture.shape[:2])
+        frame = pyav().VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
+        with self._reporting_errors():
+            self._container.mux(self._stream.encode(frame))
+        self.count += 1
+
+    @contextmanager
+    def _reporting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except pyav().FFmpegError as error:
+            raise FileError(
+                f"Cannot encode {self._path}: {error.strerror}. Name a folder for pictures."
+            ) from error
+        if self._file.error:
+            raise self._file.error
+
+
+class _WatchedFile:
+    """Keeps the first error, since FFmpeg passes over some that occur as it ends a file."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.error: OSError | None = None
+        self.write, self.seek = partial(self._call, file.write), partial(self._call, file.seek)
+        self.tell = file.tell
+
+    def _call(self, method: Callable[..., int], *arguments: Any) -> int | None:
+        if not self.error:
+            try:
+                return method(*arguments)
+            except OSError as error:
+                self.error = error
+        return None
