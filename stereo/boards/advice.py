@@ -39,8 +39,9 @@ def check_enough(collection: Collection) -> None:
         raise InputError(
             f"Too few views: {count} of {count + len(collection.dropped)} can be used, and it "
             f"takes {_LEAST_VIEWS}{f' ({reasons})' if reasons else ''}. Photograph the "
-            f"{collection.board} about 15 times, sharp and in sight of both cameras: in the "
-            "middle and in each corner of the image, tilted another way each time."
+            f"{collection.finder if count else collection.board} about 15 times, sharp and in "
+            "sight of both cameras: in the middle and in each corner of the image, tilted another "
+            "way each time."
         )
 
 

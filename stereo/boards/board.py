@@ -26,7 +26,7 @@ class Corners(NamedTuple):
 class Board:
     columns: int
     rows: int
-    """Both count a chessboard's inner corners, and a ChArUco's squares."""
+    """They count a chessboard's inner corners, a ChArUco's squares, or a grid's tags or circles."""
     square: float
     marker: float | None
     """The sides in metres. A chessboard has no marker."""

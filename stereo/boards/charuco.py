@@ -20,7 +20,7 @@ _LEAST_MARKERS = 4
 _LEAST_AGREEMENT = 0.85
 _MOST_COLUMNS = 100
 _FEW_STEPS = cv2.TERM_CRITERIA_COUNT, 5, 0
-_UNIT_SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]], np.float32)
+UNIT_SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]], np.float32)
 
 
 class Layout(NamedTuple):
@@ -41,22 +41,43 @@ class Layout(NamedTuple):
         return (self.squares(steps[:, 1]) - self.squares(steps[:, 0]) == steps[:, 2:]).all(axis=1)
 
 
+class Markers(NamedTuple):
+    """The kind of markers that an image shows."""
+
+    family: str
+    is_negative: bool = False
+    """Black and white are exchanged, as on boards that are engraved or lit from behind."""
+    is_grid: bool = False
+    """They stand side by side, with no chessboard between them."""
+
+
+MARKER_GRID = (
+    "The board is a grid of markers. Of those only Kalibr's AprilGrid can be used, which has a "
+    "small square at each corner of its tags. Else take a chessboard or a ChArUco."
+)
+
+
 class CharucoFinder:
     def __init__(self, board: Board) -> None:
         assert board.marker
         self._board, self._ratio = board, board.marker / board.square
-        self._families: Counter[str] = Counter()
+        self.points, self.seen = board.points, np.empty((0, 2))
+        self._kinds: Counter[Markers] = Counter()
         self._steps = np.empty((0, 4), int)
 
     def __str__(self) -> str:
-        return f"{self._board}, DICT_{smallest_dictionary(self._family(), self._board)}"
+        family, is_negative, _ = self._kind()
+        negative = " in negative" if is_negative else ""
+        return f"{self._board}{negative}, DICT_{smallest_dictionary(family, self._board)}"
 
     def find(self, grey: np.ndarray) -> Corners | None:
-        if max(self._families.values(), default=0) < 2 and (family := find_dictionary(grey)):
-            self._families[family] += 1
-        if not self._families:
+        if max(self._kinds.values(), default=0) < 2 and (kind := find_markers(grey)):
+            self._kinds[kind] += 1
+        family, is_negative, is_grid = self._kind()
+        if not self._kinds or is_grid:
             return None
-        outlines, ids = _detect_markers(grey, self._family())
+        grey = 255 - grey if is_negative else grey
+        outlines, ids = detect_markers(grey, family)
         steps = _diagonal_steps(outlines, ids, self._ratio)
         if len(steps) == 0:
             return None
@@ -64,7 +85,7 @@ class CharucoFinder:
         layout = self._stated_layout()
         if layout.agrees(steps).mean() < _LEAST_AGREEMENT:
             return None
-        pattern = opencv_board(self._board, self._family(), layout.is_legacy)
+        pattern = opencv_board(self._board, family, layout.is_legacy)
         pixels, corner_ids, *_ = cv2.aruco.CharucoDetector(pattern).detectBoard(
             grey, None, None, list(outlines[:, None]), ids[:, None]
         )
@@ -75,10 +96,14 @@ class CharucoFinder:
         offset = np.float32(0.5 * (np.median(pixels - refined) > 0.25))
         return Corners(corner_ids.ravel(), pixels.reshape(-1, 2) - offset)
 
+    def partner(self, right: Corners, _left: Corners) -> Corners:
+        return right
+
     def mismatch(self) -> str | None:
-        """How the board in the images differs from the stated one."""
+        if self._kind().is_grid:
+            return MARKER_GRID
         if len(self._steps) == 0:
-            if self._families:
+            if self._kinds:
                 return f"The markers are not as {option('marker')} and {option('square')} say."
             return (
                 f"No image shows ArUco markers. For a plain chessboard, leave out "
@@ -99,8 +124,8 @@ class CharucoFinder:
             f"as in {option('board', f'{layout.columns}x{rows}')}."
         )
 
-    def _family(self) -> str:
-        return max(self._families, key=self._families.__getitem__, default=_FAMILIES[0])
+    def _kind(self) -> Markers:
+        return max(self._kinds, key=self._kinds.__getitem__, default=Markers(_FAMILIES[0]))
 
     def _stated_layout(self) -> Layout:
         kinds = (False,) if self._board.rows % 2 else (False, True)
@@ -108,11 +133,16 @@ class CharucoFinder:
         return max(layouts, key=lambda layout: layout.agrees(self._steps).sum())
 
 
-def find_dictionary(grey: np.ndarray) -> str | None:
-    """The family of which the image shows the most markers."""
-    counts = {family: len(set(_detect_markers(grey, family)[1])) for family in _FAMILIES}
-    family = max(counts, key=counts.__getitem__)
-    return family if counts[family] >= _LEAST_MARKERS else None
+def find_markers(grey: np.ndarray) -> Markers | None:
+    """The family of which the image shows the most, if it shows any."""
+    for is_negative in (False, True):
+        found = {f: detect_markers(255 - grey if is_negative else grey, f) for f in _FAMILIES}
+        family = max(found, key=lambda family: len(set(found[family][1])))
+        outlines, ids = found[family]
+        if len(set(ids)) >= _LEAST_MARKERS:
+            has_neighbour = side_by_side(marker_offsets(outlines)).any(axis=1)
+            return Markers(family, is_negative, is_grid=bool(has_neighbour.mean() > 0.5))
+    return None
 
 
 def smallest_dictionary(family: str, board: Board) -> str:
@@ -133,22 +163,30 @@ def _dictionary(name: str) -> Any:
     return cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, f"DICT_{name}"))
 
 
-def _detect_markers(grey: np.ndarray, family: str) -> tuple[np.ndarray, np.ndarray]:
-    """Their outlines (N, 4, 2) and ids (N,)."""
-    outlines, ids, _ = cv2.aruco.ArucoDetector(_dictionary(family)).detectMarkers(grey)
+def detect_markers(grey: np.ndarray, family: str, border: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Their outlines (N, 4, 2) and ids (N,). `border` is the black frame's width, in bits."""
+    settings = cv2.aruco.DetectorParameters()
+    settings.markerBorderBits = border
+    outlines, ids, _ = cv2.aruco.ArucoDetector(_dictionary(family), settings).detectMarkers(grey)
     ids = np.array([] if ids is None else ids, np.int32).ravel()
     return np.array(outlines, np.float32).reshape(-1, 4, 2), ids
 
 
+def marker_offsets(outlines: np.ndarray) -> np.ndarray:
+    """(N, N, 2): where each marker sees each other one, along its own axes and in its own sides."""
+    middles = outlines.mean(axis=1)
+    # Affine, since perspective from so small an outline is wild a square away.
+    return (middles - middles[:, None]) @ np.linalg.pinv(UNIT_SQUARE.T @ outlines)
+
+
+def side_by_side(offsets: np.ndarray) -> np.ndarray:
+    """Which markers have less than a marker's width between their edges. A ChArUco has more."""
+    lengths = np.sort(np.abs(offsets), axis=2)
+    return (lengths[..., 0] < 0.3) & (lengths[..., 1] > 0.9) & (lengths[..., 1] < 1.9)
+
+
 def _diagonal_steps(outlines: np.ndarray, ids: np.ndarray, ratio: float) -> np.ndarray:
     """(N, 4): the ids of two markers whose squares touch, and the step in x and y between them."""
-    steps, middles = [np.empty((0, 4), int)], outlines.mean(axis=1)
-    for outline, marker in zip(outlines, ids, strict=True):
-        # Affine, since perspective from so small an outline is wild a square away.
-        axes = (_UNIT_SQUARE.T @ outline).T
-        offsets = ((middles - outline.mean(axis=0)) @ np.linalg.pinv(axes).T * ratio).round()
-        touches = (np.abs(offsets) == 1).all(axis=1)
-        steps.append(
-            np.column_stack([np.full(len(ids), marker), ids, offsets])[touches].astype(int)
-        )
-    return np.vstack(steps)
+    steps = (marker_offsets(outlines) * ratio).round().astype(int)
+    first, second = np.nonzero((np.abs(steps) == 1).all(axis=2))
+    return np.column_stack([ids[first], ids[second], steps[first, second]])

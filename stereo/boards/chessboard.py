@@ -6,7 +6,7 @@ import numpy as np
 
 from stereo._utils.spelling import option
 from stereo.boards.board import Board, Corners, spacings
-from stereo.boards.charuco import find_dictionary
+from stereo.boards.charuco import MARKER_GRID, Markers, find_markers
 from stereo.io.opencv import cv2
 
 _SEARCHED_SIDES = 1280, 2560  # The detectors are slow on larger images, and miss soft corners.
@@ -15,7 +15,7 @@ _WINDOW = 0.25  # Of the way to the next corner.
 _SMOOTHING = 1.0  # Pixels.
 _CONVERGED = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-3
 _MOST_COUNTS, _CONFIRMING = 12, 2
-_MOST_MARKER_SEARCHES = 3
+_MARKER_SEARCH_EVERY = 8
 
 
 class ChessboardFinder:
@@ -25,25 +25,31 @@ class ChessboardFinder:
         self._board, self._stated = board, tuple(sorted(board.grid, reverse=True))
         self._counts: Counter[tuple[int, ...]] = Counter()
         self._was_found = False
-        self._has_markers: list[bool] = []
+        self._markers: Markers | None = None
+        self._misses = 0
+        self.points, self.seen = board.points, np.empty((0, 2))
 
     def __str__(self) -> str:
         return str(self._board)
 
     def find(self, grey: np.ndarray) -> Corners | None:
         searched = {min(side, max(grey.shape)) for side in _SEARCHED_SIDES}
-        images = [_shrunk(grey, side) for side in sorted(searched)]
+        images = [shrunk(grey, side) for side in sorted(searched)]
         self._count_corners(images[0])
         for image in images:
             if (pixels := self._detect(image)) is not None:
                 self._was_found = True
                 zoom = max(grey.shape) / max(image.shape)
-                return Corners(np.arange(len(pixels)), _refined(grey, (pixels + 0.5) * zoom - 0.5))
+                return Corners(np.arange(len(pixels)), refined(grey, (pixels + 0.5) * zoom - 0.5))
         return None
 
+    def partner(self, right: Corners, left: Corners) -> Corners:
+        return renumbered(right, left, self._board.grid)
+
     def mismatch(self) -> str | None:
-        """How the board in the images differs from the stated one."""
-        if any(self._has_markers) and not self._was_found:
+        if self._markers and not self._was_found:
+            if self._markers.is_grid:
+                return MARKER_GRID
             return (
                 f"The board has markers, so it is a ChArUco. Add {option('marker')} with their "
                 f"side, and let {option('board')} count its squares."
@@ -76,9 +82,11 @@ class ChessboardFinder:
     def _shows_markers(self, grey: np.ndarray) -> bool:
         if self._was_found:
             return False
-        if not any(self._has_markers) and len(self._has_markers) < _MOST_MARKER_SEARCHES:
-            self._has_markers.append(find_dictionary(grey) is not None)
-        return any(self._has_markers)
+        # The search is slow, and in a video the board may come into view late.
+        if not self._markers and (self._misses < 3 or self._misses % _MARKER_SEARCH_EVERY == 0):
+            self._markers = find_markers(grey)
+        self._misses += 1
+        return self._markers is not None
 
     def _count_corners(self, grey: np.ndarray) -> None:
         if self._counts.total() < _MOST_COUNTS and self._counts[self._stated] < _CONFIRMING:
@@ -90,7 +98,7 @@ class ChessboardFinder:
 
 
 def renumbered(right: Corners, left: Corners, grid: tuple[int, int]) -> Corners:
-    """A chessboard looks the same from opposite corners. Number it as the left camera does."""
+    """A plain board looks the same from opposite corners. Number it as the left camera does."""
     ids = right.ids.reshape(grid[::-1])
     turns = (ids, ids.T) if grid[0] == grid[1] else (ids,)
     orders = [
@@ -100,7 +108,7 @@ def renumbered(right: Corners, left: Corners, grid: tuple[int, int]) -> Corners:
     return Corners(right.ids, right.pixels[order])
 
 
-def _shrunk(grey: np.ndarray, side: int) -> np.ndarray:
+def shrunk(grey: np.ndarray, side: int) -> np.ndarray:
     scale = side / max(grey.shape)
     return (
         cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
@@ -109,7 +117,7 @@ def _shrunk(grey: np.ndarray, side: int) -> np.ndarray:
     )
 
 
-def _refined(grey: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+def refined(grey: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """Each corner has a window of its own, since a wide lens squeezes the squares at its rim."""
     smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), _SMOOTHING)
     reaches = (_WINDOW * spacings(pixels)).round().clip(2, max(grey.shape) // 80 + 2).astype(int)

@@ -44,8 +44,9 @@ def calibrate(
 
     Args:
         left, right: two folders, globs or videos; or two lists of paths or arrays, in step.
-        board: columns and rows, of a chessboard's inner corners or of a ChArUco's squares.
-        square: a square's side in metres.
+        board: columns and rows, of a chessboard's inner corners, of a ChArUco's squares, or of
+            the tags of an AprilGrid or the circles of a grid, which are recognised.
+        square: a square's or a tag's side, or the distance between circles, in metres.
         marker: a marker's side in metres, which makes the board a ChArUco.
         lens: five-coefficient, rational, fisheye, or pinhole for the better of the first two.
             By default the model that predicts best.

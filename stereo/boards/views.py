@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
 from stereo.boards.board import Board, Corners, spacings
 from stereo.boards.charuco import CharucoFinder
-from stereo.boards.chessboard import ChessboardFinder, renumbered
+from stereo.boards.chessboard import ChessboardFinder
+from stereo.boards.grids import AprilGridFinder, CircleGridFinder
 from stereo.errors import StereoError
 from stereo.geometry.cameras import Size
 from stereo.geometry.images import as_8_bit_rgb, size_of
@@ -21,11 +23,31 @@ _MOST_BLUR = 1.8  # Times the median.
 _SHARP = 3.0  # Pixels. An edge of this width is as good as any.
 
 
+class Finder(Protocol):
+    """Finds one kind of board. Its `str` describes the board that it has found."""
+
+    seen: np.ndarray
+    """(N, 2): where the last image showed a board of this kind, even if not the stated one."""
+
+    @property
+    def points(self) -> np.ndarray:
+        """(N, 3) float32: the board's corners in metres, by their ids."""
+
+    def find(self, grey: np.ndarray) -> Corners | None: ...
+
+    def partner(self, right: Corners, left: Corners) -> Corners:
+        """The right camera's corners, numbered as the left camera's are."""
+
+    def mismatch(self) -> str | None:
+        """How the board in the images so far differs from the stated one."""
+
+
 @dataclass(frozen=True, eq=False)
 class BoardView:
     """The corners that both cameras see at one moment."""
 
     name: str
+    ids: np.ndarray
     points: np.ndarray
     """(N, 3), on the board."""
     pixels: np.ndarray
@@ -36,7 +58,7 @@ class BoardView:
 
     def keeping(self, corners: np.ndarray) -> "BoardView":
         pixels = np.ascontiguousarray(self.pixels[:, corners])
-        return replace(self, points=self.points[corners], pixels=pixels)
+        return replace(self, ids=self.ids[corners], points=self.points[corners], pixels=pixels)
 
     @property
     def fixes_a_pose(self) -> bool:
@@ -63,7 +85,15 @@ class Collection:
     """The frames in which the board was not found."""
 
     def __post_init__(self) -> None:
-        self.finder = (CharucoFinder if self.board.marker else ChessboardFinder)(self.board)
+        usual = CharucoFinder if self.board.marker else ChessboardFinder
+        self._finders: list[Finder] = [
+            kind(self.board) for kind in (AprilGridFinder, CircleGridFinder, usual)
+        ]
+
+    @property
+    def finder(self) -> Finder:
+        """That of the first board found. Until then, the first that has something to say."""
+        return next((finder for finder in self._finders if finder.mismatch()), self._finders[-1])
 
     def add(self, name: str, read: Callable[[], Iterable[np.ndarray]]) -> None:
         try:
@@ -89,6 +119,8 @@ class Collection:
     def finish(self) -> None:
         """Drop the blurred views, and of very many those that add least."""
         if self.views:
+            points = self.finder.points  # An AprilGrid's are measured, and better with each view.
+            self.views = [replace(view, points=points[view.ids]) for view in self.views]
             blurs = np.array([view.blur for view in self.views])
             self.drop("blurred", blurs > max(_MOST_BLUR * np.median(blurs), _SHARP))
         if len(self.views) > _MOST_VIEWS:
@@ -96,20 +128,30 @@ class Collection:
 
     def _view(self, name: str, greys: list[np.ndarray]) -> BoardView | str:
         """Or the reason why there is none."""
-        left = self.finder.find(greys[0])
+        left = self._find(greys[0])
         right = left and self.finder.find(greys[1])
         if left is None or right is None:
             self.misses += 1
             return f"no board found in the {'right' if left else 'left'} image"
-        if not self.board.marker:
-            right = renumbered(right, left, self.board.grid)
+        right = self.finder.partner(right, left)
         ids, in_left, in_right = np.intersect1d(left.ids, right.ids, return_indices=True)
         pixels = np.stack([left.pixels[in_left], right.pixels[in_right]])
-        view = BoardView(name, self.board.points[ids], pixels)
+        view = BoardView(name, ids, self.finder.points[ids], pixels)
         if not view.fixes_a_pose:
             return "too little of the board in both images"
         jpegs = tuple(cv2.imencode(".jpg", grey)[1] for grey in greys)
         return replace(view, blur=max(map(_edge_width, greys, (left, right))), jpegs=jpegs)
+
+    def _find(self, grey: np.ndarray) -> Corners | None:
+        """The first image that shows the stated board settles which kind it is."""
+        seen = np.empty((0, 2))
+        for finder in self._finders:
+            # The chessboard detectors find corners in grids of tags and circles too.
+            if (corners := finder.find(grey)) and not _covers(corners, seen):
+                self._finders = [finder]
+                return corners
+            seen = np.vstack([seen, finder.seen])
+        return None
 
     def _keep(self, view: BoardView) -> None:
         """Of two that are alike, the sharper. A repeat would vouch for its twin when left out."""
@@ -121,6 +163,11 @@ class Collection:
         self.views.append(view)
         if len(self.views) > _MOST_HELD:
             self.finish()
+
+
+def _covers(corners: Corners, pixels: np.ndarray) -> bool:
+    hull = cv2.convexHull(corners.pixels)
+    return sum(cv2.pointPolygonTest(hull, (x, y), False) > 0 for x, y in pixels.tolist()) > 2
 
 
 def _edge_width(grey: np.ndarray, corners: Corners) -> float:

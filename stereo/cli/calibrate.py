@@ -24,14 +24,15 @@ if TYPE_CHECKING:
     "--board",
     required=True,
     metavar="COLUMNSxROWS",
-    help="A chessboard's inner corners (9x6, if it has 10 x 7 squares), or a ChArUco's squares.",
+    help="A chessboard's inner corners (9x6, if it has 10 x 7 squares), a ChArUco's squares, an "
+    "AprilGrid's tags or a grid's circles.",
 )
 @click.option(
     "--square",
     required=True,
     metavar="LENGTH",
     callback=parse_length,
-    help="A square's side as printed, such as 25mm.",
+    help="A square's or a tag's side as printed, such as 25mm; for circles, from centre to centre.",
 )
 @click.option(
     "--marker",
@@ -68,9 +69,10 @@ def command(write_board: Path | None, **options: Any) -> None:
     """Calibrate a rig from views of a board.
 
     Photograph a flat board about 15 times with both cameras: in the middle and in each corner of
-    the image, tilted another way each time. A chessboard must be whole in both images; a ChArUco
-    may be cut off. With live cameras, Ctrl-C starts the fit. `stereo predict --calib` reads the
-    result. An RMS under 0.5 px is usual, and matching wants rows within 0.3 px.
+    the image, tilted another way each time. A chessboard or a grid of circles must be whole in both
+    images; a ChArUco or an AprilGrid may be cut off. With live cameras, Ctrl-C starts the fit.
+    `stereo predict --calib` reads the result. An RMS under 0.5 px is usual, and matching wants rows
+    within 0.3 px.
 
     \b
     Examples:
@@ -109,8 +111,8 @@ def _calibrate(
     camera_info: Path | None,
     **options: Any,
 ) -> None:
-    from stereo.boards.files import check_calibration_path
     from stereo.boards.picture import draw_calibration
+    from stereo.boards.result import check_calibration_path
     from stereo.boards.run import NEEDS, calibrate_collection
     from stereo.cli.calibrate_views import collect_views
     from stereo.cli.calibration_report import report_calibration

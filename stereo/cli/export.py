@@ -1,5 +1,12 @@
 """`stereo export`."""
 
+import logging
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +56,31 @@ def command(
         raise DependencyError(
             "Exporting needs onnxscript, of the extra `onnx`. Run: pip install onnxscript"
         ) from error
-    from stereo.export.run import to_onnx
-    from stereo.models.loading import load_model
+    with _without_torchs_remarks():
+        from stereo.export.run import to_onnx
+        from stereo.models.loading import load_model
 
-    write_files({out: to_onnx(load_model(**options), size, disp_min, disp_max)})
+        content = to_onnx(load_model(**options), size, disp_min, disp_max)
+    write_files({out: content})
     echo(f"Wrote {out}", err=True)
+
+
+@contextmanager
+def _without_torchs_remarks() -> Iterator[None]:
+    """Its exporter warns of what no user can change, and reports Ctrl-C as a fault of its own."""
+
+    def abort(*_: object) -> None:
+        echo("Aborted!", err=True)
+        os._exit(1)  # No file is open yet.
+
+    is_usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    with ExitStack() as restore, warnings.catch_warnings():
+        if is_usual and threading.current_thread() is threading.main_thread():
+            restore.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, abort))
+        import torch  # noqa: F401  It sets its loggers' levels.
+
+        warnings.simplefilter("ignore")
+        for logger in map(logging.getLogger, ("torch.onnx", "onnxscript", "onnx_ir")):
+            restore.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        yield

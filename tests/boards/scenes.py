@@ -39,6 +39,28 @@ def charuco(columns, rows, dictionary, is_legacy=False):
     return board.generateImage((columns * 56, rows * 56))
 
 
+def aprilgrid(columns=5, rows=4, gap=12, turns=2):
+    """Tags of 40 texels, numbered from the bottom left. Kalibr's are upside down for OpenCV."""
+    tags, pitch = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_36h11), 40 + gap
+    picture = np.full((pitch * rows + gap, pitch * columns + gap), 255, np.uint8)
+    for y, x in np.ndindex(rows + 1, columns + 1):
+        picture[pitch * y :, pitch * x :][:gap, :gap] = 0
+        if x < columns and y < rows:
+            tag = cv2.aruco.generateImageMarker(
+                tags, (rows - 1 - y) * columns + x, 40, borderBits=2
+            )
+            picture[gap + pitch * y :, gap + pitch * x :][:40, :40] = np.rot90(tag, turns)
+    return picture
+
+
+def circles(columns=9, rows=6, is_staggered=False):
+    picture = np.full(((rows + 1) * 48, (columns + 1) * 48), 255, np.uint8)
+    for y, x in np.ndindex(rows, columns):
+        if not (is_staggered and (x + y) % 2):
+            cv2.circle(picture, (48 * x + 48, 48 * y + 48), 14, 0, -1, cv2.LINE_AA)
+    return picture
+
+
 def _radius(angle, d, fisheye):
     t = angle if fisheye else np.tan(angle)
     radial = d if fisheye else d[:2]

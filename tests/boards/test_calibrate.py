@@ -204,6 +204,54 @@ def test_a_misstated_charuco_is_named(options, message):
         calibrate(*(side[:1] for side in charuco_views(cv2.aruco.DICT_5X5_100, False)), **options)
 
 
+def test_a_charuco_in_negative_gives_the_rig():
+    left, right = ([255 - v for v in side] for side in charuco_views(cv2.aruco.DICT_5X5_100, False))
+    assert_is(calibrate(left, right, board="8x6", marker=0.03), NORMAL, within=0.005)
+    with pytest.raises(stereo.StereoError, match="it is a ChArUco"):
+        calibrate(left[:1], right[:1], board="8x6")
+
+
+@pytest.mark.parametrize(("gap", "turns"), [(12, 2), (8, 0)])
+def test_an_aprilgrid_gives_the_rig_whatever_its_gaps(gap, turns):
+    pattern = scenes.aprilgrid(gap=gap, turns=turns)
+    boards = scenes.poses(6, 0.42, (12, 8), tilt=25)
+    views = scenes.photographs(NORMAL, boards, pattern, squares=pattern.shape[1] // 40)
+    side = SQUARE * 40 / (pattern.shape[1] // (pattern.shape[1] // 40))
+    assert_is(calibrate(*views, board="5x4", square=side), NORMAL, within=0.005)
+
+
+@pytest.mark.parametrize("is_negative", [False, True])
+def test_a_grid_of_circles_gives_the_rig(is_negative):
+    views = scenes.photographs(NORMAL, scenes.poses(6, 0.6, (8, 5)), scenes.circles())
+    assert_is(calibrate(*(255 - np.array(views) if is_negative else views)), NORMAL, within=0.005)
+
+
+def marker_grid():
+    markers = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50)
+    return cv2.aruco.GridBoard((5, 4), 4, 1, markers).generateImage((288, 228))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options", "message"),
+    [
+        (scenes.aprilgrid, {"board": "10x8"}, "AprilGrid with 5 columns.*board='5x4'"),
+        (scenes.aprilgrid, {"board": "5x3"}, "AprilGrid.*at least 4 rows"),
+        (scenes.aprilgrid, {"board": "5x4", "marker": 0.03}, "AprilGrid.*Leave out marker"),
+        (scenes.circles, {"board": "8x6"}, "about 54 circles"),
+        (scenes.circles, {"board": "8x5"}, "about 54 circles"),
+        (scenes.circles, {"board": "10x7"}, "about 54 circles"),
+        (lambda: scenes.circles(11, 8, True), {"board": "4x11"}, "asymmetric grid"),
+        (lambda: scenes.circles(11, 8, True), {"board": "4x6"}, "asymmetric grid"),
+        (marker_grid, {"board": "5x4"}, "a grid of markers"),
+        (marker_grid, {"board": "5x4", "marker": 0.03}, "a grid of markers"),
+    ],
+)
+def test_a_misstated_grid_is_named_and_never_taken_for_a_chessboard(pattern, options, message):
+    views = scenes.photographs(NORMAL, scenes.poses(2, 0.5, (4, 3), tilt=15), pattern(), squares=8)
+    with pytest.raises(stereo.StereoError, match=message):
+        calibrate(*views, **options)
+
+
 def test_real_chessboards_fit_better_than_with_plain_opencv(data):
     folder = data("formats/boards/chessboard")
     calibration = calibrate(folder / "left*.jpg", folder / "right*.jpg", square=0.025)
