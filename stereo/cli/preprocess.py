@@ -6,7 +6,7 @@ import click
 
 from stereo.cli.console import echo, track
 from stereo.cli.options import PATH, combined, device_option
-from stereo.cli.read_options import take_read_options, truth_options
+from stereo.cli.read_options import image_options, take_read_options, truth_scale_option
 from stereo.cli.scoring import resolution_option
 from stereo.cli.tables import print_table
 
@@ -38,7 +38,8 @@ _common_options = combined(
         show_default=True,
         help="Decides which pairs are held out.",
     ),
-    truth_options,
+    truth_scale_option,
+    image_options,
 )
 
 

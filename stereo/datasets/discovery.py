@@ -1,5 +1,6 @@
 """Recognising data sets from their folders."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
@@ -16,6 +17,8 @@ from stereo.io.disparity import DISPARITY_SUFFIXES
 from stereo.io.files import AnyPath
 from stereo.io.images import IMAGE_SUFFIXES
 from stereo.io.options import AS_TAGGED, ReadOptions
+
+_log = logging.getLogger(__name__)
 
 _LEVELS_DOWN = 4  # Two more than the scenes of MiddEval3 lie beneath its root.
 _DATA_SUFFIXES = {*IMAGE_SUFFIXES, *DISPARITY_SUFFIXES, ".bin", ".dim", ".type"}
@@ -107,6 +110,12 @@ def _is_certain(parts: list[Dataset]) -> bool:
 
 
 def _join(parts: list[Dataset], options: ReadOptions) -> Dataset:
+    if options.truth_depth and parts[0].kind != "plain":
+        _log.warning(
+            "%s is %s data, whose truth is read as disparity.", parts[0].root, parts[0].kind
+        )
+        options = options._replace(truth_depth=None, truth_scale=None)
+
     def joined(lists: Iterable[Iterable[Pair]]) -> tuple[Pair, ...]:
         return tuple(replace(pair, options=options) for pair in chain(*lists))
 

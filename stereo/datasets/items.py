@@ -15,11 +15,12 @@ from stereo.datasets.arrays import as_map, as_view
 from stereo.datasets.discovery import open_dataset
 from stereo.datasets.model import Dataset, Pair, Truth, keep_only
 from stereo.datasets.tensors import StereoDataset
-from stereo.datasets.torchvision import truth_correction
 from stereo.errors import FileError, InputError, InputTypeError
 from stereo.io.images import check_same_size
 
 _Loaded = tuple[np.ndarray, np.ndarray, Truth]
+
+_INSTEREO2K_SCALE, _TORCHVISIONS_SCALE = 100, 1024
 
 
 @dataclass(frozen=True)
@@ -88,16 +89,12 @@ def _of_files(data: StereoDataset, pairs: tuple[Pair, ...]) -> Dataset:
 
 def _of_items(title: str, places: list[tuple[Any, int]]) -> Dataset:
     bases = {id(base): base for base, _ in places}
-    factors = {key: truth_correction(base) for key, base in bases.items()}
+    factors = {key: _truth_correction(base) for key, base in bases.items()}
 
     @lru_cache(maxsize=1)  # A random transform must give views and truth of one draw.
     def load(index: int) -> _Loaded:
         base, own_index = places[index]
-        try:
-            item = base[own_index]
-        except OSError as error:
-            raise FileError(f"Its data set cannot read it: {error}") from error
-        return _read_item(item, factors[id(base)])
+        return _read_item(_item_of(base, own_index), factors[id(base)])
 
     paths = Path("left"), Path("right"), Path("disparity")
     pairs = tuple(ItemPair(name, *paths, load, index) for index, name in enumerate(_names(places)))
@@ -107,6 +104,38 @@ def _of_items(title: str, places: list[tuple[Any, int]]) -> Dataset:
         if factor != 1
     )
     return Dataset("plain", Path(title), pairs, notes=notes)
+
+
+def _truth_correction(data: Any) -> float:
+    """What the disparities of a data set's items must be multiplied by to give pixels.
+
+    torchvision 0.29 has two faults. Its classes are known here by name and not imported; and since
+    a later release may mend either fault, this looks at what the present one gives.
+    """
+    kinds = {kind.__name__ for kind in type(data).__mro__}
+    if "Kitti2015Stereo" in kinds:
+        folder = Path(data.root, "Kitti2015", "training")
+        views, maps = (
+            len(list(folder.glob(f"{name}/*.png"))) for name in ("image_2", "disp_occ_0")
+        )
+        if len(data) == views != maps:  # It lists each scene's second frame too.
+            raise InputError(
+                f"{type(data).__name__} lists {views} pairs but {maps} maps of truth, so they do "
+                "not go together. Open KITTI with stereo.open_dataset."
+            )
+    if "InStereo2k" not in kinds:
+        return 1.0
+    # Its files hold whole hundredths of a pixel, as its authors state.
+    steps = _read_item(_item_of(data, 0), _INSTEREO2K_SCALE)[2].disparity
+    is_mended = np.allclose(steps, np.rint(steps), rtol=0, atol=0.02, equal_nan=True)
+    return 1.0 if is_mended else _TORCHVISIONS_SCALE / _INSTEREO2K_SCALE
+
+
+def _item_of(data: Any, index: int) -> Any:
+    try:
+        return data[index]
+    except OSError as error:
+        raise FileError(f"Its data set cannot read it: {error}") from error
 
 
 def _names(places: list[tuple[Any, int]]) -> list[str]:

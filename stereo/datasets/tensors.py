@@ -13,7 +13,9 @@ from torch import Tensor
 from stereo.datasets import discovery
 from stereo.datasets.faults import naming
 from stereo.datasets.model import Dataset, Pair, Truth
+from stereo.datasets.truth import DepthTruth
 from stereo.errors import InputError, InputTypeError
+from stereo.geometry.calibration import Calibration
 from stereo.io.files import AnyPath
 from stereo.io.images import colours_over_black
 from stereo.io.options import ReadOptions
@@ -64,6 +66,7 @@ def open_dataset(
     resolution: str | None = None,
     colour: bool = False,
     truth_scale: float | None = None,
+    truth_depth: Calibration | None = None,
     nodata: float | None = None,
     ignore_orientation: bool = False,
 ) -> StereoDataset:
@@ -78,6 +81,7 @@ def open_dataset(
         transform: takes each item to the one that is given out.
         resolution: Q, H or F, where MiddEval3 is present in several.
         colour: take the colour views of KITTI 2012, and not its grey ones.
+        truth_depth: the cameras' calibration, if your truth files hold depth and not disparity.
         truth_scale, nodata, ignore_orientation: as the commands' options.
     """
     if truth_scale is not None and not (
@@ -86,7 +90,10 @@ def open_dataset(
         raise InputError(f"truth_scale must be a finite number other than 0, not {truth_scale!r}.")
     if not isinstance(nodata, Real | None):
         raise InputTypeError(f"nodata must be a number, not {nodata!r}.")
-    options = ReadOptions(nodata, truth_scale, ignore_orientation)
+    if not isinstance(truth_depth, Calibration | None):
+        raise InputTypeError(f"truth_depth must be a stereo.Calibration, not {truth_depth!r}.")
+    sensor = truth_depth and DepthTruth(truth_depth)
+    options = ReadOptions(nodata, truth_scale, ignore_orientation, sensor)
     files = discovery.open_dataset(root, resolution, options=options)
     if colour:
         pairs, test_pairs = ([p.in_colour() for p in ps] for ps in (files.pairs, files.test_pairs))

@@ -1,6 +1,6 @@
 """What a user can say about input files that the files do not say themselves."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class ReadOptions(NamedTuple):
@@ -10,6 +10,8 @@ class ReadOptions(NamedTuple):
     """What a truth file holds for one pixel of disparity, if not its format's usual value."""
     ignore_orientation: bool = False
     """Take the pixels as they are stored, whatever the EXIF orientation."""
+    truth_depth: Any = None
+    """A `DepthTruth`, if truth files hold depth. `truth_scale` is then their value for a metre."""
 
 
 AS_TAGGED = ReadOptions()

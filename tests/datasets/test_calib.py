@@ -1,7 +1,7 @@
 import pytest
 
 from stereo import StereoError
-from stereo.datasets.calib import read_calib
+from stereo.datasets.truth import read_calib
 
 
 @pytest.mark.parametrize(

@@ -60,22 +60,30 @@ def test_a_pil_image_arrives_as_it_looks(view):
     assert scores["all"]["avgerr"] == pytest.approx(0, abs=1e-5)
 
 
-class StereoMatchingDataset:
-    def __init__(self, path, divisor, pairs=1):
-        self._images, self._disparities, self.divisor = [None] * pairs, [(path, None)], divisor
-
-    def _read_disparity(self, path):
-        return np.asarray(Image.open(path), np.float32)[None] / self.divisor, None
+class Files:
+    def __init__(self, root, divisor=1, pairs=1):
+        self.root, self.divisor, self.pairs = root, divisor, pairs
 
     def __len__(self):
-        return len(self._images)
+        return self.pairs
 
     def __getitem__(self, index):
-        return VIEW, VIEW, self._read_disparity(self._disparities[index][0])[0]
+        return VIEW, VIEW, np.asarray(Image.open(self.root), np.float32)[None] / self.divisor
 
 
-class InStereo2k(StereoMatchingDataset):
+class InStereo2k(Files):
     pass
+
+
+class Kitti2015Stereo(Files):
+    pass
+
+
+def test_torchvisions_kitti_is_refused_while_it_lists_second_frames(tmp_path):
+    folder = mock.kitti(tmp_path / "Kitti2015/training", [mock.SHAPE], truths=["disp_occ_0"])
+    (folder / "image_2/000000_11.png").touch()
+    with pytest.raises(stereo.StereoError, match="2 pairs but 1 maps"):
+        stereo.evaluate(five, Kitti2015Stereo(tmp_path, pairs=2))
 
 
 @pytest.mark.parametrize("divisor", [1024, 100])
@@ -109,8 +117,7 @@ def test_parts_of_our_sets_keep_their_names_and_untransformed_their_rules(tmp_pa
         ([(VIEW, VIEW, None, None)], "no truth"),
         ([(VIEW, VIEW, TRUTH[..., :3])], "disparity is 3 x 1"),
         ([("a.png", "b.png", TRUTH)], "must be a PIL image"),
-        (StereoMatchingDataset("absent.png", 1), "Pair 0: Its data set cannot read it"),
-        (StereoMatchingDataset("absent.png", 1, pairs=2), "2 pairs but 1 maps"),
+        (Files("absent.png"), "Pair 0: Its data set cannot read it"),
     ],
 )
 def test_what_is_no_data_set_is_refused(data, message):

@@ -6,7 +6,7 @@ import pytest
 from stereo import StereoError, write_disparity
 from stereo._utils.resources import SAMPLES
 from stereo.datasets import open_dataset
-from stereo.datasets.occlusion import cross_check
+from stereo.datasets.truth import cross_check
 from tests.datasets import mock_data as mock
 
 

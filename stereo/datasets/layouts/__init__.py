@@ -5,7 +5,6 @@ where the search began. Parts that agree in kind, root and resolution make up on
 """
 
 from stereo.datasets.layouts import (
-    eth3d,
     foreign,
     kitti,
     mc_cnn_kitti,
@@ -23,7 +22,7 @@ RECOGNIZERS = (
     mc_cnn_kitti.recognize,
     mc_cnn_middlebury.recognize,
     kitti.recognize,
-    eth3d.recognize,
+    middlebury.recognize_eth3d,
     middlebury_early.recognize,
     middlebury.recognize,
     sceneflow.recognize,

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from stereo.datasets.bin_arrays import map_array, misfit
 from stereo.datasets.layouts import mc_cnn
+from stereo.datasets.layouts.mc_cnn import map_array, misfit
 from stereo.datasets.model import Dataset, Pair, Truth
 
 DISP_MAX = 228

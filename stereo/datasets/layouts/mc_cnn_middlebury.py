@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from stereo.datasets.bin_arrays import is_absent, map_array, misfit
 from stereo.datasets.layouts import mc_cnn
+from stereo.datasets.layouts.mc_cnn import is_absent, map_array, misfit
 from stereo.datasets.model import Dataset, Pair, Truth
 from stereo.io.files import read_text
 

@@ -1,19 +1,22 @@
-"""MiddEval3 and Middlebury 2014 and 2021: one folder a scene, with `im0.png` and PFM truth."""
+"""Sets with one folder a scene, which holds `im0.png` and PFM truth.
+
+They are MiddEval3, Middlebury 2014 and 2021, and ETH3D two-view, whose truth may be unpacked apart.
+"""
 
 import re
 from dataclasses import replace
 from pathlib import Path
 
-from stereo.datasets.calib import read_calib
 from stereo.datasets.layouts.folders import entries, first_existing
 from stereo.datasets.model import Dataset, Pair, Truth
-from stereo.datasets.occlusion import read_unoccluded
-from stereo.datasets.official import MIDDEVAL3_TEST
+from stereo.datasets.official import ETH3D_TEST, ETH3D_TRAINING, MIDDEVAL3_TEST
+from stereo.datasets.truth import read_calib, read_unoccluded
 from stereo.io.disparity import read_truth
 from stereo.io.files import as_stored
 
 _SCENE_FILES = ("im0.png", "im1.png", "disp0GT.pfm")
 _MIDDEVAL3_FOLDER = re.compile(r"(?:training|test)(?P<resolution>[QHF])")
+_ETH3D_DISP_MAX = 64  # Not calib.txt's ndisp, which is the width of the image.
 
 
 class ScenePair(Pair):
@@ -79,3 +82,29 @@ def recognize(folder: Path, root: Path) -> Dataset | None:
     if folder.name.partition("-")[0] in MIDDEVAL3_TEST and not truth.exists():
         return replace(part, test_pairs=(pair,))
     return replace(part, pairs=(pair,), notes=pair.notes())
+
+
+class Eth3dPair(ScenePair):
+    def default_disp_max(self) -> int:
+        return _ETH3D_DISP_MAX
+
+
+def recognize_eth3d(folder: Path, root: Path) -> Dataset | None:
+    is_eth3d = (
+        folder.name in (*ETH3D_TRAINING, *ETH3D_TEST) or as_stored(folder / "cameras.txt").exists()
+    )
+    if not (is_eth3d and is_scene(folder)):
+        return None
+    # The archives are two_view_training, two_view_training_gt and two_view_test.
+    archive = folder.parent
+    home = archive.parent if archive.name.startswith("two_view_") else archive
+    views = archive.parent / archive.name.removesuffix("_gt") / folder.name
+    if views != folder and is_scene(views) and views.is_relative_to(root):
+        return Dataset("eth3d", home)  # The search meets this scene again, among the views.
+    views = first_existing(views, folder)
+    truth_apart = archive.parent / f"{archive.name}_gt" / folder.name
+    truth = first_existing(folder / "disp0GT.pfm", truth_apart / "disp0GT.pfm")
+    pair = Eth3dPair(folder.name, as_stored(views / "im0.png"), as_stored(views / "im1.png"), truth)
+    if folder.name in ETH3D_TEST:
+        return Dataset("eth3d", home, test_pairs=(pair,))
+    return Dataset("eth3d", home, (pair,), notes=pair.notes())

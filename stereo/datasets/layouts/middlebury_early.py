@@ -11,8 +11,8 @@ import numpy as np
 from stereo._utils.spelling import option
 from stereo.datasets.layouts.folders import entries, first_existing
 from stereo.datasets.model import Dataset, Pair, Truth, keep_only
-from stereo.datasets.occlusion import read_unoccluded
 from stereo.datasets.official import MIDDLEBURY_2005_TEST
+from stereo.datasets.truth import read_unoccluded
 from stereo.errors import InputError
 from stereo.io.images import read_image
 from stereo.io.options import ReadOptions

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from stereo.datasets.calib import read_calib
+import numpy as np
+
 from stereo.datasets.layouts.folders import files_by_stem
 from stereo.datasets.model import Dataset, Pair, Truth
-from stereo.datasets.occlusion import read_unoccluded
-from stereo.io.disparity import DISPARITY_SUFFIXES, read_truth
+from stereo.datasets.truth import depth_scale, read_any_truth, read_calib, read_unoccluded
+from stereo.io.disparity import DISPARITY_SUFFIXES
 from stereo.io.files import as_stored
 from stereo.io.images import HEIC_SUFFIXES, IMAGE_SUFFIXES
+from stereo.io.masks import read_mask
 
 _SUFFIXES = {
     "left": IMAGE_SUFFIXES,
@@ -24,8 +26,21 @@ class PlainPair(Pair):
     mask: Path | None
     calib: Path
 
+    @property
+    def truth_scale(self) -> float:
+        if self.options.truth_depth:
+            return self.options.truth_scale or depth_scale(self.truth)
+        return super().truth_scale
+
+    def read_views(self) -> tuple[np.ndarray, np.ndarray]:
+        """With depth as truth, they are rectified by its calibration if they are raw."""
+        (left, right), sensor = super().read_views(), self.options.truth_depth
+        return sensor.camera_for(left).rectify(left, right) if sensor else (left, right)
+
     def read_truth(self) -> Truth:
-        disparity = read_truth(self.truth, self.options)
+        disparity, sensor = read_any_truth(self.truth, self.options), self.options.truth_depth
+        if sensor and self.mask:
+            return Truth.masked(disparity, sensor.rectified(read_mask(self.mask, self.options)))
         return Truth.masked(disparity, read_unoccluded(disparity, self.options, self.mask))
 
     def default_disp_max(self) -> int | None:

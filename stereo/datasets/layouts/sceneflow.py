@@ -7,7 +7,7 @@ from pathlib import Path
 
 from stereo.datasets.layouts.folders import entries, files_by_stem
 from stereo.datasets.model import Dataset, Pair, Truth, keep_only
-from stereo.datasets.occlusion import read_unoccluded
+from stereo.datasets.truth import read_unoccluded
 from stereo.io.disparity import read_truth
 from stereo.io.files import as_stored
 

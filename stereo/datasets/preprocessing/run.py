@@ -1,28 +1,34 @@
 """The loop: read ahead on threads, choose the pixels, hand each pair to a writer."""
 
 import os
-from collections import Counter, deque
-from collections.abc import Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from stereo._utils.prefetch import map_ahead
 from stereo.datasets.faults import check_present, naming
-from stereo.datasets.model import Dataset, Pair, Track
-from stereo.datasets.preprocessing import mc_cnn
-from stereo.datasets.preprocessing.arrays import ArraysWriter
-from stereo.datasets.preprocessing.options import Options
-from stereo.datasets.preprocessing.pixels import removal_steps, training_pixels
-from stereo.datasets.preprocessing.samples import Sample, SampleReader
-from stereo.datasets.preprocessing.split import split_indices
+from stereo.datasets.model import Dataset, Track
+from stereo.datasets.preprocessing.samples import (
+    Options,
+    Sample,
+    SampleReader,
+    removal_steps,
+    training_pixels,
+)
+from stereo.datasets.preprocessing.writers import (
+    KITTI_HEIGHT,
+    ArraysWriter,
+    KittiWriter,
+    MiddleburyWriter,
+)
 from stereo.errors import InputError
 from stereo.io.files import staged_folder
 from stereo.runtime.devices import resolve_device
 
 _MOST_READERS = 8
+_MOST_HELD_OUT = 40  # What MC-CNN holds out of either KITTI year.
 
 
 class Outcome(NamedTuple):
@@ -52,20 +58,24 @@ def preprocess(dataset: Dataset, out: Path, options: Options, track: Track = ite
     )
 
     is_kitti, is_mc_cnn = dataset.kind.startswith("kitti"), options.output_format == "mc-cnn"
-    rows = mc_cnn.KITTI_HEIGHT if is_kitti and is_mc_cnn else None
+    rows = KITTI_HEIGHT if is_kitti and is_mc_cnn else None
     reader = SampleReader(options, bottom_rows=rows)
     device = resolve_device(options.device) if is_kitti else None
     steps = removal_steps(device, options.remove_saturated)
 
+    def read(index: int) -> Sample:
+        return reader.read(pairs[index], has_truth=splits[index] != "test")
+
     tally: Counter[str] = Counter()
-    with staged_folder(out) as folder, closing(_read_ahead(reader, pairs, splits)) as samples:
+    samples = map_ahead(read, range(len(pairs)), min(os.cpu_count() or 1, _MOST_READERS))
+    with staged_folder(out) as folder:
         writer: _Writer
         if not is_mc_cnn:
             writer = ArraysWriter(folder, dataset.kind, options)
         elif is_kitti:
-            writer = mc_cnn.KittiWriter(folder, training, validation)
+            writer = KittiWriter(folder, training, validation)
         else:
-            writer = mc_cnn.MiddleburyWriter(folder, validation, reader)
+            writer = MiddleburyWriter(folder, validation, reader)
         for pair, split, sample in zip(track(pairs), splits, samples, strict=True):
             pixels, removed = training_pixels(sample, steps)
             tally.update(removed)
@@ -76,16 +86,16 @@ def preprocess(dataset: Dataset, out: Path, options: Options, track: Track = ite
     return Outcome(counts, dict(tally))
 
 
-def _read_ahead(
-    reader: SampleReader, pairs: Sequence[Pair], splits: Sequence[str]
-) -> Generator[Sample, None, None]:
-    """The samples in order. Unlike `Executor.map`, this never gets far ahead of the writer."""
-    workers = min(os.cpu_count() or 1, _MOST_READERS)
-    pending: deque[Future[Sample]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for pair, split in zip(pairs, splits, strict=True):
-            pending.append(pool.submit(reader.read, pair, has_truth=split != "test"))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+def split_indices(count: int, held_out: int | None, seed: int) -> tuple[list[int], list[int]]:
+    """The training and the validation indices, by the shuffle of Torch7's `randperm`."""
+    if held_out is None:
+        held_out = min(count // 4, _MOST_HELD_OUT)
+    if not 0 <= held_out < count:
+        raise InputError(f"Cannot hold out {held_out} of {count} pairs. Leave one to train on.")
+    # RandomState is MT19937 with the classic seeding, and its stream is frozen for good.
+    draws = np.random.RandomState(seed).randint(0, 2**32, count - 1, dtype=np.uint32)
+    order = list(range(count))
+    for index, draw in enumerate(draws.tolist()):
+        other = index + draw % (count - index)
+        order[index], order[other] = order[other], order[index]
+    return order[held_out:], order[:held_out]

@@ -1,19 +1,39 @@
-"""Reading a pair, resizing it and standardising its views.
+"""Reading a pair, resizing it, standardising its views, and choosing its pixels to train on.
 
-This runs on the CPU whatever the device, so that the files cannot depend on where they were made.
+Views are prepared on the CPU whatever the device, so that the files are the same anywhere.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
 
+from stereo import ops
 from stereo.datasets.faults import naming
+from stereo.datasets.layouts.preprocessed import PIXEL_DTYPE
 from stereo.datasets.model import Pair, keep_only
-from stereo.datasets.preprocessing.options import Options
 from stereo.errors import InputError
 from stereo.models.intensity import to_grey
+from stereo.ops._registration import direct_calls
 from stereo.ops.common.standardize import standardize
+
+_LEAST_DISPARITY = 0.5
+
+
+@dataclass(frozen=True)
+class Options:
+    output_format: Literal["arrays", "mc-cnn"] = "arrays"
+    colour: bool = False
+    remove_saturated: bool = False
+    """MC-CNN means to, but tests the standardised image and so removes nothing."""
+    hold_out: int | None = None
+    """How many pairs to hold out; by default a quarter, but at most 40."""
+    seed: int = 42
+    halve_above: int | None = None
+    """Pairs with a side longer than this are halved."""
+    device: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -96,3 +116,49 @@ def _saturated(image: np.ndarray) -> np.ndarray:
     if image.ndim == 2:
         return image >= white
     return np.minimum(np.minimum(image[..., 0], image[..., 1]), image[..., 2]) >= white
+
+
+Step = Callable[[np.ndarray, Sample], np.ndarray]
+"""Takes the truth that is left, and returns it with more pixels unknown."""
+
+
+def removal_steps(geometry_on: torch.device | None, saturated: bool) -> dict[str, Step]:
+    """The steps in order, by what they remove. With no device, the set's mask alone is trusted."""
+    steps: dict[str, Step] = {
+        "occluded, by the data set": lambda _, sample: sample.unoccluded_truth
+    }
+    if geometry_on is not None:
+        steps["match out of frame"] = _on_device(ops.remove_nonvisible, geometry_on)
+        steps["occluded, by geometry"] = _on_device(ops.remove_occluded, geometry_on)
+    if saturated:
+        steps["saturated"] = lambda truth, sample: keep_only(truth, ~sample.saturated)
+    steps[f"disparity up to {_LEAST_DISPARITY} px"] = lambda truth, _: keep_only(
+        truth, truth > _LEAST_DISPARITY
+    )
+    return steps
+
+
+def training_pixels(sample: Sample, steps: Mapping[str, Step]) -> tuple[np.ndarray, dict[str, int]]:
+    """The (y, x, disparity) records in row order, and a tally of what each step removed."""
+    truth = sample.truth
+    tally = {"with truth": _count_known(truth)}
+    for name, step in steps.items():
+        before, truth = _count_known(truth), step(truth, sample)
+        tally[f"removed: {name}"] = before - _count_known(truth)
+
+    y, x = np.nonzero(np.isfinite(truth))
+    pixels = np.empty(len(y), PIXEL_DTYPE)
+    pixels["y"], pixels["x"], pixels["disparity"] = y, x, truth[y, x]
+    return pixels, tally | {"listed": len(pixels)}
+
+
+def _on_device(op: Callable[[torch.Tensor], torch.Tensor], device: torch.device) -> Step:
+    def step(truth: np.ndarray, _: Sample) -> np.ndarray:
+        with direct_calls():
+            return op(torch.from_numpy(truth).to(device)[None])[0].cpu().numpy()
+
+    return step
+
+
+def _count_known(truth: np.ndarray) -> int:
+    return int(np.count_nonzero(np.isfinite(truth)))

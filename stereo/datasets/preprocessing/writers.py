@@ -1,22 +1,71 @@
-"""The `.bin`, `.dim` and `.type` files that the original MC-CNN trains from.
+"""The two output formats: NumPy arrays with a manifest, and the files that MC-CNN trains from.
 
-Pairs are numbered from 1, and 0 stands for unknown truth.
+In MC-CNN's, pairs are numbered from 1, and 0 stands for unknown truth.
 """
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from stereo.datasets.layouts import preprocessed as layout
 from stereo.datasets.model import read_views
-from stereo.datasets.preprocessing.samples import Sample, SampleReader
+from stereo.datasets.preprocessing.samples import Options, Sample, SampleReader
 from stereo.errors import InputError
 from stereo.io.files import as_stored
 from stereo.io.images import check_same_size, read_image
 
+_ARRAYS = {
+    layout.LEFT: "float32 (H, W), or (H, W, 3) in RGB; mean 0 and standard deviation 1",
+    layout.RIGHT: "as the left view",
+    layout.TRUTH: "float32 (H, W); x_left - x_right in pixels, NaN where unknown; not for test",
+    layout.PIXELS: "records (y, x, disparity) of the pixels to train on, from 0; not for test",
+}
 KITTI_HEIGHT, KITTI_WIDTH = 350, 1242
 # By how many there are: of a long series, three are spread over its range.
 _EXPOSURES_USED = {5: (0, 2, 4), 6: (0, 2, 4), 7: (1, 3, 5), 8: (1, 3, 5)}
+
+
+class ArraysWriter:
+    def __init__(self, folder: Path, kind: str, options: Options) -> None:
+        self._folder, self._kind, self._options = folder, kind, options
+        self._entries: list[dict[str, Any]] = []
+
+    def add(self, sample: Sample, split: str, pixels: np.ndarray) -> None:
+        # By number, since training and test pairs share names.
+        place = f"pairs/{len(self._entries):06d}"
+        arrays = {layout.LEFT: sample.left, layout.RIGHT: sample.right}
+        if split != "test":
+            arrays |= {layout.TRUTH: sample.truth, layout.PIXELS: pixels}
+        (self._folder / place).mkdir(parents=True)
+        for name, array in arrays.items():
+            np.save(self._folder / place / name, array)
+        self._entries.append(
+            {
+                "name": sample.pair.name,
+                "split": split,
+                "folder": place,
+                "shape": sample.left.shape,
+                "original_shape": sample.original_shape,
+                "disp_max": sample.disp_max,
+                "pixels": len(pixels),
+            }
+        )
+
+    def finish(self, tally: dict[str, int]) -> None:
+        recorded = ("colour", "remove_saturated", "seed", "halve_above")
+        manifest = {
+            "format": layout.FORMAT,
+            "version": layout.VERSION,
+            "source": self._kind,
+            "options": {name: getattr(self._options, name) for name in recorded},
+            "arrays": _ARRAYS,
+            "pixels": tally,
+            "pairs": self._entries,
+        }
+        (self._folder / layout.MANIFEST).write_bytes(json.dumps(manifest, indent=2).encode())
 
 
 class _Bin:
