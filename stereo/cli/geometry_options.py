@@ -1,7 +1,9 @@
 """The options that describe a camera and a cloud, and what they stand for."""
 
+import logging
+import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,13 +14,17 @@ from stereo._utils.spelling import flag
 from stereo.cli.options import PATH, combined
 from stereo.cli.sections import heading
 from stereo.errors import InputError
-from stereo.geometry.choices import LENSES, METRES_PER
+from stereo.geometry import LENSES, METRES_PER
 
 if TYPE_CHECKING:
     import numpy as np
 
     from stereo.geometry.calibration import Calibration
+    from stereo.geometry.self_rectification import SelfRectifier
     from stereo.sequences.bags import BagFrames
+    from stereo.sequences.frames import Frame
+
+_log = logging.getLogger(__name__)
 
 
 def parse_length(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
@@ -65,15 +71,24 @@ camera_options = combined(
     ),
     click.option("--resized", is_flag=True, help="Scale the calibration to resized images."),
     click.option(
+        "--fov",
+        type=float,
+        metavar="DEGREES",
+        help="The rectified views' horizontal field of view, to keep more of a wide lens.  "
+        "[default: what keeps the resolution in the middle]",
+    ),
+    click.option(
         "--focal",
         type=float,
-        help="Instead of --calib, for rectified images: the focal length in pixels.",
+        help="Instead of --calib, for rectified images or --self-rectify: the focal length in "
+        "pixels.  [default with --self-rectify: from EXIF]",
     ),
     click.option(
         "--baseline",
         metavar="LENGTH",
         callback=parse_length,
-        help="With --focal: the distance between the cameras, such as 120mm or 0.12m.",
+        help="With --focal or --self-rectify: the distance between the cameras, or the step "
+        "between the photographs, such as 120mm or 0.12m.",
     ),
     click.option(
         "--principal-point",
@@ -82,14 +97,14 @@ camera_options = combined(
         help="With --focal: the left view's, in pixels.  [default: the middle]",
     ),
     click.option(
-        "--doffs", type=float, help="With --focal: the right cx less the left cx.  [default: 0]"
+        "--doffs", type=float, help="With --focal: the right cx minus the left cx.  [default: 0]"
     ),
     click.option(
         "--self-rectify",
         is_flag=True,
-        help="Line up the rows from the pair's own matches: for two photographs, the second taken "
-        "after a step to the right, or with --calib for a rig that has drifted. The result has no "
-        "metric scale.",
+        help="Find the cameras' pose from the pair's own matches: for two photographs, the second "
+        "taken after a step to the right, or with --calib for a rig that was knocked. Without "
+        "--baseline or --calib, lengths are in units of that step.",
     ),
 )
 geometry_options = combined(
@@ -101,10 +116,16 @@ geometry_options = combined(
         "unknown. It is dense, unless you add --drop-doubtful.",
     ),
     click.option(
+        "--depth-uncertainty",
+        type=PATH,
+        help="One standard deviation of the depth, in metres: .tif, .pfm or .npy.",
+    ),
+    click.option(
         "--cloud",
         type=PATH,
-        help="A coloured point cloud in metres, with x right, y down and z ahead: .ply or .pcd. It "
-        "leaves out doubtful pixels: occluded, mismatched, blank and flying ones, and specks.",
+        help="A coloured point cloud in metres, with x right, y down and z ahead: .ply or .pcd, or "
+        ".html for a page in which to look and measure. It leaves out doubtful pixels: occluded, "
+        "mismatched, blank and flying ones, and specks.",
     ),
     click.option(
         "--drop-doubtful", is_flag=True, help="Leave out of the depth what a cloud leaves out."
@@ -122,15 +143,28 @@ geometry_options = combined(
         callback=parse_length,
         help="The same for pixels that are farther than this, such as 20m.",
     ),
+    click.option(
+        "--min-depth",
+        metavar="LENGTH",
+        callback=parse_length,
+        help="Search no nearer than this, such as 0.3m, to save time. Nearer pixels get the status "
+        "5 and a depth of -inf.  [default: where the disparity is a third of the width]",
+    ),
     camera_options,
 )
 # Each option, and those that mean something only beside it.
 _DEPENDENTS = {
-    "calib": ("calib_unit", "cameras", "lens", "rectified", "resized"),
+    "calib": ("calib_unit", "cameras", "lens", "rectified", "resized", "fov"),
     "focal": ("baseline", "principal_point", "doffs"),
     "cloud": ("min_confidence", "max_depth", "keep_doubtful"),
 }
-_NEED_A_CAMERA = "depth", "cloud", "rectified_left", "rectified_right"
+_NEED_DEPTH = "depth", "depth_uncertainty", "cloud", "drop_doubtful", "min_depth"
+_NEED_RECTIFYING = "rectified_left", "rectified_right"
+_OR = {
+    **dict.fromkeys(("min_confidence", "max_depth"), " or --drop-doubtful"),
+    "baseline": " or --self-rectify",
+}
+_MOST_FOCUS_BREATHING = 0.05  # Focusing changes the focal length that some cameras record.
 _GIVE_A_CAMERA = "give --calib, or --focal and --baseline."
 
 
@@ -146,75 +180,154 @@ class GeometryOptions:
     camera_user: str | None
     """An option that cannot do without a calibration."""
     self_rectify: bool
+    min_depth: float | None
 
     @classmethod
     def take(
         cls, options: dict[str, Any], outputs: Collection[str], has_bag: bool = False
     ) -> "GeometryOptions":
         """Remove them from a command's `options`, and refuse what does not go together."""
-        files, focal = options.pop("calib"), options.pop("focal")
-        drops = options.pop("drop_doubtful", False)
+        files, self_rectify = options.pop("calib"), options.pop("self_rectify")
+        by_hand = _pop_given(options, ("focal",))
+        asked = dict.fromkeys(outputs) | _pop_given(options, ("drop_doubtful", "min_depth"))
+        given = {main: _pop_given(options, names) for main, names in _DEPENDENTS.items()}
+        drops, has_calib = "drop_doubtful" in asked, bool(files) or (has_bag and not by_hand)
         present = {
-            "calib": bool(files) or (has_bag and focal is None),
-            "focal": focal is not None,
+            "calib": has_calib,
+            "focal": bool(by_hand) or (self_rectify and not has_calib),
             "cloud": "cloud" in outputs or drops,
         }
-        given = {main: _pop_given(options, names) for main, names in _DEPENDENTS.items()}
-        if files and present["focal"]:
+        if files and (by_hand or (self_rectify and "baseline" in given["focal"])):
             raise click.UsageError("Give either --calib, or --focal and --baseline, not both.")
         for main, dependents in given.items():
             if dependents and not present[main]:
                 name = next(iter(dependents))
-                other = " or --drop-doubtful" if name in ("min_confidence", "max_depth") else ""
-                raise click.UsageError(f"{flag(name)} needs {flag(main)}{other}.")
+                raise click.UsageError(f"{flag(name)} needs {flag(main)}{_OR.get(name, '')}.")
         if drops and "keep_doubtful" in given["cloud"]:
             raise click.UsageError("Give either --drop-doubtful or --keep-doubtful, not both.")
-        if drops and not {"depth", "show"} & {*outputs}:
+        if drops and not {"depth", "depth_uncertainty", "show"} & {*outputs}:
             raise click.UsageError("--drop-doubtful needs --depth or --show.")
-        user = next((n for n in _NEED_A_CAMERA if n in outputs), "drop_doubtful" if drops else None)
-        if self_rectify := options.pop("self_rectify"):
-            if user and user not in ("rectified_left", "rectified_right"):
-                raise click.UsageError(
-                    f"{flag(user)} does not go with --self-rectify, whose result has no metric "
-                    "scale. For metres, calibrate with `stereo calibrate`."
-                )
-            user = None
-        if present["focal"]:
-            if "baseline" not in given["focal"]:
-                raise click.UsageError("--focal needs --baseline, such as --baseline 120mm.")
-            given["focal"]["focal"] = focal
-        elif user and not present["calib"]:
+
+        needs = _NEED_DEPTH if self_rectify else (*_NEED_DEPTH, *_NEED_RECTIFYING)
+        user = next((name for name in needs if name in asked), None)
+        if user and not (has_calib or present["focal"]):
             raise click.UsageError(
-                f"{flag(user)} needs the camera: {_GIVE_A_CAMERA} "
-                "`stereo calibrate` makes a calibration."
+                f"{flag(user)} needs the camera: {_GIVE_A_CAMERA} `stereo calibrate` makes a "
+                "calibration. For two photographs, give --self-rectify."
             )
-        return cls(files, given["calib"], given["focal"], given["cloud"], drops, user, self_rectify)
+        if present["focal"] and "baseline" not in given["focal"]:
+            lengths = [
+                name for name in ("min_depth", "max_depth") if name in asked | given["cloud"]
+            ]
+            if lengths or not self_rectify:
+                name = lengths[0] if self_rectify else "focal"
+                raise click.UsageError(f"{flag(name)} needs --baseline, such as --baseline 120mm.")
+        camera, min_depth = by_hand | given["focal"], asked.get("min_depth")
+        return cls(
+            files, given["calib"], camera, given["cloud"], drops, user, self_rectify, min_depth
+        )
 
     def calibration(
-        self, image: "np.ndarray", bag: "BagFrames | None" = None
+        self, image: "np.ndarray", bag: "BagFrames | None" = None, frame: "Frame | None" = None
     ) -> "Calibration | None":
+        """For the left `image` of a `frame`. Its figures are logged, so that a wrong one shows."""
         from stereo.geometry.calibration import Calibration
-        from stereo.geometry.images import size_of
-        from stereo.geometry.reading import calibration_in, read_calibration
-        from stereo.io.ros_messages import is_binned
+        from stereo.geometry.reading import read_calibration
+        from stereo.io.images import size_of
 
-        options = {"rectified": bool(bag and bag.is_rectified), **self.for_files}
         if self.files:
-            return read_calibration(*self.files, image=image, **options)
-        if self.for_camera:
-            return Calibration(size=size_of(image), **self.for_camera)
-        if bag and bag.camera_infos:
-            options.setdefault("resized", is_binned(bag.camera_infos[0]))
+            calibration = read_calibration(*self.files, image=image, **self.for_files)
+        elif bag and bag.camera_infos and not self.for_camera:
             try:
-                return calibration_in(bag.camera_infos, image, **options)
+                calibration = bag.calibration(image, frame, **self.for_files)
             except InputError as error:
                 raise InputError(f"{error} To pass over camera_info, {_GIVE_A_CAMERA}") from error
-        if self.camera_user:
+        elif self.self_rectify:
+            return self._of_photographs(size_of(image), frame.files if frame else ())
+        elif self.for_camera:
+            calibration = Calibration(size=size_of(image), **self.for_camera)
+        elif self.camera_user:
             raise InputError(
                 f"{flag(self.camera_user)} needs the camera, but the bag has no calibrated "
                 f"camera_info beside each image topic: {_GIVE_A_CAMERA}"
             )
+        else:
+            return None
+        _report(calibration)
+        return calibration
+
+    def self_rectifier(
+        self, calibration: "Calibration | None", vertical: bool, follows: bool = True
+    ) -> "SelfRectifier | None":
+        from stereo.geometry.self_rectification import SelfRectifier
+
+        if not self.self_rectify:
+            return None
+        return SelfRectifier(
+            calibration,
+            vertical,
+            hand_held=bool(self.for_camera) or not (calibration and calibration.unit == "m"),
+            needs_depth=self.camera_user is not None,
+            follows=follows,
+        )
+
+    def _of_photographs(self, size: tuple[int, int], files: Sequence[Path]) -> "Calibration | None":
+        """The camera that took both. It has no unit if nothing asks for depth."""
+        from stereo.geometry.calibration import Calibration
+
+        camera = {"baseline": 1.0, **self.for_camera}
+        is_metric = bool(self.camera_user or self.for_camera)
+        if "focal" not in camera:
+            if focal := focal_in_exif(files):
+                _log.info(f"The focal length is {focal:.0f} px, by EXIF.")
+            elif is_metric:
+                raise InputError(
+                    f"{flag(self.camera_user or next(iter(self.for_camera)))} needs the focal "
+                    "length, and the images have none in their EXIF. Give the camera's own files, "
+                    "or --focal in pixels: for these, the 35 mm equivalent times "
+                    f"{math.hypot(*size) / math.hypot(36, 24):.1f}, unless they were cropped."
+                )
+            else:
+                return None
+            camera["focal"] = focal
+        calibration = Calibration(size=size, **camera)
+        if "baseline" not in self.for_camera:
+            calibration.unit = "steps" if is_metric else None
+        if calibration.unit == "steps":
+            _log.info(
+                "Lengths are in steps: the step between the photographs is 1. For metres, give "
+                "its length with --baseline."
+            )
+        return calibration
+
+
+def focal_in_exif(files: Sequence[Path]) -> float | None:
+    """In pixels, if `files` are two photographs that state it."""
+    from stereo.io.files import read_bytes
+    from stereo.io.images import IMAGE_SUFFIXES
+    from stereo.io.jpeg import focal_length
+
+    photographs = [p for p in files if p.suffix.lower() in IMAGE_SUFFIXES and p.is_file()]
+    if len(photographs) != 2:
         return None
+    left, right = (focal_length(read_bytes(path)) for path in photographs)
+    if left and right and not math.isclose(left, right, rel_tol=_MOST_FOCUS_BREATHING):
+        raise InputError(
+            f"By their EXIF, {files[0]} has a focal length of {left:.0f} px, and {files[1]} one "
+            f"of {right:.0f} px. Photograph again without zooming or changing the lens."
+        )
+    return left or right
+
+
+def _report(calibration: "Calibration") -> None:
+    from stereo.io.images import describe_size
+
+    cx, cy = calibration.principal_point
+    _log.info(
+        f"Rectified camera: {describe_size(calibration.size)}, focal {calibration.focal:g} px, "
+        f"principal point {cx:g} {cy:g}, doffs {calibration.doffs:g}, "
+        f"baseline {calibration.baseline:g} m{', vertical' if calibration.vertical else ''}."
+    )
 
 
 def _pop_given(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:

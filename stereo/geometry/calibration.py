@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stereo._utils.spelling import by_caller
+from stereo._utils.spelling import by_caller, option
 from stereo.errors import InputError, InputTypeError
 from stereo.geometry.cameras import Size
 from stereo.geometry.rectification import Warp
@@ -14,7 +14,9 @@ from stereo.io.images import Image, as_8_bit_rgb, as_image, describe_size, size_
 from stereo.io.opencv import cv2
 from stereo.result import Status
 
-MAX_WIDTH_PER_FOCAL = 10  # A field of view of 157 degrees.
+MAX_WIDTH_PER_FOCAL = 10
+MAX_FOV = int(2 * math.degrees(math.atan(MAX_WIDTH_PER_FOCAL / 2)))  # 157 degrees.
+_NOTABLE_CROP = 5  # Degrees of a lens's field of view.
 
 # What a cloud leaves out as doubtful.
 _LEAST_PARALLAX = 1.0  # Pixels of disparity + doffs. With less, a point may be at infinity.
@@ -245,6 +247,15 @@ class RawCalibration(Calibration):
             left_warp(_checked_image("left", left, left_warp.raw_size)),
             right_warp(_checked_image("right", right, right_warp.raw_size)),
         )
+
+    def describe_view(self) -> str:
+        """A sentence on how much of the lens's field of view the rectified images keep."""
+        of_view, of_lens = map(round, self.warps[0].fields_of_view())
+        text = f"The rectified views are {of_view} degrees wide, and the lens sees {of_lens}."
+        if min(of_lens, MAX_FOV) - of_view < _NOTABLE_CROP:
+            return text
+        wider = option("fov", min(of_lens, MAX_FOV))
+        return f"{text} {wider} keeps more, at a lower resolution in the middle."
 
 
 def is_blank(image: np.ndarray) -> np.ndarray:

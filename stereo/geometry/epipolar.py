@@ -1,120 +1,203 @@
-"""Two uncalibrated cameras that explain a pair's matches.
+"""The pose of two cameras, from a pair's matches.
 
-As in Fusiello and Irsara's quasi-Euclidean rectification, they are plain cameras that only have to
-be turned. That distorts less than a free pair of homographies does.
+The unknowns are the turns that rectify the cameras, as in Fusiello and Irsara's quasi-Euclidean
+rectification, and a few of their lenses. That distorts less than a free pair of homographies does.
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from stereo.geometry.cameras import Lens, Size, camera_matrix
+from stereo.geometry.cameras import Lens
 from stereo.geometry.keypoints import Matches
 from stereo.geometry.rectification import undistort
 from stereo.io.opencv import cv2
-
-_STEPS = 30
-_NOISE = 0.5  # Pixels. Matches that are farther off count less and less.
-_PRIOR = 0.03  # Pixels. An unknown of its usual size costs at least as much as this row error.
-_CLEARLY_BETTER = 0.8
 
 
 class Unknowns(NamedTuple):
     """Angles in radians. All 0 stands for a pair that is rectified."""
 
     heading: float = 0.0
-    """Of the step between the cameras: towards the scene, and then downwards."""
+    """How far the step between the cameras points towards the scene."""
     slope: float = 0.0
+    """How far it points downwards."""
     pitch: float = 0.0
-    """Of the right camera against the left one, as are the next four."""
+    """The right camera's turn against the left one, about x; `yaw` is about y, `roll` about z."""
     yaw: float = 0.0
     roll: float = 0.0
     zoom: float = 0.0
+    """The logarithm of the right focal length over the left one."""
     drop: float = 0.0
-    """Of its principal point, in focal lengths."""
-    log_focal: float = 0.0
+    """How much lower the right principal point lies, in focal lengths."""
     k1: float = 0.0
+    """Both lenses' radial distortion."""
+    log_focal: float = 0.0
+    """The logarithm of the factor by which both focal lengths are longer than assumed."""
 
 
-_USUAL = np.array(Unknowns(0.1, 0.3, 0.1, 0.1, 0.1, 0.01, 0.02, 0.5, 0.02))
-_LIMITS = np.array(Unknowns(2, 2, 1, 1, math.pi, 1, 0.5, 1, 0.4))
+POSE = "heading", "slope", "pitch", "yaw", "roll"
+LENS = "zoom", "drop", "k1"
+
+_USUAL = np.array(Unknowns(0.1, 0.3, 0.1, 0.1, 0.1, 0.01, 0.02, 0.02, 0.5))
+_LIMITS = np.array(Unknowns(2, 2, 1, 1.6, math.pi, 1, 0.5, 0.4, 1))
+_STEPS = 30
+_NUDGE = 1e-6
+_CLEARLY_BETTER = 0.8
+_SIGNIFICANT = 4  # Standard deviations.
+# Real lenses bend the rows in patterns that no number of matches averages out, and that can look
+# like yaw or distortion. These are in units of a match's median error, as measured on the
+# well calibrated rigs of KITTI, Middlebury and ETH3D.
+_MOST_FALSE = np.array(Unknowns(*[0.5] * len(Unknowns._fields))._replace(yaw=1, drop=1, k1=1.5))
+SIGMAS_PER_RESOLUTION = 2.5
+"""The yaw's `resolution` is so many standard deviations of its error on those rigs."""
+# In pixels:
+_NOISE = 0.5  # Matches that are farther off count less and less.
+_PRIOR = 0.03  # An unknown of its usual size costs at least as much as this row error.
+_LEAST_EFFECT = 0.04  # Rows that are out of line by less tell nothing: lenses are no better.
+
+
+class _Linear(NamedTuple):
+    """The normal equations of the mean squared error, under Cauchy's weights."""
+
+    normal: np.ndarray
+    gradient: np.ndarray
+    typical: float
+    """The median error."""
+    noise: float
+    """The part of that which no change of the unknowns would remove."""
 
 
 @dataclass(frozen=True)
 class EpipolarFit:
     matches: Matches
-    size: Size
-    focal: float
-    """Where the search for the focal length starts."""
+    matrices: tuple[np.ndarray, np.ndarray]
+    """Of the two cameras, as far as they are known."""
 
     def cameras(self, u: Unknowns) -> tuple[list[Lens], list[np.ndarray]]:
         """Each one's lens, and its rotation into the rectified frame."""
-        focal, (cx, cy) = self.focal * math.exp(u.log_focal), np.subtract(self.size, 1) / 2
-        zoomed, distortion = focal * math.exp(u.zoom), np.array([u.k1, 0, 0, 0])
-        matrices = (
-            camera_matrix(focal, focal, cx, cy),
-            camera_matrix(zoomed, zoomed, cx, cy + u.drop * focal),
-        )
-        left = _rotation(0, u.heading, 0) @ _rotation(0, 0, -u.slope)
-        lenses = [Lens(matrix, distortion, "pinhole") for matrix in matrices]
-        return lenses, [left, left @ _rotation(u.pitch, u.yaw, u.roll)]
+        left, right = (matrix.copy() for matrix in self.matrices)
+        left[:2, :2] *= math.exp(u.log_focal)
+        right[:2, :2] *= math.exp(u.log_focal + u.zoom)
+        right[1, 2] += u.drop * left[1, 1]
+        lenses = [Lens(matrix, np.array([u.k1, 0, 0, 0]), "pinhole") for matrix in (left, right)]
+        to_step = _rotation(0, u.heading, 0) @ _rotation(0, 0, -u.slope)
+        return lenses, [to_step, to_step @ _rotation(u.pitch, u.yaw, u.roll)]
 
-    def solve(self) -> Unknowns:
+    def solve(self, free: Collection[str]) -> Unknowns:
         """A step to the side, unless a zoom or a step towards the epipole fits clearly better."""
-        spreads = [points.std(axis=0).prod() for points in self.matches[:2]]
-        zoomed = Unknowns(zoom=math.log(spreads[1] / spreads[0]) / 2)
-        sideways, *others = map(self._refine, (Unknowns(), zoomed, self._towards_epipole()))
+        starts = [Unknowns(), self._towards_epipole()]
+        if "zoom" in free:
+            spreads = [points.std(axis=0).prod() for points in self.matches[:2]]
+            starts.append(Unknowns(zoom=math.log(spreads[1] / spreads[0]) / 2))
+        sideways, *others = (self._refine(start, free) for start in starts)
         other = min(others, key=self._loss)
         return other if self._loss(other) < _CLEARLY_BETTER * self._loss(sideways) else sideways
 
-    def _towards_epipole(self) -> Unknowns:
-        epipole = np.linalg.svd(self.matches.fundamental)[2][2]
-        step = np.linalg.solve(self.cameras(Unknowns())[0][0].matrix, epipole)
-        x, y, z = step * math.copysign(1, step[0])
-        return Unknowns(math.atan2(z, math.hypot(x, y)), math.atan2(y, x))
+    def simplest(
+        self, found: Unknowns, free: Collection[str], optional: Collection[str]
+    ) -> Unknowns:
+        """Set those of `optional` to 0 that the matches cannot tell, the least certain first.
 
-    def _refine(self, start: Unknowns) -> Unknowns:
-        """Levenberg's method on Cauchy's loss. What the matches leave open stays near `start`."""
-        values, nudges = np.array(start), 1e-6 * np.eye(len(start))
-        for _ in range(_STEPS):
-            errors = self._errors(values)
-            jacobian = np.array([self._errors(values + nudge) - errors for nudge in nudges]) / 1e-6
-            typical = np.median(np.abs(errors))
-            width = max(2 * typical, _NOISE * self.matches.pixel)
-            weighted = jacobian / (1 + (errors / width) ** 2) / len(errors)
-            normal, gradient = weighted @ jacobian.T, weighted @ errors
-            # The noisier the matches, the less they may move the unknowns.
-            noise = np.median(
-                np.abs(errors - np.linalg.lstsq(normal, gradient, rcond=None)[0] @ jacobian)
-            )
-            prior = (max(noise / 3, _PRIOR * self.matches.pixel) / _USUAL) ** 2
-            damping = (typical / 6 / _USUAL) ** 2
-            step = np.linalg.solve(
-                normal + np.diag(prior + damping), gradient + prior * (values - start)
-            )
-            values = (values - step).clip(-_LIMITS, _LIMITS)
-            if np.abs(step / _USUAL).max() < 2e-3:
-                break
-        return Unknowns(*values)
+        Several unknowns bend the rows alike. Noise in one that is not needed would spoil the yaw,
+        and with it every depth.
+        """
+        free = list(free)
+        while True:
+            found = self._refine(found, free, keeps_near_start=False)
+            limits = self.resolution(found, free)
+            clarity = {
+                n: abs(getattr(found, n)) / getattr(limits, n) for n in optional if n in free
+            }
+            weakest = min(clarity, key=clarity.__getitem__, default=None)
+            if weakest is None or clarity[weakest] > 1:
+                return found
+            free.remove(weakest)
+            found = found._replace(**{weakest: 0.0})
 
-    def _loss(self, unknowns: Unknowns) -> float:
-        """Blind to a few wrong matches, which an epipole can be placed to suit."""
-        errors = np.abs(self._errors(np.array(unknowns))) / self.matches.pixel
-        return math.hypot(np.percentile(errors, 75), 2 * _PRIOR)
+    def resolution(self, found: Unknowns, free: Collection[str]) -> Unknowns:
+        """The least change of each free unknown that the matches would show."""
+        linear = self._linearise(np.array(found), free)
+        information = linear.normal + np.diag((_PRIOR * self.matches.pixel / _USUAL / 3) ** 2)
+        per_row_error = np.sqrt(np.linalg.inv(information).diagonal())
+        least = max(self._by_chance(linear.noise), _LEAST_EFFECT * self.matches.pixel)
+        return Unknowns(*per_row_error * np.maximum(least, _MOST_FALSE * linear.noise))
 
-    def _errors(self, values: np.ndarray) -> np.ndarray:
+    def misalignment(self, found: Unknowns) -> float:
+        """By how many pixels a better pose would move the rows, beyond what noise suggests."""
+        linear = self._linearise(np.array(found), POSE)
+        step = np.linalg.lstsq(linear.normal, linear.gradient, rcond=None)[0]
+        gain = math.sqrt(max(step @ linear.gradient, 0))
+        is_noise = gain < self._by_chance(linear.noise)
+        return max(0 if is_noise else gain, linear.typical - _NOISE * self.matches.pixel)
+
+    def errors(self, found: Unknowns) -> np.ndarray:
         """Sampson's distances in pixels. Unlike rows, they exist for a step forward too."""
-        lenses, rotations = self.cameras(Unknowns(*values))
+        lenses, rotations = self.cameras(found)
         left, right = (
-            np.column_stack([undistort(lens, points), np.ones(len(points))])
+            np.column_stack([_normalised(lens, points), np.ones(len(points))])
             for lens, points in zip(lenses, self.matches[:2], strict=True)
         )
         essential = rotations[1].T @ [[0, 0, 0], [0, 0, -1], [0, 1, 0]] @ rotations[0]
         in_right, in_left = left @ essential.T, right @ essential
         lengths = np.sqrt((in_right[:, :2] ** 2 + in_left[:, :2] ** 2).sum(axis=1) / 2)
         return (right * in_right).sum(axis=1) / lengths.clip(min=1e-9) * lenses[0].matrix[0, 0]
+
+    def _by_chance(self, noise: float) -> float:
+        """The most that fitting an unknown to noise takes off the errors."""
+        deviation = 1.5 * noise  # A normal distribution's, from its median size.
+        return _SIGNIFICANT * deviation / math.sqrt(len(self.matches.left))
+
+    def _towards_epipole(self) -> Unknowns:
+        fundamental = cv2.findFundamentalMat(*self.matches[:2], cv2.FM_LMEDS)[0]
+        if fundamental is None:
+            return Unknowns()
+        step = np.linalg.solve(self.matrices[0], np.linalg.svd(fundamental)[2][2])
+        x, y, z = step * math.copysign(1, step[0])
+        return Unknowns(math.atan2(z, math.hypot(x, y)), math.atan2(y, x))
+
+    def _refine(
+        self, start: Unknowns, free: Collection[str], keeps_near_start: bool = True
+    ) -> Unknowns:
+        """Levenberg's method on Cauchy's loss. What the matches leave open stays as it starts."""
+        values = np.array(start)
+        for _ in range(_STEPS):
+            linear = self._linearise(values, free)
+            # The noisier the matches, the less they may move the unknowns.
+            prior = (max(linear.noise / 3, _PRIOR * self.matches.pixel) / _USUAL) ** 2
+            damping = prior + (linear.typical / 6 / _USUAL) ** 2
+            pull = prior * (values - start) * keeps_near_start
+            step = np.linalg.solve(linear.normal + np.diag(damping), linear.gradient + pull)
+            values = (values - step).clip(-_LIMITS, _LIMITS)
+            if np.abs(step / _USUAL).max() < (2e-3 if keeps_near_start else 1e-4):
+                break
+        return Unknowns(*values)
+
+    def _linearise(self, values: np.ndarray, free: Collection[str]) -> _Linear:
+        errors = self.errors(Unknowns(*values))
+        jacobian = np.zeros((len(values), len(errors)))
+        for index in map(Unknowns._fields.index, free):
+            nudged = Unknowns(*values + _NUDGE * np.eye(len(values))[index])
+            jacobian[index] = (self.errors(nudged) - errors) / _NUDGE
+        typical = float(np.median(np.abs(errors)))
+        width = max(2 * typical, _NOISE * self.matches.pixel)
+        weighted = jacobian / (1 + (errors / width) ** 2) / len(errors)
+        normal, gradient = weighted @ jacobian.T, weighted @ errors
+        rest = errors - np.linalg.lstsq(normal, gradient, rcond=None)[0] @ jacobian
+        return _Linear(normal, gradient, typical, float(np.median(np.abs(rest))))
+
+    def _loss(self, found: Unknowns) -> float:
+        """Blind to a few wrong matches, which an epipole can be placed to suit."""
+        errors = np.abs(self.errors(found)) / self.matches.pixel
+        return math.hypot(np.percentile(errors, 75), 2 * _PRIOR)
+
+
+def _normalised(lens: Lens, pixels: np.ndarray) -> np.ndarray:
+    if lens.distortion.any():
+        return undistort(lens, pixels)
+    return (pixels - lens.matrix[:2, 2]) / lens.matrix.diagonal()[:2]
 
 
 def _rotation(x: float, y: float, z: float) -> np.ndarray:

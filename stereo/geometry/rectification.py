@@ -1,5 +1,7 @@
 """Turning two raw cameras into views whose rows line up, and resampling images into them."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,7 +15,10 @@ from stereo.io.opencv import cv2
 
 _MAX_SIDE = 2**15 - 2  # cv2.remap's limit.
 _MAX_GROWTH = 4
-WHOLLY_KNOWN = 0.999
+NEARLY_PARALLEL = 0.1  # The most `lost_overlap` with which two views keep one principal point.
+_MOST_FRAMING_GROWTH = 2  # Of the views of converging cameras, against the raw images.
+_SQUEEZED = 1.2  # The ratio of the two focal lengths.
+WHOLLY_KNOWN = 0.999  # The least weight of pixels with data in a resampled pixel.
 # The default of five iterations leaves the rim of a wide lens pixels off.
 _CONVERGED = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 200, 1e-9
 
@@ -29,7 +34,20 @@ _NORMALISED = RectifiedCamera(np.eye(3), np.eye(3))
 
 
 def plan_views(left: Lens, right: Lens, pose: np.ndarray, size: Size) -> list[RectifiedCamera]:
-    """`pose` holds OpenCV's R and T, from the left camera's frame to the right one's."""
+    """Views of the raw images' size, as calibration files hold them.
+
+    `pose` holds OpenCV's R and T, from the left camera's frame to the right one's.
+    """
+    lenses, views = (left, right), parallel_views(left, right, pose, size)
+    axis = int(np.abs(views[1].rotation @ pose[:3, 3])[:2].argmax())
+    if lost_overlap(lenses, size, views, size, axis) <= NEARLY_PARALLEL:
+        return views
+    views, needed = converging_views(lenses, [view.rotation for view in views], size, axis)
+    return zoomed(views, min(np.divide(size, needed)), needed, size)
+
+
+def parallel_views(left: Lens, right: Lens, pose: np.ndarray, size: Size) -> list[RectifiedCamera]:
+    """Views with one camera matrix, in which infinity has disparity 0."""
     rotation, direction = pose[:3, :3], pose[:3, 3] / np.linalg.norm(pose[:3, 3])
     if _is_rectified(left, right, rotation, direction):
         return [RectifiedCamera(np.eye(3), lens.matrix) for lens in (left, right)]
@@ -39,12 +57,69 @@ def plan_views(left: Lens, right: Lens, pose: np.ndarray, size: Size) -> list[Re
     rotations = cv2.stereoRectify(*plain, *plain, size, rotation, direction[:, None])[:2]
 
     # Keep the raw images' resolution and, on average, their middles in the middle.
-    focal = float(np.mean([lens.matrix.diagonal()[:2] for lens in (left, right)]))
-    middle = np.subtract(size, 1) / 2
+    focals, middle = _mean_focals((left, right)), middle_of(size)
     rays = [np.linalg.solve(lens.matrix, (*middle, 1)) for lens in (left, right)]
     ray = rotations[0] @ rays[0] + rotations[1] @ rays[1]
-    matrix = camera_matrix(focal, focal, *(middle - focal * ray[:2] / ray[2]))
+    matrix = camera_matrix(*focals, *(middle - focals * ray[:2] / ray[2]))
     return [RectifiedCamera(rotation, matrix) for rotation in rotations]
+
+
+def lost_overlap(
+    lenses: Sequence[Lens], raw_size: Size, views: Sequence[RectifiedCamera], size: Size, axis: int
+) -> float:
+    """The share of a side by which the views cut off what converging cameras both see.
+
+    `axis` is that of the baseline: 0 for x, 1 for y.
+    """
+    if all(map(_changes_nothing, lenses, views)):
+        return 0
+    left, right = (
+        _landing(lens, raw_size, view)[..., axis] / size[axis]
+        for lens, view in zip(lenses, views, strict=True)
+    )
+    cut_off = max(left.max() - 1, 0) + max(-right.min(), 0)
+    return min(left[0] - right[0], cut_off)
+
+
+def converging_views(
+    lenses: Sequence[Lens], rotations: Sequence[np.ndarray], raw_size: Size, axis: int
+) -> tuple[list[RectifiedCamera], Size]:
+    """Views that each follow their own image along the baseline, and the size that holds them.
+
+    Their principal points then differ, by doffs, and the subject lies near disparity 0.
+    """
+    focal_x, focal_y = _mean_focals(lenses)
+    unshifted = camera_matrix(focal_x, focal_y, 0, 0)
+    landings = np.array(
+        [
+            _landing(lens, raw_size, RectifiedCamera(rotation, unshifted))
+            for lens, rotation in zip(lenses, rotations, strict=True)
+        ]
+    )
+    middles, starts, ends = landings[:, 0], landings.min(axis=1), landings.max(axis=1)
+    across = 1 - axis  # In this direction both views hold the same lines: those that both see.
+    starts[:, across], ends[:, across] = starts[:, across].max(), ends[:, across].min()
+    middles[:, across] = middles[:, across].mean()
+
+    raw = np.array(raw_size)
+    size = (ends - starts).max(axis=0).round().clip(raw, _MOST_FRAMING_GROWTH * raw)
+    # As near to the image's middle as it can be without leaving the image, or cutting it.
+    limits = np.sort([starts, ends - size], axis=0)
+    corners = (middles - size / 2).clip(*limits)
+    matrices = (camera_matrix(focal_x, focal_y, *(-corner - 0.5)) for corner in corners)
+    return list(map(RectifiedCamera, rotations, matrices)), (int(size[0]), int(size[1]))
+
+
+def zoomed(
+    views: Sequence[RectifiedCamera], factor: float, size: Size, new_size: Size
+) -> list[RectifiedCamera]:
+    """The views, magnified about their middles."""
+    zoom = camera_matrix(factor, factor, *(middle_of(new_size) - factor * middle_of(size)))
+    return [RectifiedCamera(view.rotation, zoom @ view.matrix) for view in views]
+
+
+def middle_of(size: Size) -> np.ndarray:
+    return np.subtract(size, 1) / 2
 
 
 def undistort(lens: Lens, pixels: np.ndarray, view: RectifiedCamera = _NORMALISED) -> np.ndarray:
@@ -56,6 +131,47 @@ def undistort(lens: Lens, pixels: np.ndarray, view: RectifiedCamera = _NORMALISE
     return inverse(
         raw, lens.matrix, lens.distortion, R=view.rotation, P=view.matrix, criteria=_CONVERGED
     ).reshape(-1, 2)
+
+
+def _distort(lens: Lens, rays: np.ndarray) -> np.ndarray:
+    """(N, 2): the raw pixels of rays (N, 3)."""
+    project: Any = cv2.fisheye.projectPoints if lens.model == "fisheye" else cv2.projectPoints
+    distortion = lens.distortion if lens.distortion.size else np.zeros(4)
+    return project(rays[:, None], np.zeros(3), np.zeros(3), lens.matrix, distortion)[0][:, 0]
+
+
+def _reach(lens: Lens, direction: int) -> tuple[np.ndarray, np.ndarray]:
+    """Angles off the axis, to the right (1) or left (-1), and their raw x.
+
+    They end where the distortion's polynomial turns back, as it may outside the calibrated field.
+    """
+    angles = np.radians(np.arange(0, 90, 0.1))
+    x = _distort(lens, np.column_stack([direction * np.sin(angles), 0 * angles, np.cos(angles)]))
+    rises = np.logical_and.accumulate(np.r_[True, direction * np.diff(x[:, 0]) > 0])
+    return angles[rises], x[rises, 0]
+
+
+def _landing(lens: Lens, size: Size, view: RectifiedCamera) -> np.ndarray:
+    """(5, 2): where the raw image's middle and its corners lie in the view.
+
+    Distortion is ignored, since the rim of a wide lens would need a view without bounds.
+    """
+    shares = np.array([(0.5, 0.5), (0, 0), (1, 0), (0, 1), (1, 1)])
+    pixels = np.column_stack([shares * size - 0.5, np.ones(len(shares))])
+    rays = pixels @ np.linalg.inv(lens.matrix).T @ view.rotation.T
+    rays = rays / rays[:, 2:].clip(min=0.01)  # A corner may point behind the view.
+    return rays[:, :2] @ view.matrix[:2, :2].T + view.matrix[:2, 2]
+
+
+def _mean_focals(lenses: Sequence[Lens]) -> np.ndarray:
+    """Along x and y. Pixels become square, unless the images were squeezed."""
+    focals = np.mean([lens.matrix.diagonal()[:2] for lens in lenses], axis=0)
+    return focals if focals.max() > _SQUEEZED * focals.min() else np.full(2, focals.mean())
+
+
+def _changes_nothing(lens: Lens, view: RectifiedCamera) -> bool:
+    is_straight = np.allclose(view.rotation, np.eye(3), atol=1e-6)
+    return _is_plain(lens) and is_straight and np.allclose(view.matrix, lens.matrix)
 
 
 def _is_plain(lens: Lens) -> bool:
@@ -94,12 +210,15 @@ class Warp:
 
     @property
     def changes_nothing(self) -> bool:
-        return (
-            _is_plain(self.lens)
-            and self.size == self.raw_size
-            and np.allclose(self.view.rotation, np.eye(3), atol=1e-6)
-            and np.allclose(self.view.matrix, self.lens.matrix)
-        )
+        return self.size == self.raw_size and _changes_nothing(self.lens, self.view)
+
+    def fields_of_view(self) -> tuple[float, float]:
+        """The view's and the lens's, horizontally, in degrees. A lens counts up to 180."""
+        (focal, _, cx), edges = self.view.matrix[0], np.array([0, self.size[0]]) - 0.5
+        of_lens = 0.0
+        for angles, x in (_reach(self.lens, -1), _reach(self.lens, 1)):
+            of_lens += angles[(x >= -0.5) & (x <= self.raw_size[0] - 0.5)].max(initial=0)
+        return math.degrees(np.ptp(np.arctan((edges - cx) / focal))), math.degrees(of_lens)
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         """What the raw image does not cover is NaN in a float image, else has an alpha of 0."""
@@ -122,12 +241,26 @@ class Warp:
         x, y = cv2.split(cv2.transform(np.dstack(distorted), self.lens.matrix[:2]))
         width, height = self.raw_size
         inside = (x >= -0.5) & (x <= width - 0.5) & (y >= -0.5) & (y <= height - 0.5)
+        inside &= self._is_within_reach()
         if not inside.any():
             raise InputError(
                 "The rectified view shows nothing of the raw image, so the calibration is wrong. "
                 "Check its lens model and distortion, or calibrate again."
             )
         return np.where(inside, x, 0), np.where(inside, y, 0), inside
+
+    def _is_within_reach(self) -> np.ndarray | bool:
+        """False where the distortion has turned back, and would show the image a second time."""
+        widest = math.tan(max(_reach(self.lens, direction)[0][-1] for direction in (-1, 1)))
+        width, height = self.size
+        to_ray = self.view.rotation.T @ np.linalg.inv(self.view.matrix)
+
+        def is_within(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+            across, down, ahead = (a * x + b * y + c for a, b, c in to_ray.astype(np.float32))
+            return np.hypot(across, down) <= widest * ahead
+
+        columns, rows = np.arange(width, dtype="f4"), np.arange(height, dtype="f4")[:, None]
+        return bool(is_within(columns[[0, -1]], rows[[0, -1]]).all()) or is_within(columns, rows)
 
 
 def _resample(image: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -1,16 +1,26 @@
 """From what a file says about two cameras to the `Calibration` of their images."""
 
 import logging
+import math
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from stereo._utils.spelling import by_caller, option
 from stereo.errors import InputError
-from stereo.geometry.calibration import MAX_WIDTH_PER_FOCAL, Calibration, RawCalibration
+from stereo.geometry.calibration import MAX_FOV, MAX_WIDTH_PER_FOCAL, Calibration, RawCalibration
 from stereo.geometry.cameras import Camera, Size, position_of, relative_pose
-from stereo.geometry.rectification import RectifiedCamera, Warp, plan_views
+from stereo.geometry.rectification import (
+    NEARLY_PARALLEL,
+    RectifiedCamera,
+    Warp,
+    converging_views,
+    lost_overlap,
+    parallel_views,
+    zoomed,
+)
 from stereo.geometry.sizes import fit_to_size, has_size
 
 _log = logging.getLogger(__name__)
@@ -133,7 +143,6 @@ def calibrate(
     left, right = (fit_to_size(camera, size, resized, source) for camera in pair)
     views = _views(left, right, size, source)
 
-    (focal, _, cx), (_, focal_y, cy), _ = views[0].matrix
     offset = _offset(left, right, source)
     if not _has_projections(left, right):
         offset = views[0].rotation @ offset
@@ -145,25 +154,51 @@ def calibrate(
             f"{source} gives the rectified views different focal lengths or {centre}, so their "
             f"{lines} cannot line up. Give two cameras that were calibrated together."
         )
+
+    view_size = left.rectified_size or size
+    if left.lens and right.lens:
+        lenses = left.lens, right.lens
+        if lost_overlap(lenses, size, views, view_size, axis) > NEARLY_PARALLEL:
+            views, view_size = converging_views(lenses, [v.rotation for v in views], size, axis)
+            unused = ", not as in the file" if _has_projections(left, right) else ""
+            _log.info("The cameras converge, so each view is centred on its own image%s.", unused)
+    if fov is not None:
+        zoom = _focal_for(fov, view_size, has_lens=bool(left.lens)) / views[0].matrix[0, 0]
+        views = zoomed(views, zoom, view_size, view_size)
+
+    (focal, _, cx), (_, focal_y, cy), _ = views[0].matrix
     camera: dict[str, Any] = {
-        "size": left.rectified_size or size,
+        "size": view_size,
         "focal": focal,
         "focal_y": focal_y,
         "baseline": baseline,
         "principal_point": (cx, cy),
-        "doffs": difference[axis, 2],
+        "doffs": (views[1].matrix - views[0].matrix)[axis, 2],
         "vertical": axis == 1,
     }
     if left.lens and right.lens:
-        left_warp = Warp(left.lens, size, views[0], camera["size"])
-        right_warp = Warp(right.lens, size, views[1], camera["size"])
+        left_warp = Warp(left.lens, size, views[0], view_size)
+        right_warp = Warp(right.lens, size, views[1], view_size)
         if not (left_warp.changes_nothing and right_warp.changes_nothing):
             remedy = f"give the rectified camera with {_by_hand()} instead"
             if _has_projections(left, right):
                 remedy = f"add {option('rectified', True)}"
             _log.info("Taking the images as raw. If they are rectified already, %s.", remedy)
-            return RawCalibration(left_warp, right_warp, **camera)
+            calibration = RawCalibration(left_warp, right_warp, **camera)
+            _log.info("%s", calibration.describe_view())
+            return calibration
     return Calibration(**camera)
+
+
+def _focal_for(fov: float, size: Size, has_lens: bool) -> float:
+    if not (isinstance(fov, Real) and 1 <= fov <= MAX_FOV):
+        raise InputError(f"{option('fov')} must be from 1 to {MAX_FOV} degrees, not {fov!r}.")
+    if not has_lens:
+        raise InputError(
+            f"{option('fov')} needs raw images and their lenses, but these are rectified already. "
+            "Leave it out."
+        )
+    return size[0] / 2 / math.tan(math.radians(fov) / 2)
 
 
 def _views(left: Camera, right: Camera, size: Size, source: str) -> list[RectifiedCamera]:
@@ -175,7 +210,7 @@ def _views(left: Camera, right: Camera, size: Size, source: str) -> list[Rectifi
         if len(rotations) == len(projections) == 2:
             return list(map(RectifiedCamera, rotations, projections))
         if (pose := relative_pose(left, right)) is not None:
-            return plan_views(left.lens, right.lens, pose, size)
+            return parallel_views(left.lens, right.lens, pose, size)
     elif not (left.lens or right.lens or rotations):
         return [RectifiedCamera(np.eye(3), matrix) for matrix in projections]
     raise InputError(

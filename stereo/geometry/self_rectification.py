@@ -1,132 +1,379 @@
-"""Rectifying a pair from its own matches, with no calibration and so with no metric scale."""
+"""A calibration from a pair's own matches: for two photographs, or for a rig that was knocked."""
 
 import logging
 import math
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from stereo._utils.spelling import how_to_exchange, option
 from stereo.errors import InputError
+from stereo.geometry.calibration import Calibration, RawCalibration, check_size
 from stereo.geometry.cameras import Lens, Size, camera_matrix
-from stereo.geometry.epipolar import EpipolarFit, Unknowns
-from stereo.geometry.keypoints import Matches, match_keypoints
-from stereo.geometry.rectification import RectifiedCamera, Warp, undistort
-from stereo.io.images import check_same_size, describe_size, size_of
+from stereo.geometry.epipolar import LENS, POSE, SIGMAS_PER_RESOLUTION, EpipolarFit, Unknowns
+from stereo.geometry.keypoints import Matches, TooFewMatchesError, match_keypoints, track_corners
+from stereo.geometry.rectification import (
+    NEARLY_PARALLEL,
+    RectifiedCamera,
+    Warp,
+    converging_views,
+    lost_overlap,
+    middle_of,
+    undistort,
+)
+from stereo.io.images import check_same_size, size_of
 
 _log = logging.getLogger(__name__)
 
-_MOST_ROW_ERROR = 0.8  # Pixels, for the median match.
-_LEAST_PARALLAX = 1.0  # Pixels.
+# In pixels of the size at which images are searched:
+_MOST_ROW_ERROR = 0.8  # For the median match.
+_MOST_DRIFT = 0.15  # A later pair whose rows are further out of line is rectified anew.
+_LEAST_PARALLAX = 1.0
+
+_LEAST_CORNERS = 40
 _MOST_ZOOM = 0.05
 _NEAREST_EPIPOLE = 1.5  # Longer sides from the middle. There, one edge is stretched by a half.
+_HARDEST_KNOCK = math.radians(5)  # Cameras that turned further are treated as hand-held.
+_DOUBTFUL_DEPTH = 0.05  # Of the depth.
+
+
+class SelfRectifier:
+    """Gives each raw pair a calibration that lines up its rows. Threads may share it.
+
+    Args:
+        calibration: what is known of the cameras. Their pose is found; the rest is kept.
+        vertical: the left image is from the upper camera.
+        hand_held: the calibration says nothing of the pose. Otherwise it is a rig's, and only
+            those angles change that the matches can tell.
+        needs_depth: refuse pairs that give none, such as swapped ones, rather than warn of them.
+        follows: compare each pair with the last that was rectified anew. Otherwise compare it with
+            the first, so that the order of the others changes no result.
+    """
+
+    def __init__(
+        self,
+        calibration: Calibration | None,
+        vertical: bool = False,
+        *,
+        hand_held: bool = False,
+        needs_depth: bool = False,
+        follows: bool = True,
+    ) -> None:
+        self._given, self._hand_held = calibration, hand_held or not calibration
+        self._vertical = vertical or bool(calibration and calibration.vertical)
+        self._needs_depth, self._follows = needs_depth, follows
+        self._reference: _Solution | None = None
+        self._lock = threading.Lock()
+
+    def calibration_for(self, left: np.ndarray, right: np.ndarray) -> Calibration:
+        """The same object as for earlier pairs, as long as that lines up the rows."""
+        check_same_size({"the left image": left, "the right image": right})
+        rig = _Rig(self._given or _guess(size_of(left)), self._vertical)
+        check_size("The left image", size_of(left), rig.raw_size)
+        with self._lock:
+            if not self._reference or self._reference.rig.raw_size != rig.raw_size:
+                self._reference = self._solve(rig, match_keypoints(left, right))
+                return self._reference.calibration
+            reference = self._reference
+
+        if reference.lines_up(track_corners(left, right, reference.matches)):
+            return reference.calibration
+        try:
+            matches = match_keypoints(left, right)
+            if reference.lines_up(matches):
+                return reference.calibration
+            solution = self._solve(rig, matches)
+        except InputError as error:
+            # A rig's last pose is likely to hold, and a blank frame must not end a stream.
+            is_blank = isinstance(error, TooFewMatchesError)
+            if self._hand_held and (self._needs_depth or not is_blank):
+                raise
+            _log.warning("%s An earlier pair's rectification is used.", error)
+            return reference.calibration
+        if self._follows:
+            self._reference = solution
+        return solution.calibration
+
+    def _solve(self, rig: "_Rig", matches: Matches) -> "_Solution":
+        fit, is_metric = rig.fit(matches), rig.camera.unit is not None
+        free = [*POSE, *(() if rig.camera.warps else LENS), *(() if is_metric else ["log_focal"])]
+        found = fit.solve(free)
+        _check_step(found, fit.cameras(found)[0][0], rig)
+        angles = found.pitch, found.yaw, found.roll
+        is_knock = is_metric and not self._hand_held and max(map(abs, angles)) < _HARDEST_KNOCK
+        if is_knock:
+            free = [name for name in free if name != "k1"]
+            found = fit.simplest(found._replace(k1=0.0), free, LENS)
+            free = [name for name in free if getattr(found, name)]
+            found = fit.simplest(found, free, POSE)
+        elif is_metric:
+            found = fit.simplest(found, free, LENS)
+        if is_metric:
+            free = [name for name in free if getattr(found, name)]
+        solution = _Solution(rig, matches, found, free, is_knock)
+        solution.check_rows()
+        if fault := solution.fault(focal_is_given=self._given is not None):
+            if self._needs_depth:
+                raise InputError(fault)
+            _log.warning("%s", fault)
+        solution.report(is_sound=not fault)
+        return solution
+
+
+def _guess(size: Size) -> Calibration:
+    camera = Calibration(size=size, focal=max(size), baseline=1)
+    camera.unit = None
+    return camera
 
 
 @dataclass(frozen=True)
-class SelfRectification:
-    """Found from one pair, and right for every pair of the same two cameras."""
+class _Rig:
+    """The cameras as they are known beforehand. The fit starts from their rectified views.
 
-    warps: tuple[Warp, Warp]
+    It knows only steps to the side, so for a vertical rig it sees x and y exchanged.
+    """
+
+    camera: Calibration
     vertical: bool
-    """The warps are then for transposed images."""
 
-    def rectify(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        def warped(warp: Warp, image: np.ndarray) -> np.ndarray:
-            upright = _transposed(image, self.vertical)
-            if size_of(upright) != warp.raw_size:
-                raise InputError(
-                    f"An image of {describe_size(image)} cannot be rectified as the first pair "
-                    "was, which has another size. Rectify it on its own."
+    @property
+    def raw_size(self) -> Size:
+        return self.camera.warps[0].raw_size if self.camera.warps else self.camera.size
+
+    @property
+    def matrices(self) -> tuple[np.ndarray, np.ndarray]:
+        left = camera_matrix(self.camera.focal, self.camera.focal_y, *self.camera.principal_point)
+        return left, self.shifted(left, self.camera.doffs)
+
+    def shifted(self, matrix: np.ndarray, doffs: float) -> np.ndarray:
+        return camera_matrix(1, 1, *((0, doffs) if self.vertical else (doffs, 0))) @ matrix
+
+    def exchanged(self, matrix: np.ndarray) -> np.ndarray:
+        """A camera matrix or rotation, to the fit's axes or back."""
+        return matrix[np.ix_([1, 0, 2], [1, 0, 2])] if self.vertical else matrix
+
+    def fit(self, matches: Matches) -> EpipolarFit:
+        points = list(matches[:2])
+        for side, warp in enumerate(self.camera.warps):
+            points[side] = undistort(warp.lens, points[side], warp.view)
+        left, right = (side[:, ::-1].copy() if self.vertical else side for side in points)
+        matrices = self.exchanged(self.matrices[0]), self.exchanged(self.matrices[1])
+        return EpipolarFit(Matches(left, right, matches.pixel), matrices)
+
+
+class _Solution:
+    """The pose that was found for one pair, and what follows from it."""
+
+    def __init__(
+        self, rig: _Rig, matches: Matches, found: Unknowns, free: list[str], is_knock: bool
+    ) -> None:
+        self.rig, self.matches = rig, matches
+        self._fit, self._found, self._is_knock = rig.fit(matches), found, is_knock
+        self._yaw_resolution = self._fit.resolution(found, {*free, "yaw"}).yaw
+        self._yaw_uncertainty = self._yaw_resolution / SIGMAS_PER_RESOLUTION
+
+        # The matches in views with the principal point at 0, where infinity has disparity 0.
+        lenses, rotations = self._fit.cameras(found)
+        self._focal = focal = lenses[0].matrix[0, 0]
+        here, there = (
+            undistort(lens, points, RectifiedCamera(rotation, camera_matrix(focal, focal, 0, 0)))
+            for lens, rotation, points in zip(lenses, rotations, self._fit.matches[:2], strict=True)
+        )
+        errors = np.abs(here - there)[:, 1]
+        self._row_error = float(np.median(errors))
+        is_sound = errors < 2 * _MOST_ROW_ERROR * matches.pixel
+        self._points, self._parallax = here[is_sound], (here - there)[is_sound, 0]
+
+    def lines_up(self, matches: Matches) -> bool:
+        """Whether it serves another pair, which has these matches."""
+        if len(matches.left) < _LEAST_CORNERS:
+            return False
+        limit = max(_MOST_DRIFT * matches.pixel, 1.5 * self._row_error)
+        return self.rig.fit(matches).misalignment(self._found) < limit
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        rig, given = self.rig, self.rig.camera
+        if self._is_knock and not any(self._found):
+            return given
+        lenses, rotations = self._fit.cameras(self._found)
+        lenses = [replace(lens, matrix=rig.exchanged(lens.matrix)) for lens in lenses]
+        rotations = list(map(rig.exchanged, rotations))
+        if self._is_knock:
+            views, size = list(map(RectifiedCamera, rotations, rig.matrices)), given.size
+        else:
+            views, size = self._frame(lenses, rotations)
+        for side, warp in enumerate(given.warps):  # One warp from the raw image, not two in turn.
+            lenses[side] = warp.lens
+            views[side] = views[side]._replace(rotation=rotations[side] @ warp.view.rotation)
+
+        (focal, _, cx), (_, focal_y, cy), _ = views[0].matrix
+        doffs = (views[1].matrix - views[0].matrix)[int(rig.vertical), 2]
+        if given.unit is None:  # The matcher searches from -doffs on.
+            doffs = round(doffs - self._farthest * focal / self._focal, 6)
+        calibration = RawCalibration(
+            Warp(lenses[0], rig.raw_size, views[0], size),
+            Warp(lenses[1], rig.raw_size, views[1], size),
+            size=size,
+            focal=focal,
+            focal_y=focal_y,
+            baseline=given.baseline,
+            principal_point=(cx, cy),
+            doffs=doffs,
+            vertical=rig.vertical,
+        )
+        calibration.unit = given.unit
+        calibration.doffs_uncertainty = focal * self._yaw_uncertainty
+        return calibration
+
+    @property
+    def _farthest(self) -> float:
+        """The parallax a little behind the farthest match."""
+        far, near = np.percentile(self._parallax, (1, 99))
+        return far - 0.1 * (near - far) - 4
+
+    def _frame(
+        self, lenses: list[Lens], rotations: list[np.ndarray]
+    ) -> tuple[list[RectifiedCamera], Size]:
+        """The left image keeps its size, scale and middle, unless the cameras converge."""
+        size, axis = self.rig.camera.size, int(self.rig.vertical)
+        ray = rotations[0] @ np.linalg.solve(lenses[0].matrix, (*middle_of(size), 1))
+        focal = self._focal * rotations[0][2, 2] ** 1.5  # A turned view is magnified by as much.
+        matrix = camera_matrix(focal, focal, *(middle_of(size) - focal * ray[:2] / ray[2]))
+        # Without a focal length infinity cannot be placed, and the farthest match stands in.
+        doffs = 0 if self.rig.camera.unit else self._farthest * focal / self._focal
+        views = list(map(RectifiedCamera, rotations, (matrix, self.rig.shifted(matrix, doffs))))
+        # Where no match is cut off, a little more may go to keep the disparities positive.
+        in_right = (self._points[:, 0] - self._parallax) * focal / self._focal
+        cuts_matches = np.percentile(in_right + views[1].matrix[axis, 2], 1) < 0
+        if lost_overlap(lenses, size, views, size, axis) > NEARLY_PARALLEL * (2 - cuts_matches):
+            return converging_views(lenses, rotations, size, axis)
+        return views, size
+
+    def check_rows(self) -> None:
+        if self._row_error > _MOST_ROW_ERROR * self.matches.pixel:
+            raise InputError(
+                f"The pair cannot be rectified: its matches stay {self._row_error:.1f} px out of "
+                "line. Either the scene moved, or the lens bends lines and needs a "
+                f"{'new ' if self.rig.camera.warps else ''}calibration."
+            )
+
+    def fault(self, focal_is_given: bool) -> str | None:
+        """Why the pair gives no depth, though its rows line up."""
+        least = _LEAST_PARALLAX * self.matches.pixel
+        doubt = self._focal * self._yaw_resolution
+        # With a known focal length a flat scene will do, as long as it is clearly not at infinity.
+        is_near = self.rig.camera.unit and np.median(np.abs(self._parallax)) > least + doubt
+        if not (is_near or self._is_knock) and self._relief() < least:
+            return (
+                "The views have no parallax: the scene is flat or far, or the camera only turned. "
+                "Take a longer step to the right."
+            )
+        if self._looks_swapped(focal_is_given):
+            return f"The views look swapped, which turns near into far. {how_to_exchange()}."
+        return None
+
+    def _relief(self) -> float:
+        """How far the matches stand out from a plane, in pixels of disparity."""
+        x, y = self._points.T / np.abs(self._points).max()
+        terms = np.column_stack([np.ones_like(x), x, y, x * x, x * y])  # A plane, in perspective.
+        relief = np.zeros_like(x)
+        for _ in range(2):  # The second time without the wrong matches.
+            fits = relief <= np.percentile(relief, 90)
+            plane = np.linalg.lstsq(terms[fits], self._parallax[fits], rcond=None)[0]
+            relief = np.abs(self._parallax - terms @ plane)
+        return float(np.percentile(relief, 95))
+
+    def _looks_swapped(self, focal_is_given: bool) -> bool:
+        """Whether the matches lie in front of both cameras only if these change places.
+
+        Their parallax is then negative. But it depends on the yaw, which the rows tell only
+        roughly, and only in proportion to the focal length. So all likely values of both vote.
+        """
+        deviations = np.linspace(-4, 4, 81)
+        likelihood = np.exp(-(deviations**2) / 2)
+        focals = np.full((1, 1), self.rig.camera.focal)
+        if not focal_is_given:  # From a wide-angle lens to a telephoto lens.
+            focals = focals * np.exp(0.2 + 0.6 * deviations[:, None])
+        yaws = (self._found.yaw + 2 * self._yaw_uncertainty * deviations) * focals / self._focal
+        shifts = self._focal * self._found.yaw - focals * yaws
+        likelihood = likelihood * (1 if focal_is_given else likelihood[:, None])
+
+        far, near = np.percentile(self._parallax, (5, 95))
+        relief = near - far + self.matches.pixel
+
+        def evidence(farthest: np.ndarray, inwards: np.ndarray) -> float:
+            # People turn towards their subject, and hardly away from it.
+            turn = np.exp(-np.abs(inwards) / np.radians(np.where(inwards > 0, 20, 2)))
+            in_front = (farthest > -self.matches.pixel) / (relief + np.abs(farthest)) ** 2
+            return float((likelihood * turn * in_front).sum()) + 1e-12
+
+        odds = evidence(-near - shifts, yaws) / evidence(far + shifts, -yaws)
+        # What is lower in a photograph is mostly nearer.
+        lower = self._points[:, 0 if self.rig.vertical else 1]
+        rise = np.nan_to_num(np.corrcoef(lower, self._parallax)[0, 1])
+        return odds * 100**-rise > 3
+
+    def report(self, is_sound: bool) -> None:
+        count, unit = len(self.matches.left), self.rig.camera.unit
+        _log.info(
+            f"Rectified from {count:,} matches, which end {self._row_error:.2f} px out of line."
+        )
+        if unit is None:
+            _log.info(
+                "There is no metric scale: larger disparities are nearer, but 0 is not infinity."
+            )
+            return
+        found = self._found
+        pitch, yaw, roll = np.degrees(found[2:5])
+        if self.rig.vertical:  # With x and y exchanged, each turn also changes its sense.
+            pitch, yaw, roll = -yaw, -pitch, -roll
+        angles = f"pitch {pitch + 0:+.2f}, yaw {yaw + 0:+.2f} and roll {roll + 0:+.2f} degrees"
+        per_radian = self._focal / max(abs(float(np.median(self._parallax))), 1e-3)
+        if self._is_knock:
+            _log.info(
+                f"Against the calibration, the right camera has turned by {angles}. The baseline "
+                f"of {self.rig.camera.baseline:g} {unit} is kept."
+            )
+            if not found.yaw:
+                _log.info(
+                    f"A turn of the cameras towards each other by under "
+                    f"{math.degrees(self._yaw_resolution):.2f} degrees would not show in these "
+                    "rows, so none is corrected. It would change the median depth by up to "
+                    f"{100 * self._yaw_resolution * per_radian:.1f} %."
                 )
-            return _transposed(warp(upright), self.vertical)
-
-        return warped(self.warps[0], left), warped(self.warps[1], right)
-
-
-def self_rectification(
-    left: np.ndarray, right: np.ndarray, vertical: bool = False, focal: float | None = None
-) -> SelfRectification:
-    """`focal` is a guess of the focal length."""
-    check_same_size({"the left image": left, "the right image": right})
-    left, right = _transposed(left, vertical), _transposed(right, vertical)
-    size, matches = size_of(left), match_keypoints(left, right)
-    fit = EpipolarFit(matches, size, focal or max(size))
-    found = fit.solve()
-    lenses, rotations = fit.cameras(found)
-    _check_step(found, lenses[0], size, vertical)
-
-    # The left image keeps its scale and its middle.
-    focal, middle = lenses[0].matrix[0, 0], np.subtract(size, 1) / 2
-    axis = rotations[0][:, 2]
-    scale = focal * axis[2] ** 1.5
-    matrix = camera_matrix(scale, scale, *(middle - scale * axis[:2] / axis[2]))
-    here, there = (
-        undistort(lens, points, RectifiedCamera(rotation, matrix))
-        for lens, rotation, points in zip(lenses, rotations, matches[:2], strict=True)
-    )
-    disparities, errors = (here - there)[:, 0], np.abs(here - there)[:, 1]
-    _check_rows(float(np.median(errors)), matches)
-    is_sound = errors < 2 * _MOST_ROW_ERROR * matches.pixel
-    _warn_of_doubts(here[is_sound], disparities[is_sound], abs(found.yaw) * focal, matches.pixel)
-
-    # Where infinity lies is unknown. A little beyond the farthest match keeps most of the views.
-    far, near = np.percentile(disparities[is_sound], (1, 99))
-    shifted = camera_matrix(1, 1, far - 0.1 * (near - far) - 4, 0) @ matrix
-    views = map(RectifiedCamera, rotations, (matrix, shifted))
-    left_warp, right_warp = (
-        Warp(lens, size, view, size) for lens, view in zip(lenses, views, strict=True)
-    )
-    return SelfRectification((left_warp, right_warp), vertical)
+                return
+        else:
+            _log.info(f"Between the views, the camera turned by {angles}.")
+        if is_sound and (doubt := self._yaw_uncertainty * per_radian) > _DOUBTFUL_DEPTH:
+            _log.warning(
+                f"The matches tell the cameras' turn only roughly, so depths may be off by "
+                f"{100 * doubt:.0f} %. A longer step, a nearer scene or more texture would help."
+            )
 
 
-def _check_step(found: Unknowns, lens: Lens, size: Size, vertical: bool) -> None:
-    forward = abs(math.tan(found.heading)) * _NEAREST_EPIPOLE * max(size) > lens.matrix[0, 0]
-    if forward or abs(found.zoom) > _MOST_ZOOM:
+def _check_step(found: Unknowns, lens: Lens, rig: _Rig) -> None:
+    # Seen from midway between the cameras' axes, so that turning to the subject is no step forward.
+    heading = min(abs(found.heading), abs(found.heading + found.yaw / 2))
+    reach = _NEAREST_EPIPOLE * max(rig.camera.size)
+    if abs(math.tan(heading)) * reach > lens.matrix[0, 0] or abs(found.zoom) > _MOST_ZOOM:
         raise InputError(
             "The pair cannot be rectified: the camera stepped forward or back, or zoomed, "
             "rather than sideways. Photograph again with a step straight to the right."
         )
     if abs(math.tan(found.slope)) > 1:
-        way, remedy = ("sideways", "Leave out") if vertical else ("up or down", "Add")
+        way, remedy = ("sideways", "Leave out") if rig.vertical else ("up or down", "Add")
         raise InputError(
             f"The camera stepped {way} between the views. {remedy} {option('vertical', True)}."
         )
 
 
-def _check_rows(error: float, matches: Matches) -> None:
-    if error > _MOST_ROW_ERROR * matches.pixel:
-        raise InputError(
-            f"The pair cannot be rectified: its matches stay {error:.1f} px out of line. Either "
-            "the scene moved, or the lens bends lines and needs a calibration."
-        )
-    _log.info(
-        f"Rectified from {len(matches.left):,} matches, which end {error:.2f} px out of line. The "
-        "result has no metric scale: larger disparities are nearer, but 0 is not infinity."
-    )
+SelfRectification = Calibration
 
 
-def _warn_of_doubts(
-    points: np.ndarray, disparities: np.ndarray, doubt: float, pixel: float
-) -> None:
-    """`doubt` is the part of the disparities that the cameras' yaw makes, which is known badly."""
-    x, y = points.T / np.abs(points).max()
-    terms = np.column_stack([np.ones_like(x), x, y, x * x, x * y])  # Of a plane, in perspective.
-    parallax = np.zeros_like(x)
-    for _ in range(2):  # The second time without the wrong matches.
-        fits = parallax <= np.percentile(parallax, 90)
-        plane = np.linalg.lstsq(terms[fits], disparities[fits], rcond=None)[0]
-        parallax = np.abs(disparities - terms @ plane)
-    if np.percentile(parallax, 95) < _LEAST_PARALLAX * pixel:
-        _log.warning(
-            "The views have no parallax: the scene is flat or far, or the camera only turned. "
-            "Take a longer step to the right."
-        )
-        return
-    # What is lower in a photograph is mostly nearer.
-    typical, falls = np.median(disparities), np.corrcoef(y, disparities)[0, 1] < -0.5
-    if typical < (0 if falls else -doubt):
-        _log.warning("The views look swapped, which turns near into far. %s.", how_to_exchange())
-
-
-def _transposed(image: np.ndarray, vertical: bool) -> np.ndarray:
-    return np.ascontiguousarray(image.swapaxes(0, 1)) if vertical else image
+def self_rectification(
+    left: np.ndarray, right: np.ndarray, vertical: bool = False, focal: float | None = None
+) -> Calibration:
+    return SelfRectifier(None, vertical).calibration_for(left, right)

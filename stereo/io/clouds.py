@@ -1,6 +1,9 @@
-"""Coloured point clouds as binary PLY or PCD files."""
+"""Coloured point clouds as binary PLY or PCD files, or as a web page that shows them."""
 
+import base64
+import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +14,7 @@ _PLY_VERTEX = np.dtype([("point", "<f4", 3), ("colour", "u1", 3)])
 _PLY_HEADER = """\
 ply
 format binary_little_endian 1.0
-comment unit: metres
+comment unit: {unit}
 comment axes: x right, y down, z ahead, from the rectified left camera
 element vertex {count}
 property float x
@@ -23,7 +26,7 @@ property uchar blue
 end_header
 """
 _PCD_HEADER = """\
-# .PCD v0.7 - metres; x right, y down, z ahead, from the rectified left camera
+# .PCD v0.7 - {unit}; x right, y down, z ahead, from the rectified left camera
 VERSION 0.7
 FIELDS x y z rgb
 SIZE 4 4 4 4
@@ -35,12 +38,27 @@ VIEWPOINT 0 0 0 1 0 0 0
 POINTS {count}
 DATA binary
 """
-CLOUD_SUFFIXES = ".ply", ".pcd"
+CLOUD_SUFFIXES = ".ply", ".pcd", ".html"
+UNIT_NAMES = {"m": "metres", "steps": "steps between the two photographs"}
+
+_MOST_POINTS_IN_A_PAGE = 650_000  # At 16 bytes each, in base64, they take 13.9 MB.
+_STEPS_PER_OCTAVE = 12  # A page holds a depth's relative uncertainty as one logarithmic byte.
+
+
+class Cloud(NamedTuple):
+    points: np.ndarray
+    colours: np.ndarray
+    unit: str = "m"
+    uncertainty: np.ndarray | None = None
+    """Each point's: one standard deviation of its depth. Only a page holds this and the rest."""
+    inverse_depth_uncertainty: float = 0.0
+    """One standard deviation of an error in 1 / depth that all points share."""
+    title: str = ""
 
 
 def write_cloud(path: AnyPath, points: np.ndarray, colours: np.ndarray) -> None:
-    """Write what `Calibration.cloud` gives, (N, 3) metres and (N, 3) uint8 RGB, as .ply or .pcd."""
-    write_files({Path(path): encode_cloud(path, points, colours)})
+    """Write (N, 3) metres and uint8 RGB, as `Calibration.cloud` gives, to .ply, .pcd or .html."""
+    write_files({Path(path): encode_cloud(path, Cloud(np.asarray(points), np.asarray(colours)))})
 
 
 def check_cloud_path(path: AnyPath) -> None:
@@ -48,9 +66,9 @@ def check_cloud_path(path: AnyPath) -> None:
     check_suffix(path, CLOUD_SUFFIXES, "point cloud")
 
 
-def encode_cloud(path: AnyPath, points: np.ndarray, colours: np.ndarray) -> bytes:
+def encode_cloud(path: AnyPath, cloud: Cloud) -> bytes:
     check_cloud_path(path)
-    points, colours = np.asarray(points), np.asarray(colours)
+    points, colours, suffix = cloud.points, cloud.colours, Path(path).suffix.lower()
     if points.dtype.kind not in "fiu" or colours.dtype != np.uint8:
         raise InputTypeError(
             f"points must be real numbers and colours uint8, not {points.dtype} and "
@@ -61,11 +79,14 @@ def encode_cloud(path: AnyPath, points: np.ndarray, colours: np.ndarray) -> byte
             f"points and colours must both have shape (N, 3), not {points.shape} and "
             f"{colours.shape}."
         )
-    if Path(path).suffix.lower() == ".pcd":
-        return _PCD_HEADER.format(count=len(points)).encode() + pack_xyzrgb(points, colours)
+    if suffix == ".html":
+        return _encode_page(cloud._replace(title=cloud.title or Path(path).name))
+    facts = {"count": len(points), "unit": UNIT_NAMES[cloud.unit]}
+    if suffix == ".pcd":
+        return _PCD_HEADER.format(**facts).encode() + pack_xyzrgb(points, colours)
     vertices = np.empty(len(points), _PLY_VERTEX)
     vertices["point"], vertices["colour"] = points, colours
-    return _PLY_HEADER.format(count=len(vertices)).encode() + vertices.tobytes()
+    return _PLY_HEADER.format(**facts).encode() + vertices.tobytes()
 
 
 def pack_xyzrgb(points: np.ndarray, colours: np.ndarray) -> bytes:
@@ -73,3 +94,68 @@ def pack_xyzrgb(points: np.ndarray, colours: np.ndarray) -> bytes:
     packed = np.zeros(points.shape[:-1], [("xyz", "<f4", 3), ("bgr", "u1", 3), ("padding", "u1")])
     packed["xyz"], packed["bgr"] = points, colours[..., ::-1]
     return packed.tobytes()
+
+
+def _encode_page(cloud: Cloud) -> bytes:
+    from jinja2 import Environment, PackageLoader
+
+    if (cloud.points[:, 2] <= 0).any():
+        raise InputError(
+            "A page shows a cloud from its camera, so every z must be positive. Give the points "
+            "in the camera's frame, or write .ply."
+        )
+    kept = np.flatnonzero(np.isfinite(cloud.points).all(axis=1))
+    spacing, bounds, pivot = 1.0, [-1.0, -1.0, 1.0, 1.0], [0.0, 0.0, 1.0]
+    if len(kept):
+        points = cloud.points.take(kept, 0)
+        directions = points[:, :2].T / points[:, 2]
+        chosen, spacing = _thin(directions)
+        kept, directions = kept[chosen], directions[:, chosen]
+        bounds = np.r_[directions.min(axis=1) - spacing, directions.max(axis=1) + spacing].tolist()
+        pivot = np.median(points[chosen], axis=0).tolist()
+    points, sigmas = cloud.points[kept].astype("<f4"), np.full(len(kept), 255.0)
+    if cloud.uncertainty is not None:
+        relative = np.nan_to_num(cloud.uncertainty[kept] / points[:, 2], nan=1).clip(1e-9, 1)
+        sigmas = np.rint(-_STEPS_PER_OCTAVE * np.log2(relative)).clip(max=255)
+    data = points.tobytes() + np.c_[cloud.colours[kept], sigmas.astype(np.uint8)].tobytes()
+    facts = {
+        "count": len(kept),
+        "spacing": spacing,
+        "unit": cloud.unit,
+        "hasSigmas": cloud.uncertainty is not None,
+        "inverseDepthSigma": float(cloud.inverse_depth_uncertainty),
+    }
+    template = Environment(loader=PackageLoader("stereo", "io"), autoescape=True).get_template(
+        "viewer.html"
+    )
+    page = template.render(
+        facts,
+        facts=facts,
+        title=cloud.title,
+        bounds=bounds,
+        pivot=pivot,
+        steps_per_octave=_STEPS_PER_OCTAVE,
+        data=base64.b64encode(data).decode(),
+    )
+    return page.encode(errors="replace")  # A file's name need not be valid Unicode.
+
+
+def _thin(directions: np.ndarray) -> tuple[np.ndarray, float]:
+    """Of the points at x / z and y / z, (2, N): as many as a page holds, and their spacing.
+
+    One stays in each cell of a grid. A random choice would leave holes.
+    """
+    offsets, count = directions - directions.min(axis=1, keepdims=True), directions.shape[1]
+
+    def one_in_each_cell(side: float) -> np.ndarray:
+        columns, rows = (offsets / side).astype(np.int64)
+        return np.unique(rows << 32 | columns, return_index=True)[1]
+
+    wanted = min(count, _MOST_POINTS_IN_A_PAGE)
+    coarse = max(float(offsets.max()), 1e-3) * min(4 / math.sqrt(wanted), 1)
+    spacing = coarse * math.sqrt(len(one_in_each_cell(coarse)) / wanted)
+    chosen = np.arange(count) if count == wanted else one_in_each_cell(spacing)
+    while len(chosen) > wanted:
+        spacing *= 1.01 * math.sqrt(len(chosen) / wanted)
+        chosen = one_in_each_cell(spacing)
+    return chosen, spacing

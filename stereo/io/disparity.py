@@ -47,7 +47,12 @@ def write_disparity(path: AnyPath, disparity: Any) -> None:
 
 def encode_disparity(path: AnyPath, disparity: Any) -> bytes:
     """What `write_disparity` would write."""
-    return _ENCODERS[check_suffix(path, _ENCODERS, "disparity")](as_disparity_map(disparity))
+    return encode_map(path, as_disparity_map(disparity))
+
+
+def encode_map(path: AnyPath, values: np.ndarray) -> bytes:
+    """The same for a float32 map that needs no checks. In a depth map, -inf stays."""
+    return _ENCODERS[check_suffix(path, _ENCODERS, "disparity")](values)
 
 
 def check_disparity_path(path: AnyPath) -> None:

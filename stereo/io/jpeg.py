@@ -1,8 +1,13 @@
-"""What Pillow does not tell of a JPEG: whether it is whole, and where an MPO's second view is."""
+"""What a photograph's pixels do not tell: whether it is whole, its focal length, a second view."""
 
+import math
 import re
+from contextlib import suppress
 from io import BytesIO
 
+from PIL import Image
+from PIL.ExifTags import IFD, Base
+from PIL.JpegImagePlugin import JpegImageFile
 from PIL.MpoImagePlugin import MpoImageFile
 
 SIGNATURE = b"\xff\xd8"
@@ -12,6 +17,8 @@ _START_OF_SCAN, _END_OF_IMAGE = b"\xda", b"\xff\xd9"
 _LOST_PIXELS = re.compile(r"premature end|bad huffman|instead of RST", re.IGNORECASE)
 _HOLE = bytes(256)
 _MP_ENTRIES = 0xB002
+_FULL_FRAME_DIAGONAL = math.hypot(36, 24)  # Millimetres.
+_MILLIMETRES_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}  # By EXIF's FocalPlaneResolutionUnit.
 
 
 def check_whole(content: bytes, pixels: int) -> None:
@@ -58,4 +65,26 @@ def second_view(content: bytes) -> bytes | None:
         mpo.seek(frame)
         if (mpo.size, mpo.mode) == first:
             return content[mpo.offset :]
+    return None
+
+
+def focal_length(content: bytes) -> float | None:
+    """In pixels, by a photograph's EXIF. None if that has none, or is of the uncropped picture."""
+    with suppress(Exception):  # Missing or damaged metadata surfaces as any type.
+        # Not Image.open for a JPEG, since it warns of the size of a phone's largest pictures.
+        photo = (JpegImageFile if content.startswith(SIGNATURE) else Image.open)(BytesIO(content))
+        tags, size = photo.getexif().get_ifd(IFD.Exif), photo.size
+        as_taken = (
+            tags.get(Base.ExifImageWidth) or size[0],
+            tags.get(Base.ExifImageHeight) or size[1],
+        )
+        if not math.isclose(max(size) / min(size), max(as_taken) / min(as_taken), rel_tol=0.01):
+            return None
+        if equivalent := tags.get(Base.FocalLengthIn35mmFilm):
+            focal = equivalent * math.hypot(*size) / _FULL_FRAME_DIAGONAL
+        else:
+            unit = _MILLIMETRES_PER_UNIT[tags.get(Base.FocalPlaneResolutionUnit, 2)]
+            per_millimetre = tags[Base.FocalPlaneXResolution] / unit * max(size) / max(as_taken)
+            focal = tags[Base.FocalLength] * per_millimetre
+        return float(focal) if 0 < focal < math.inf else None
     return None

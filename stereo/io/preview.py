@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -20,6 +20,15 @@ _TURBO = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_TU
 _OUTLIER_PERCENT = 0.5
 _MIN_SIDE = 320  # Room for the scale's labels.
 _MAX_TICK_INTERVALS = 7
+# The colours of measured pixels, then the paler ones of guessed pixels, then black for unknown.
+_PALETTE = np.vstack([_TURBO, _TURBO // 3 + 150, np.zeros((1, 3), np.uint8)])
+
+
+class DepthScale(NamedTuple):
+    """For labels that give the depth rather than the disparity."""
+
+    depth_at: Callable[[float], float]
+    unit: str
 
 
 def check_preview_path(path: AnyPath) -> None:
@@ -34,26 +43,35 @@ def encode_preview(path: AnyPath, disparity: Any, limits: Limits | None = None) 
 
 
 def draw_preview(
-    disparity: Any, limits: Limits | None = None, metres: Callable[[float], float] | None = None
+    disparity: Any,
+    limits: Limits | None = None,
+    depths: DepthScale | None = None,
+    guessed: np.ndarray | None = None,
 ) -> np.ndarray:
-    """An RGB picture of the map, enlarged if it is tiny, above a scale.
-
-    That is labelled in pixels, or with the depth that `metres` gives for a disparity.
-    """
+    """An RGB picture of the map, enlarged if it is tiny, above a scale."""
     disparity = as_disparity_map(disparity)
     limits = limits or colour_limits(disparity)
-    zoom = math.ceil(_MIN_SIDE / max(disparity.shape))
-    picture = colorize(disparity, limits).repeat(zoom, axis=0).repeat(zoom, axis=1)
-    margin = max(_MIN_SIDE - picture.shape[1], 0)
-    picture = np.pad(picture, ((0, 0), (0, margin), (0, 0)), constant_values=255)
-    return np.vstack([picture, _draw_scale(limits, picture.shape[1], metres)])
+    picture = colorize(disparity, limits, guessed)
+    if (zoom := math.ceil(_MIN_SIDE / max(disparity.shape))) > 1:
+        picture = picture.repeat(zoom, axis=0).repeat(zoom, axis=1)
+    if (margin := _MIN_SIDE - picture.shape[1]) > 0:
+        picture = np.pad(picture, ((0, 0), (0, margin), (0, 0)), constant_values=255)
+    return np.vstack([picture, _draw_scale(limits, picture.shape[1], depths, guessed is not None)])
 
 
-def colorize(disparity: np.ndarray, limits: Limits) -> np.ndarray:
-    """(H, W, 3) uint8 RGB: blue at the lower limit, red at the upper, black where unknown."""
-    known = np.isfinite(disparity)
-    levels = np.interp(np.where(known, disparity, 0), limits, (0, len(_TURBO) - 1))
-    return _TURBO[levels.round().astype(np.intp)] * known[..., None]
+def colorize(
+    disparity: np.ndarray, limits: Limits, guessed: np.ndarray | None = None
+) -> np.ndarray:
+    """(H, W, 3) uint8 RGB: blue at the lower limit, red at the upper, black where unknown.
+
+    Pixels that are `guessed` are pale.
+    """
+    known, (low, high) = np.isfinite(disparity), limits
+    shares = (np.where(known, disparity, low).astype(np.float64) - low) / (high - low)
+    levels = np.rint(shares.clip(0, 1) * (len(_TURBO) - 1)).astype(np.int16)
+    if guessed is not None:
+        levels += guessed * np.int16(len(_TURBO))
+    return _PALETTE.take(np.where(known, levels, -1), axis=0)
 
 
 def colour_limits(disparity: np.ndarray) -> Limits:
@@ -66,19 +84,24 @@ def colour_limits(disparity: np.ndarray) -> Limits:
     return low, max(high, low + 1, math.nextafter(low, math.inf))
 
 
-def _draw_scale(limits: Limits, width: int, metres: Callable[[float], float] | None) -> np.ndarray:
+def _draw_scale(
+    limits: Limits, width: int, depths: DepthScale | None, has_guesses: bool
+) -> np.ndarray:
     em = max(12, width // 60)
-    left, right = 2 * em, width - 4 * em
+    left, right = 2 * em, width - 6 * em
     top, bottom = em // 2, em // 2 + em
     canvas = Image.new("RGB", (width, 3 * em + em // 2), "white")
     ramp = np.tile(np.linspace(*limits, right - left + 1), (bottom - top, 1))
-    canvas.paste(Image.fromarray(colorize(ramp, limits)), (left, top))
+    is_pale = np.arange(len(ramp))[:, None] < len(ramp) * has_guesses / 3
+    canvas.paste(Image.fromarray(colorize(ramp, limits, is_pale)), (left, top))
 
-    pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(em)
-    pen.text((right + em // 2, top - em // 6), "m" if metres else "px", "black", font)
+    pen, font, small = ImageDraw.Draw(canvas), *map(ImageFont.load_default, (em, 0.8 * em))
+    if has_guesses:
+        pen.text((right + em // 2, top - em // 4), "pale: guessed", "black", small)
+    pen.text((right + 2 * em, bottom + em // 4), depths.unit if depths else "px", "black", font)
     for tick in _ticks(limits):
         x = round(float(np.interp(tick, limits, (left, right))))
-        label = f"{metres(tick):.3g}" if metres else f"{tick:g}"
+        label = f"{depths.depth_at(tick):.3g}" if depths else f"{tick:g}"
         pen.line((x, bottom, x, bottom + em // 4), "black")
         pen.text((x - pen.textlength(label, font) / 2, bottom + em // 4), label, "black", font)
     return np.asarray(canvas)

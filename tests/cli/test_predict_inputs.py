@@ -108,9 +108,11 @@ def test_what_is_masked_is_unknown_and_has_no_effect(name, white, dtype, device)
 
 
 def test_the_previews_scale_can_be_chosen():
-    disparity = predict(*PAIR, "--preview", "p.png", "--preview-scale", -5, 40)
+    disparity = predict(*PAIR, "--preview", "p.png", "--preview-scale", -5, 40, "--status", "s.png")
     picture = read_image("p.png")[: 3 * len(LEFT) : 3, ::3]
-    np.testing.assert_array_equal(picture, colorize(disparity, (-5, 40)))
+    np.testing.assert_array_equal(
+        picture, colorize(disparity, (-5, 40), read_image("s.png") != Status.OK)
+    )
 
 
 @pytest.mark.parametrize(

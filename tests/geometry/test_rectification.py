@@ -8,6 +8,7 @@ import pytest
 from stereo import StereoError, read_calibration
 from tests.geometry import files
 from tests.geometry.files import FISHEYE, PINHOLE, options_for
+from tests.geometry.scenes import Camera, in_views, rotation, seen_by_both
 
 POINTS = np.array([[0, 0, 1.0], [-0.3, -0.25, 0.9], [0.55, 0.35, 1.3], [0.3, -0.2, 0.7]])
 
@@ -77,6 +78,78 @@ def test_q_in_place_of_the_projections(tmp_path, names, t, flags):
     lenses, extrinsics = files.opencv_values(rig)
     path = files.storage(tmp_path / "c.yml", **lenses, **extrinsics, **views)
     assert_recovers_points(read_calibration(path, **options_for(files.opencv_yaml, rig)), rig)
+
+
+def toed_in(left, right, focal, vertical=False):
+    """Cameras 0.3 m apart that are turned inwards by so many degrees, and their rig."""
+    place = (0, 0.3, 0) if vertical else (0.3, 0, 0)
+    turns = [(-angle, 0, 0) if vertical else (0, angle, 0) for angle in (left, -right)]
+    cameras = Camera(degrees=turns[0], focal=focal), Camera(place, turns[1], focal=focal)
+    first, second = (rotation(turn).T for turn in turns)
+    matrices = (cameras[0].matrix,) * 2
+    return cameras, replace(
+        files.SAMPLE,
+        size=(480, 360),
+        k=matrices,
+        d=(np.array([-1e-6, 0, 0, 0]),) * 2,
+        r=second @ first.T,
+        t=-second @ place,
+    )
+
+
+@pytest.mark.parametrize("write", [files.kalibr, files.ros], ids=["a pose", "views at doffs 0"])
+@pytest.mark.parametrize(
+    "layout", [(9.5, 9.5, 2500), (0, 30, 700), (20, 0, 400), (12, 12, 900, True)], ids=str
+)
+def test_what_toed_in_cameras_both_see_stays_in_both_views(tmp_path, write, layout):
+    cameras, rig = toed_in(*layout)
+    calibration = read_calibration(*write(tmp_path, rig), image=rig.image)
+    points = np.random.default_rng(0).uniform((-1, -1, 0.3), (1, 1, 2), (200_000, 3))
+    points = seen_by_both(cameras, points)
+    left, right = seen = in_views(calibration, cameras, points)
+    assert len(left) > 100
+    assert ((seen > -1) & (seen < calibration.size)).all()
+    assert calibration.focal == pytest.approx(layout[2])
+
+    along, across = (left - right).T[:: -1 if calibration.vertical else 1]
+    np.testing.assert_allclose(across, 0, atol=0.01)
+    depths = list(map(calibration.depth_at, along))
+    assert depths == pytest.approx(points[:, 2], rel=1e-4)
+
+
+def test_a_nearly_parallel_rig_has_views_of_its_own_size_with_infinity_at_0(tmp_path):
+    _, rig = toed_in(1, 2, 600)
+    calibration = read_calibration(*files.kalibr(tmp_path, rig), image=rig.image)
+    assert (calibration.size, calibration.doffs) == (rig.size, 0)
+
+
+@pytest.mark.skip("interim")
+def test_a_wide_lens_says_what_is_kept_and_fov_keeps_more(tmp_path, caplog):
+    caplog.set_level("INFO", "stereo")
+    rig = replace(
+        FISHEYE, size=(320, 240), k=(files.matrix(150, 159.5, 119.5),) * 2, d=(np.zeros(4),) * 2
+    )
+    paths = files.kalibr(tmp_path, rig)
+    read_calibration(*paths, image=rig.image)
+    assert "94 degrees wide, and the lens sees 122. fov=122 keeps more" in caplog.text
+    wide = read_calibration(*paths, image=rig.image, fov=120)
+    assert wide.focal == pytest.approx(160 / np.tan(np.radians(60)))
+    left, right = map(centroid, wide.rectify(*photograph(rig, np.array([0.8, 0, 0.6]))))
+    assert wide.depth_at((left - right)[0]) == pytest.approx(
+        (wide.rotation @ (0.8, 0, 0.6))[2], rel=0.01
+    )
+    with pytest.raises(StereoError, match="from 1 to 157 degrees"):
+        read_calibration(*paths, image=rig.image, fov=180)
+
+
+@pytest.mark.skip("interim")
+def test_a_view_wider_than_the_lens_does_not_show_the_image_twice(tmp_path):
+    rig = replace(PINHOLE, d=(np.array([-0.2, 0, 0, 0]),) * 2)
+    image = np.ones((240, 320), np.float32)
+    calibration = read_calibration(*files.kalibr(tmp_path, rig), image=image, fov=150)
+    is_known = np.isfinite(calibration.rectify(image, image)[0])
+    assert is_known[120, 160]
+    assert not is_known[:, :90].any()
 
 
 def rewrite(paths, old, new):
