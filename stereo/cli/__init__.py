@@ -1,8 +1,16 @@
 """The `stereo` command. Commands import the library inside their body, so help is instant."""
 
+import atexit
+import gc
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import click
@@ -10,7 +18,6 @@ import click
 from stereo import __version__
 from stereo._utils.spelling import as_flags
 from stereo.cli.console import dispensable_stderr, printable, show_log
-from stereo.cli.process import exiting_on_signals, tune_process
 from stereo.cli.repeats import warn_of_repeats
 from stereo.errors import DeviceError, StereoError
 
@@ -22,6 +29,43 @@ _SECTIONS = {
     "Installation": ("doctor", "compile"),
 }
 COMMANDS = tuple(chain(*_SECTIONS.values()))
+
+
+def tune_process() -> None:
+    """Settings that a command may make and a library must not. Call before torch is imported.
+
+    Each of them shortens a prediction on the CPU.
+    """
+    # Volumes are large and short-lived, so faulting in their 4 KiB pages rivals the arithmetic.
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # Else torch's threads spin after every op, on the cores that our kernels and readers need.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Importing torch makes a million objects that never die. Searching them for cycles is waste.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
+@contextmanager
+def exiting_on_signals() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP unwind the stack as Ctrl-C does, so that staged files are removed."""
+
+    def leave(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # `timeout` sends it twice.
+        raise SystemExit(128 + number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    known = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    # Not one that `nohup` or a host program has taken.
+    numbers = [n for n in known if is_main and signal.getsignal(n) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, leave)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            if signal.getsignal(number) is leave:
+                signal.signal(number, signal.SIG_DFL)
 
 
 def _load(name: str) -> click.Command:

@@ -8,7 +8,7 @@ import click
 from stereo.boards import LENS_MODELS
 from stereo.cli.console import echo
 from stereo.cli.geometry_options import parse_length
-from stereo.cli.input_options import InputCommand, input_options, take_inputs
+from stereo.cli.input_options import InputCommand, input_options
 from stereo.cli.options import PATH
 from stereo.cli.scoring import refuse_options
 from stereo.cli.sections import heading
@@ -87,7 +87,9 @@ def command(write_board: Path | None, **options: Any) -> None:
         refuse_options(list(options), "does not go with --write-board")
         _write_board(write_board, board)
     else:
-        _calibrate(board, **options)
+        from stereo.cli.calibrate_rig import calibrate_rig
+
+        calibrate_rig(board, **options)
 
 
 def _write_board(path: Path, board: "Board") -> None:
@@ -101,47 +103,3 @@ def _write_board(path: Path, board: "Board") -> None:
         "something flat, and measure the squares.",
         err=True,
     )
-
-
-def _calibrate(
-    board: "Board",
-    lens: str | None,
-    out: Path | None,
-    preview: Path | None,
-    camera_info: Path | None,
-    **options: Any,
-) -> None:
-    from stereo.boards.picture import draw_calibration
-    from stereo.boards.result import check_calibration_path
-    from stereo.boards.run import NEEDS, calibrate_collection
-    from stereo.cli.calibrate_views import collect_views
-    from stereo.cli.calibration_report import report_calibration
-    from stereo.io.files import check_outputs, unused_names, write_files
-    from stereo.io.images import encode_image
-    from stereo.io.preview import check_preview_path
-    from stereo.sequences.inputs import no_sequence
-
-    inputs = take_inputs(options)
-    if not inputs.is_sequence:
-        raise no_sequence(inputs.sources[0], NEEDS)
-    frames = inputs.frames()
-    out = out or unused_names("rig", ".yaml")[0]
-    check_calibration_path(out)
-    preview = preview or unused_names(str(out.with_suffix("")), "-views.png")[0]
-    check_preview_path(preview)
-    for_ros = [camera_info / f"{side}.yaml" for side in ("left", "right")] if camera_info else []
-    check_outputs([out, preview, *for_ros], [*frames.files, *inputs.masks])
-
-    collection = collect_views(board, inputs, frames)
-    calibration, fit = calibrate_collection(collection, lens)
-    report_calibration(calibration, fit, collection)
-
-    drawing = draw_calibration(calibration, collection.views)
-    contents = {
-        out: calibration._encode(out),
-        preview: encode_image(preview.suffix.lower(), drawing),
-    }
-    contents |= zip(for_ros, calibration._encode_camera_info(), strict=False)
-    write_files(contents)
-    for path in contents:
-        echo(f"Wrote {path}", err=True)

@@ -82,7 +82,7 @@ class DepthTruth:
         camera = self.camera_for(depth)
         depth = self.rectified(keep_only(depth, depth > 0))
         if isinstance(camera, RawCalibration):  # Depth runs along the optical axis, which turns.
-            y, x = np.indices(depth.shape, sparse=True)
+            y, x = np.ogrid[: depth.shape[0], : depth.shape[1]]
             a, b, c = camera.rotation[:, 2] @ np.linalg.inv(camera.warps[0].view.matrix)
             depth = depth / (a * x + b * y + c)
         return (camera.focal * camera.baseline / depth - camera.doffs).astype(np.float32)

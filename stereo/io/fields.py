@@ -2,7 +2,9 @@
 
 import codecs
 import re
-from collections.abc import Iterable
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -10,12 +12,13 @@ import numpy as np
 from stereo.errors import InputError
 from stereo.io.field_syntax import Entry, parse_entries
 from stereo.io.files import AnyPath, read_bytes
-from stereo.io.npz_entries import read_npz_entries
+from stereo.io.npy import decode_npy
 
 _MAX_BYTES = 2**16  # Ten times a large calibration, and a few seconds of the YAML parser at worst.
 _MAX_MAGNITUDE = 1e12
 _CONTROL_BYTE = re.compile(rb"[\x01-\x08\x0e-\x19]")  # Tells other formats from text.
 _BASE64_MARKS = "!!binary", 'type_id="binary"', "$base64$"  # In OpenCV's YAML, XML and JSON.
+_MAX_ARRAY_BYTES = 1024  # Larger ones are rectification maps or image points.
 
 
 class Fields:
@@ -97,7 +100,7 @@ def read_fields(path: AnyPath) -> Fields:
     """A file of an unknown kind has no fields."""
     content = read_bytes(path, _MAX_BYTES + 1)
     if content.startswith(b"PK\3\4"):
-        return Fields(str(path), read_npz_entries(path))
+        return Fields(str(path), _npz_entries(path))
     if len(_CONTROL_BYTE.findall(content)) > 1 and not content.startswith(codecs.BOM_UTF16):
         return Fields(str(path), [])
     if len(content) > _MAX_BYTES:
@@ -123,3 +126,17 @@ def _words(text: str) -> list[str]:
 
 def _key(name: str) -> str:
     return re.sub(r"[._\s]", "", name).lower()
+
+
+def _npz_entries(path: AnyPath) -> Iterator[Entry]:
+    """Arrays of Python objects are passed over, since unpickling can run code."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                name = member.filename.removesuffix(".npy")
+                if name != member.filename and member.file_size <= _MAX_ARRAY_BYTES:
+                    with suppress(InputError):
+                        values = decode_npy(archive.read(member), path).ravel()
+                        yield name, " ".join(map(str, values[:_MAX_ARRAY_BYTES].tolist()))
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"{path} is a damaged archive. Copy or save it again.") from error

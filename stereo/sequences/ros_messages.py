@@ -11,10 +11,10 @@ import numpy as np
 from stereo.errors import InputError
 from stereo.geometry.calibration import Calibration
 from stereo.geometry.reading import calibration_in
-from stereo.io.bayer import demosaic
 from stereo.io.decoding import decode_image
 from stereo.io.fields import Fields
 from stereo.io.opencv import cv2
+from stereo.io.raw_frames import demosaic
 
 _BAYER = re.compile(r"bayer_(rggb|bggr|gbrg|grbg)(?:8|16)")
 _RGB, _BGR = [0, 1, 2], [2, 1, 0]

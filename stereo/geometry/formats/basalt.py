@@ -5,8 +5,7 @@ from itertools import count, takewhile
 import numpy as np
 
 from stereo.geometry.cameras import Camera, Lens, Size, pose_matrix
-from stereo.geometry.formats.format import Format
-from stereo.geometry.formats.values import read_intrinsics, unknown_model
+from stereo.geometry.formats.format import Format, read_intrinsics, unknown_model
 from stereo.io.fields import Fields
 from stereo.io.opencv import cv2
 

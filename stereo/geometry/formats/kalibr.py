@@ -1,12 +1,15 @@
-"""Kalibr's `camchain.yaml`: raw cameras, each placed relative to the one before or an IMU."""
+"""Kalibr's `camchain.yaml`, and EuRoC's `sensor.yaml`, which names a lens in the same way.
+
+Kalibr places each raw camera relative to the one before it, or to an IMU.
+"""
 
 from itertools import takewhile
 
 import numpy as np
 
 from stereo.geometry.cameras import Camera, Lens, Size, camera_matrix
-from stereo.geometry.formats.format import Format
-from stereo.geometry.formats.values import (
+from stereo.geometry.formats.format import (
+    Format,
     checked_camera_matrix,
     read_lens,
     read_pose,
@@ -18,7 +21,7 @@ from stereo.io.fields import Fields
 _MAX_CAMERAS = 64
 
 
-def read_kalibr_lens(fields: Fields, prefix: str, coefficients: str) -> Lens:
+def _read_lens(fields: Fields, prefix: str, coefficients: str) -> Lens:
     projection = fields.text(f"{prefix}camera_model") or "pinhole"
     if projection.lower() != "pinhole":
         raise unknown_model(
@@ -40,7 +43,7 @@ def _cameras(fields: Fields) -> list[int]:
 
 def _read_camera(fields: Fields, number: int, _size: Size) -> Camera:
     name = f"cam{number}"
-    lens = read_kalibr_lens(fields, f"{name}.", "distortion_coeffs")
+    lens = _read_lens(fields, f"{name}.", "distortion_coeffs")
     return Camera(name, read_size(fields, f"{name}.resolution"), lens, _pose(fields, number))
 
 
@@ -56,3 +59,15 @@ def _pose(fields: Fields, number: int) -> np.ndarray:
 
 
 FORMAT = Format("Kalibr", "m", _cameras, _read_camera, _cameras)
+
+
+def _read_euroc(fields: Fields, _number: int, _size: Size) -> Camera:
+    """One raw camera, placed on the vehicle's body."""
+    lens = _read_lens(fields, "", "distortion_coefficients")
+    camera_to_body = read_pose(fields, "T_BS")
+    return Camera(
+        fields.source, read_size(fields, "resolution"), lens, np.linalg.inv(camera_to_body)
+    )
+
+
+EUROC = Format("EuRoC", "m", lambda fields: fields.find("T_BS"), _read_euroc, file_per_camera=True)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from stereo.geometry.cameras import Camera, Size
-from stereo.geometry.formats.format import Format
-from stereo.geometry.formats.values import (
+from stereo.geometry.formats.format import (
+    Format,
     checked_camera_matrix,
     read_camera_matrix,
     read_lens,

@@ -1,8 +1,7 @@
 """The `calib.txt` of Middlebury and ETH3D: two rectified views."""
 
 from stereo.geometry.cameras import Camera, Size, projection_matrix
-from stereo.geometry.formats.format import Format
-from stereo.geometry.formats.values import read_camera_matrix, read_size
+from stereo.geometry.formats.format import Format, read_camera_matrix, read_size
 from stereo.io.fields import Fields
 
 _DOFFS_ROUNDING = 0.1

@@ -5,8 +5,8 @@ from itertools import count, takewhile
 import numpy as np
 
 from stereo.geometry.cameras import Camera, Lens, Size, camera_matrix, pose_matrix
-from stereo.geometry.formats.format import Format
-from stereo.geometry.formats.values import (
+from stereo.geometry.formats.format import (
+    Format,
     read_camera_matrix,
     read_lens,
     read_rotation,

@@ -11,8 +11,8 @@ from stereo.geometry.cameras import (
     pose_matrix,
     projection_matrix,
 )
-from stereo.geometry.formats.format import Format
-from stereo.geometry.formats.values import (
+from stereo.geometry.formats.format import (
+    Format,
     checked_camera_matrix,
     read_camera_matrix,
     read_lens,

@@ -4,8 +4,13 @@ import numpy as np
 
 from stereo.geometry.cameras import Camera, Lens, Size, projection_matrix
 from stereo.geometry.formats import opencv
-from stereo.geometry.formats.format import Format
-from stereo.geometry.formats.values import read_intrinsics, read_pose, read_size, unknown_model
+from stereo.geometry.formats.format import (
+    Format,
+    read_intrinsics,
+    read_pose,
+    read_size,
+    unknown_model,
+)
 from stereo.io.fields import Fields
 
 _OWN_NAMES = "Camera.type", "Camera.bf", "Camera.fps", "Stereo.b", "Stereo.T_c1_c2"

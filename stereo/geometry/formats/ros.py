@@ -1,4 +1,4 @@
-"""One camera's `camera_info`: a YAML or INI file, or the message as ROS 1 or 2 echo it."""
+"""ROS's `camera_info`, as a YAML or INI file or as a message; and its calibrator's `ost.txt`."""
 
 import re
 from dataclasses import replace
@@ -6,8 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from stereo.geometry.cameras import Camera, Size, camera_matrix, pose_matrix
-from stereo.geometry.formats.format import Format
-from stereo.geometry.formats.values import read_camera_matrix, read_lens, read_rotation, read_size
+from stereo.geometry.formats.format import (
+    Format,
+    read_camera_matrix,
+    read_lens,
+    read_rotation,
+    read_size,
+)
 from stereo.geometry.sizes import scaled
 from stereo.io.fields import Fields
 from stereo.io.opencv import cv2
@@ -19,6 +24,7 @@ _NAMES = (
     ("R", "rectification", "rectification_matrix"),
     ("P", "projection", "projection_matrix"),
 )
+_MARK = ".camera matrix"
 
 
 def _recognises(fields: Fields) -> bool:
@@ -144,4 +150,32 @@ FORMAT = Format(
     file_per_camera=True,
     read_view=_read_view,
     settle_pair=_settle_pair,
+)
+
+
+def _sections(fields: Fields) -> list[str]:
+    """Of ost.txt, which has both cameras' INI files in a row: the left one's section first."""
+    names = (name.lower() for name, _ in fields.entries)
+    sections = dict.fromkeys(name.removesuffix(_MARK) for name in names if name.endswith(_MARK))
+    return sorted(sections, key=lambda section: section.endswith("right"))
+
+
+def _read_ost_camera(fields: Fields, number: int, size: Size) -> Camera:
+    section = _sections(fields)[number]
+    entries = (
+        (name, value)
+        for full_name, value in fields.entries
+        for owner, _, name in [full_name.lower().rpartition(".")]
+        if owner in (section, "image")
+    )
+    camera = _read_camera(Fields(f"[{section}] in {fields.source}", entries), 0, size)
+    return replace(camera, name=section)
+
+
+OST = Format(
+    "ROS ost.txt",
+    "m",
+    lambda fields: len(_sections(fields)) > 1,
+    _read_ost_camera,
+    lambda fields: range(len(_sections(fields))),
 )

@@ -3,8 +3,7 @@
 import numpy as np
 
 from stereo.geometry.cameras import Camera, Lens, Size, pose_matrix
-from stereo.geometry.formats.format import Format
-from stereo.geometry.formats.values import read_intrinsics
+from stereo.geometry.formats.format import Format, read_intrinsics
 from stereo.geometry.sizes import has_size
 from stereo.io.fields import Fields
 from stereo.io.images import describe_size

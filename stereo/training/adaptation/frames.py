@@ -29,7 +29,7 @@ class RawPairs(NamedTuple):
     total: int
 
 
-def pairs_of(left: Any, right: Any, sync_tolerance: float | None) -> RawPairs:
+def pairs_of(left: Any, right: Any, sync_tolerance: float | None = None) -> RawPairs:
     """From the arguments of `adapt`."""
     return _sample(*frames_of(left, right, _NEEDS, sync_tolerance))
 

@@ -1,4 +1,4 @@
-"""Frames that hold both views, as one-cable stereo cameras deliver them."""
+"""Frames as cameras deliver them: with both views in one, or as the sensor's colour mosaic."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from stereo.io import jpeg
 from stereo.io.decoding import decode_image, reporting_damage
 from stereo.io.files import AnyPath, read_bytes
 from stereo.io.images import describe_size, unmasked
+from stereo.io.opencv import cv2
 from stereo.io.options import ReadOptions
 
 _AXES = {"side-by-side": (1, "width"), "top-bottom": (0, "height")}
@@ -32,3 +33,15 @@ def split_views(frame: np.ndarray, layout: str, source: object) -> list[np.ndarr
             f"{layout} pair. Cut away the border or the dividing line."
         )
     return [np.ascontiguousarray(half) for half in np.split(frame, 2, axis)]
+
+
+def demosaic(mosaic: np.ndarray, pattern: str, source: object) -> np.ndarray:
+    """RGB at the mosaic's depth. `pattern` is its top left 2 x 2 pixels, row by row, as in rggb."""
+    channels = np.atleast_3d(mosaic)[..., :3]  # A video gives grey as three equal channels.
+    if (
+        mosaic.dtype.kind != "u"
+        or min(mosaic.shape[:2]) < 3
+        or (channels != channels[..., :1]).any()
+    ):
+        raise InputError(f"{source} is no Bayer mosaic, which is a grey image of 8 or 16 bits.")
+    return cv2.cvtColor(channels[..., 0], getattr(cv2, f"COLOR_Bayer{pattern.upper()}2RGB"))
