@@ -43,17 +43,18 @@ class BoardCalibration(RawCalibration):
     ) -> None:
         self._rig = rig = fit.rig
         cameras = plan_views(*rig.lenses, rig.pose, size)
-        self._warps = [
-            Warp(lens, size, view, size) for lens, view in zip(rig.lenses, cameras, strict=True)
-        ]
+        warps = [Warp(lens, size, v, size) for lens, v in zip(rig.lenses, cameras, strict=True)]
         offset, matrix = cameras[0].rotation @ position_of(rig.pose), cameras[0].matrix
+        vertical = bool(offset[1] > offset[0])
         super().__init__(
-            *self._warps,
+            *warps,
             size=size,
             focal=matrix[0, 0],
             baseline=float(np.linalg.norm(offset)),
             principal_point=(matrix[0, 2], matrix[1, 2]),
-            vertical=bool(offset[1] > offset[0]),
+            doffs=(cameras[1].matrix - matrix)[int(vertical), 2],
+            focal_y=matrix[1, 1],
+            vertical=vertical,
         )
         self.lens, self.rms = fit.model, rms(rig.errors(views))
         self.row_error = self._row_error(np.hstack([view.pixels for view in views]))
@@ -69,20 +70,20 @@ class BoardCalibration(RawCalibration):
 
     def _encode(self, path: AnyPath) -> bytes:
         figures = {"rms": self.rms, "row_error": self.row_error}
-        return encode_opencv(path, self._warps, self._projections(), self._rig.pose, figures)
+        return encode_opencv(path, self.warps, self._projections(), self._rig.pose, figures)
 
     def _encode_camera_info(self) -> list[bytes]:
-        return list(map(encode_camera_info, ("left", "right"), self._warps, self._projections()))
+        return list(map(encode_camera_info, ("left", "right"), self.warps, self._projections()))
 
     def _projections(self) -> list[np.ndarray]:
-        matrix = self._warps[0].view.matrix
+        left, right = (warp.view.matrix for warp in self.warps)
         position = (0, self.baseline) if self.vertical else (self.baseline, 0)
-        return [projection_matrix(matrix, 0) + 0.0, projection_matrix(matrix, *position) + 0.0]
+        return [projection_matrix(left, 0) + 0.0, projection_matrix(right, *position) + 0.0]
 
     def _row_error(self, pixels: np.ndarray) -> float:
         """Of the corners that the rectified images show."""
         seen = np.stack(
-            [undistort(w.lens, raw, w.view) for w, raw in zip(self._warps, pixels, strict=True)]
+            [undistort(w.lens, raw, w.view) for w, raw in zip(self.warps, pixels, strict=True)]
         )
         is_inside = ((seen >= 0) & (seen < self.size)).all(axis=(0, 2))
         left, right = seen[:, is_inside if is_inside.any() else slice(None), 1 - self.vertical]
@@ -110,7 +111,7 @@ def encode_opencv(
         values |= {f"M{number}": warp.lens.matrix, f"D{number}": warp.lens.distortion[None]}
     values |= {"R": pose[:3, :3], "T": pose[:3, 3:]}
     values |= {f"R{number}": warp.view.rotation for number, warp in enumerate(warps, 1)}
-    values |= {"P1": projections[0], "P2": projections[1], "Q": _reprojection(projections[1])}
+    values |= {"P1": projections[0], "P2": projections[1], "Q": _reprojection(*projections)}
 
     storage = cv2.FileStorage(
         check_calibration_path(path), cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY
@@ -144,8 +145,18 @@ def _model_in_ros(lens: Lens) -> str:
     return "plumb_bob" if len(lens.distortion) == 5 else "rational_polynomial"
 
 
-def _reprojection(right: np.ndarray) -> np.ndarray:
+def _reprojection(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The Q of cv2.reprojectImageTo3D."""
-    (focal, _, cx, _), (_, _, cy, _), _ = right
-    baseline = np.linalg.norm(position_of(right))
-    return np.array([[1, 0, 0, -cx], [0, 1, 0, -cy], [0, 0, 0, focal], [0, 0, 1 / baseline, 0]])
+    (focal, _, cx, _), (_, focal_y, cy, _), _ = left
+    position = position_of(right)
+    axis = int(position.argmax())
+    doffs, aspect = (right - left)[axis, 2], focal / focal_y
+    per_pixel = focal / (left[axis, axis] * position[axis])
+    return np.array(
+        [
+            [1, 0, 0, -cx],
+            [0, aspect, 0, -cy * aspect],
+            [0, 0, 0, focal],
+            [0, 0, per_pixel, doffs * per_pixel],
+        ]
+    )

@@ -16,9 +16,8 @@ from stereo.boards.result import BoardCalibration
 from stereo.boards.views import Collection
 from stereo.errors import InputError
 from stereo.geometry.cameras import position_of
-from stereo.geometry.images import Image, as_image
 from stereo.io.files import AnyPath
-from stereo.io.images import check_same_size
+from stereo.io.images import Image, as_image, check_same_size
 from stereo.sequences.frames import Frame
 from stereo.sequences.inputs import frames_of
 

@@ -12,8 +12,7 @@ from stereo.boards.chessboard import ChessboardFinder
 from stereo.boards.grids import AprilGridFinder, CircleGridFinder
 from stereo.errors import StereoError
 from stereo.geometry.cameras import Size
-from stereo.geometry.images import as_8_bit_rgb, size_of
-from stereo.io.images import describe_size
+from stereo.io.images import as_8_bit_rgb, describe_size, size_of
 from stereo.io.opencv import cv2
 
 _LEAST_CORNERS = 8
@@ -166,8 +165,9 @@ class Collection:
 
 
 def _covers(corners: Corners, pixels: np.ndarray) -> bool:
-    hull = cv2.convexHull(corners.pixels)
-    return sum(cv2.pointPolygonTest(hull, (x, y), False) > 0 for x, y in pixels.tolist()) > 2
+    """Whether any of the pixels lies on the board, whose outer squares reach beyond its corners."""
+    hull, square = cv2.convexHull(corners.pixels), np.median(spacings(corners.pixels))
+    return any(cv2.pointPolygonTest(hull, (x, y), True) > -square for x, y in pixels.tolist())
 
 
 def _edge_width(grey: np.ndarray, corners: Corners) -> float:

@@ -63,7 +63,6 @@ def command(out: Path | None, **options: Any) -> None:
       stereo adapt --side-by-side drive.mp4 --calib rig.yaml --out tuned.safetensors
       stereo adapt --bag run.mcap --out tuned.safetensors
     """
-    from stereo.cli.geometry_report import report_camera
     from stereo.io.files import check_outputs, unused_names
     from stereo.training.adaptation.frames import pairs_in
 
@@ -76,9 +75,7 @@ def command(out: Path | None, **options: Any) -> None:
     pairs = pairs_in(inputs)
 
     def calibration_for(image: Any) -> Any:
-        if calibration := geometry.calibration(image, inputs.bag):
-            report_camera(calibration)
-        return calibration
+        return geometry.calibration(image, inputs.bag)
 
     # Only now, so that a mistyped name is reported without waiting for torch.
     from stereo.training.adaptation.run import adapt_to

@@ -109,6 +109,7 @@ def _report(calibration: BoardCalibration, fit: Fit, collection: Collection) -> 
             f"off by {calibration.row_error:.3f} px on average after rectification",
         ),
         ("Focal", f"{calibration.focal:.1f} px, for images of {describe_size(calibration.size)}"),
+        ("View", calibration.describe_view()),
         ("Baseline", f"{1000 * calibration.baseline:.2f} mm{', vertical' * calibration.vertical}"),
     ]
     for name, figure in figures:

@@ -14,10 +14,9 @@ from stereo._utils.interrupts import stop_requests
 from stereo._utils.progress import listing
 from stereo.cli.console import filtering_log, track
 from stereo.cli.output_patterns import OutputPatterns
-from stereo.cli.prediction import Prediction
+from stereo.cli.predict import Prediction
 from stereo.cli.window import Window
 from stereo.errors import InputError
-from stereo.io.preview import draw_preview
 from stereo.sequences.frames import Frame, Frames
 from stereo.sequences.inputs import Views
 from stereo.sequences.live import LiveFrames
@@ -42,7 +41,7 @@ def predict_sequence(prediction: Prediction, recheck: int | None) -> None:
         raise click.UsageError("Cameras, and a video as --preview, take one process, not torchrun.")
 
     def pipeline_for(frame: Frame, views: Views) -> "Pipeline":
-        pipeline = prediction.pipeline(views[0])
+        pipeline = prediction.pipeline(frame, views)
         # From this pair in every process, and not from whichever it happens to match first.
         scale = pipeline.matcher.find_range(*pipeline.rectify(*views))
         if "preview" in prediction.paths or prediction.window:
@@ -88,12 +87,11 @@ def _journal(
     inputs, options = prediction.inputs, prediction.matcher_options
     if patterns.video or inputs.cameras or not patterns.patterns:
         return None
-    camera = repr(pipeline.calibration)
     settings = {
         "version": __version__,
         "inputs": [inputs.layout, inputs.right_first, inputs.options, inputs.bayer],
         "pairing": [inputs.topics, inputs.tolerance],
-        "geometry": [vars(prediction.geometry), camera, prediction.preview_scale],
+        "geometry": [vars(prediction.geometry), prediction.camera_digest, prediction.preview_scale],
         "matcher": {k: v for k, v in options.items() if k not in _FREE_TO_CHANGE},
     }
     return Journal(patterns.folder, distributed.rank(), settings)
@@ -111,7 +109,7 @@ def _watching(
 
         def watch(frame: "DepthFrame") -> None:
             prediction.show(frame)
-            add(draw_preview(frame.result.disparity, prediction.preview_scale))
+            add(prediction.preview(frame))
 
         yield watch
 

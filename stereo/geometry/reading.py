@@ -11,16 +11,15 @@ import numpy as np
 
 from stereo._utils.spelling import by_caller, option
 from stereo.errors import InputError, InputTypeError
+from stereo.geometry import LENSES, METRES_PER
 from stereo.geometry.calibration import Calibration
 from stereo.geometry.cameras import Camera, Size
-from stereo.geometry.choices import LENSES, METRES_PER
 from stereo.geometry.formats import FORMATS
 from stereo.geometry.formats.format import Format
-from stereo.geometry.images import Image, as_image, size_of
-from stereo.geometry.projections import with_usable_views
-from stereo.geometry.rig import baseline_of, calibrate
+from stereo.geometry.rig import baseline_of, calibrate, with_usable_views
 from stereo.io.fields import Fields, read_fields
 from stereo.io.files import AnyPath
+from stereo.io.images import Image, as_image, size_of
 
 _log = logging.getLogger(__name__)
 _USUAL_BASELINES = 0.002, 5.0  # Metres. Outside, the file is more likely in another unit.
@@ -41,6 +40,7 @@ def read_calibration(
     lens: str | None = None,
     rectified: bool = False,
     resized: bool = False,
+    fov: float | None = None,
 ) -> Calibration:
     """Read the files of OpenCV, ROS, Kalibr, a data set or a camera; their content tells which.
 
@@ -52,11 +52,13 @@ def read_calibration(
         lens: pinhole or fisheye, where four distortion coefficients could be either.
         rectified: the images are rectified already, though the file describes raw ones too.
         resized: the images were resized after the calibration, which is scaled to match.
+        fov: the rectified views' horizontal field of view in degrees. By default, the middle of
+            the image keeps its resolution.
     """
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InputTypeError("Give each calibration file as a path, in an argument of its own.")
     files = [read_fields(path) for path in paths]
-    return calibration_in(files, image, calib_unit, cameras, lens, rectified, resized)
+    return calibration_in(files, image, calib_unit, cameras, lens, rectified, resized, fov)
 
 
 def calibration_in(
@@ -67,6 +69,7 @@ def calibration_in(
     lens: str | None = None,
     rectified: bool = False,
     resized: bool = False,
+    fov: float | None = None,
 ) -> Calibration:
     """`read_calibration` for values that are read already, such as ROS's messages."""
     _check_choice("calib_unit", calib_unit, tuple(METRES_PER))
@@ -85,7 +88,7 @@ def calibration_in(
     if not rectified:
         pair = [_with_lens_model(camera, lens, source) for camera in pair]
     _log.info("%s calibration: %s is left, %s is right.", kind.name, pair[0].name, pair[1].name)
-    return calibrate(pair, baseline, size, source, rectified=rectified, resized=resized)
+    return calibrate(pair, baseline, size, source, rectified=rectified, resized=resized, fov=fov)
 
 
 def calibrated_size(paths: Sequence[AnyPath], cameras: Sequence[int] | None) -> Size | None:

@@ -58,14 +58,14 @@ class BagFrames:
         self.is_rectified = all(map(_RECTIFIED.search, self._topics))
         self._first_infos = _first_camera_infos(bag, self._topics)
         self._transforms = _realsense_transforms(bag, self._topics)
-        self.camera_infos = first.files if (first := self._camera_infos(self._first_infos)) else []
-        """The first ones; none unless both cameras are calibrated."""
+        self.camera_infos = self._camera_infos(self._first_infos)
+        """The first ones; None unless both cameras are calibrated."""
 
     def calibration(
         self, image: np.ndarray, frame: Frame | None = None, **options: Any
     ) -> Calibration:
         """The bag's own, for a frame or else for its start. It must have `camera_infos`."""
-        infos = (frame and frame.camera_infos) or self._camera_infos(self._first_infos)
+        infos = (frame and frame.camera_infos) or self.camera_infos
         assert infos
         return infos.calibration(image, **options)
 
@@ -126,7 +126,8 @@ class BagFrames:
 def _info_for(image: Record, earlier: list[Record], later: list[Record]) -> Record:
     """The camera_info with the image's stamp, or else the last one before it."""
     newest_first = earlier[::-1]
-    own = (i for i in chain(newest_first, later) if abs(i.seconds - image.seconds) <= SIMULTANEOUS)
+    nearby = chain(earlier[-1:], later[::-1], newest_first)  # A clock may have started again.
+    own = (i for i in nearby if abs(i.seconds - image.seconds) <= SIMULTANEOUS)
     older = (info for info in newest_first if info.stamp <= image.stamp)
     return next(chain(own, older, newest_first))
 

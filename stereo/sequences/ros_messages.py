@@ -113,13 +113,10 @@ class CameraInfos:
         entries = tuple(_entries(*camera) for camera in zip_longest(messages, transforms))
         return cls(tuple(topics), entries, is_rectified)
 
-    @property
-    def files(self) -> list[Fields]:
-        return list(map(Fields, self.topics, self.entries))
-
     def calibration(self, image: np.ndarray, **options: Any) -> Calibration:
         """The arguments are those of `read_calibration`."""
-        return calibration_in(self.files, image, **{"rectified": self.is_rectified, **options})
+        files = list(map(Fields, self.topics, self.entries))
+        return calibration_in(files, image, **{"rectified": self.is_rectified, **options})
 
 
 def _entries(info: Any, transform: Any) -> tuple[tuple[str, str], ...]:

@@ -82,6 +82,27 @@ def test_a_fisheye_with_boards_beyond_90_degrees(tmp_path):
         )
 
 
+def test_a_toed_in_rig_measures_alike_in_memory_from_its_file_and_by_q(tmp_path):
+    turn = cv2.Rodrigues(np.radians([0.0, 24, 0]))[0]
+    rig = replace(NORMAL, r=turn, t=tuple(turn @ (-0.3, 0, 0)))
+    calibration = calibrate(*scenes.photographs(rig, scenes.poses(8, 0.75, (5, 5), tilt=20)))
+    calibration.save(tmp_path / "rig.yaml")
+    read = stereo.read_calibration(tmp_path / "rig.yaml", image=NORMAL.image)
+    storage = cv2.FileStorage(str(tmp_path / "rig.yaml"), cv2.FILE_STORAGE_READ)
+
+    point = calibration.rotation @ (0.05, 0.02, 0.7)
+    left, right = (
+        warp.view.matrix @ (point - (x, 0, 0)) / point[2]
+        for warp, x in zip(calibration.warps, (0, 0.3), strict=True)
+    )
+    disparity = np.full(NORMAL.image.shape, left[0] - right[0])
+    assert abs(calibration.doffs) > 20
+    for camera in (calibration, read):
+        assert camera.depth(disparity)[0, 0] == pytest.approx(point[2], rel=0.005)
+    *place, weight = storage.getNode("Q").mat() @ (*left[:2], disparity[0, 0], 1)
+    np.testing.assert_allclose(np.divide(place, weight), point, rtol=0.005)
+
+
 def test_a_vertical_rig_and_its_file(tmp_path):
     calibration = calibrate(*([image.T for image in side] for side in first(5)), board=(6, 9))
     calibration.save(tmp_path / "rig.xml")

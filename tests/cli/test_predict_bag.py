@@ -202,7 +202,7 @@ def test_a_clock_that_starts_again_and_a_changed_calibration():
 def test_each_frame_gets_the_camera_info_of_its_stamp(order):
     images = [entry for entry in recording() if "p" not in entry[2]]
     infos = [
-        (f"/rig/{name}/camera_info", ms, camera_info(side, baseline=0.1 if ms < 50 else 0.2))
+        (f"/rig/{name}/camera_info", ms, camera_info(side, baseline=0.1 if ms < 40 else 0.2))
         for ms in ((0, 40) if order == "only on change" else (0, 50, 100))
         for side, name in enumerate(("left", "right"))
     ]

@@ -153,12 +153,12 @@ def test_masks_for_each_frame():
 @pytest.mark.parametrize("limits", [[], ["--disp-max", 16], ["--preview-scale", 2, 7]])
 def test_all_previews_have_one_colour_scale(limits):
     save([wall(3), wall(12, seed=1)])
-    succeed(*FOLDERS, *limits, "--out", "maps", "--preview", "pictures")
+    succeed(*FOLDERS, *limits, "--out", "maps", "--preview", "pictures", "--status", "s")
     pictures = [read_image(f"pictures/{number}.png") for number in range(4)]
     assert len({picture[96:].tobytes() for picture in pictures}) == 1
     assert len({picture[50, 300].tobytes() for picture in pictures}) == 4
     if "--disp-max" in limits:
-        expected = colorize(read_disparity("maps/1.pfm"), (0, 16))
+        expected = colorize(read_disparity("maps/1.pfm"), (0, 16), read_image("s/1.png") != 0)
         np.testing.assert_array_equal(pictures[1][:96:2, ::2], expected)
 
 

@@ -11,8 +11,8 @@ from stereo.geometry.formats.format import (
     read_rotation,
     read_size,
 )
-from stereo.geometry.images import is_colour
 from stereo.io.fields import Fields
+from stereo.io.images import is_colour
 
 
 def _recognises(fields: Fields) -> bool:
