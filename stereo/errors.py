@@ -1,8 +1,13 @@
 """Every error that bad input or a broken set-up raises. A message names cause and remedy."""
 
+from stereo._secrets import without_secrets
+
 
 class StereoError(Exception):
     """Base class: catch this to handle whatever the library refuses."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(without_secrets(message))  # Any name in a message may be a camera's URL.
 
 
 class InputError(StereoError, ValueError):

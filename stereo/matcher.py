@@ -1,9 +1,10 @@
 """The library's main entry points."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -11,26 +12,42 @@ from torch import Tensor
 
 from stereo._utils.spelling import option
 from stereo.errors import InputError, InputTypeError
+from stereo.geometry.calibration import Calibration
 from stereo.inference.alignment import Alignment
-from stereo.inference.checks import Inspection
-from stereo.inference.coarse_match import CoarseMatch, match_coarsely
-from stereo.inference.engine import Engine
+from stereo.inference.checks import Inspection, Rig
+from stereo.inference.coarse_match import (
+    LEAST_SIDE,
+    Scene,
+    Signs,
+    choose_cell,
+    enforce,
+    judge,
+    scan,
+)
+from stereo.inference.graph_cache import Outputs
 from stereo.inference.inputs import Image, InputPair
+from stereo.inference.monitor import Monitor, batch_label
+from stereo.inference.runner import Runner
 from stereo.inference.search_range import SearchRange
-from stereo.inference.stitching import Maps
-from stereo.inference.stream import Stream
-from stereo.inference.tiling import TiledEngine
 from stereo.io.files import AnyPath
 from stereo.models import DEFAULT_METHOD
 from stereo.models.loading import configured, load_model
 from stereo.models.model import Model
 from stereo.models.weights import OTHER_NETWORKS
-from stereo.ops._checks import check_flag
+from stereo.ops._checks import check_flag, check_number
+from stereo.ops.geometry import GpuWarp
 from stereo.result import Result
-from stereo.runtime.devices import explaining_full_memory, resolve_device
+from stereo.runtime.cuda.streams import side_by_side
+from stereo.runtime.devices import resolve_device
 from stereo.runtime.memory import parse_bytes
 
 _log = logging.getLogger(__name__)
+
+_FINE_CELL, _CELL = 2, 4  # Pixels, of the coarse match that finds a range and of every frame's.
+_DEAR_VOLUME = 2**31  # Pixels times disparities, from which on any method's range is kept tight.
+
+Views = Callable[[], tuple[Tensor, Tensor]]
+"""Gives the rectified and aligned pair, which a frame that replays a graph rarely needs."""
 
 
 class Matcher:
@@ -47,15 +64,18 @@ class Matcher:
             kitti2012, kitti2015 (the default) or middlebury.
         settings: changes to the method's settings, as a dict.
         disp_min, disp_max: disparities from `disp_min` up to, but without, `disp_max` are
-            searched. Without `disp_max` the range is found on the first pair and kept; it starts
-            at `disp_min` if that is given. `disp_max` alone means a `disp_min` of 0.
+            searched, and what is nearer gets `Status.TOO_NEAR`. `disp_max` alone means a `disp_min`
+            of 0. By default the range runs from infinity to a third of the width, or further if
+            the scene does.
+        scale: match at this multiple of the size. Ranges and maps keep the input's size and unit.
         device: cpu, cuda, cuda:N, or auto for the GPU if it works.
         right_view: also compute `Result.right_disparity`, which doubles the time.
         cost_volume: also keep `Result.cost_volume` and `Result.right_cost_volume`.
         vertical: the left image is from the upper camera of two; disparity is y_left - y_right.
         row_offset: how many pixels lower the right view lies (farther right, if `vertical`).
         doffs: that of a calibration, which says what disparity lies at infinity.
-        checks: look for faults in the first pair, and give them as `Result.warnings`.
+        checks: watch every frame. Faults go to `Result.warnings`, what is too near is marked, and
+            a frame that is no pair is left empty.
         max_memory: bytes, or text such as "4GB". What needs more is matched in tiles. The default
             is most of what the device has free.
         cuda_graphs: replay repeated calls from a CUDA graph. Turn it off if another thread calls
@@ -72,6 +92,7 @@ class Matcher:
         settings: Any = None,
         disp_min: int | None = None,
         disp_max: int | None = None,
+        scale: float = 1.0,
         device: str | torch.device = "auto",
         right_view: bool = False,
         cost_volume: bool = False,
@@ -82,164 +103,242 @@ class Matcher:
         max_memory: int | str | None = None,
         cuda_graphs: bool = True,
     ) -> None:
-        self._model = model = _own_model(method, weights, gdn, preset, settings)
+        model = _own_model(method, weights, gdn, preset, settings)
         self.settings = model.settings
         SearchRange(disp_min, disp_max, doffs)  # Checks the limits as they were given.
-        self._stream = Stream(SearchRange(*model.limits(disp_min, disp_max), doffs), cuda_graphs)
-        self._alignment = Alignment(vertical, row_offset)
+        self._given, self._alignment = (disp_min, disp_max), Alignment(vertical, row_offset)
+        check_number("scale", scale, 0.01, 4)
         check_flag("right_view", right_view)
         check_flag("checks", checks)
         check_flag("cuda_graphs", cuda_graphs)
         check_flag("cost_volume", cost_volume)
         if cost_volume and not model.has_volumes:
-            raise InputError(f"{method} never stores a cost volume. Choose mc-cnn-census instead.")
-        self._cost_volume, self._right_view, self._checks = cost_volume, right_view, checks
+            raise InputError(f"{model.method} never stores a cost volume. Choose mc-cnn-census.")
+        if scale != 1 and (cost_volume or model.disparity_count):
+            raise InputError(
+                f"A cost volume and a gdn have one cell for each disparity, so they cannot be "
+                f"scaled. Leave out {option('scale')}, and shrink the images instead."
+            )
+        self._right_view, self._checks, self._uses_graphs = right_view, checks, cuda_graphs
         budget = None if max_memory is None else parse_bytes(max_memory)
 
         self._warnings: list[str] = []
         self.device = resolve_device(device, self._warn)
-        self._engine = TiledEngine(Engine(model, self.device), budget, self._stream)
+        self.runner = Runner(model, self.device, budget, cuda_graphs, scale, cost_volume)
+        self._start(Rig(self._alignment, SearchRange(*model.limits(*self._given), doffs)))
 
     @property
     def disp_min(self) -> int:
-        """The start of the range in use. One that is to be found is provisional until then."""
-        return self._stream.range.limits[0]
+        """The start of the latest pair's range. Before the first pair it may be provisional."""
+        return self.rig.range.limits[0]
 
     @property
     def disp_max(self) -> int:
-        """One past the end of the range in use."""
-        return self._stream.range.limits[1]
+        """One past the end of that range."""
+        return self.rig.range.limits[1]
 
     def __call__(self, left: Image, right: Image) -> Result[Any]:
         """Match two paths, arrays (H, W[, C]) or tensors ([[B, ]C, ]H, W), in RGB order."""
-        views = InputPair.of(left, right)
-        with self._own_turn():
-            own, other = self._aligned(views.left, views.right)
-            faults = self._settle(own, other)
-            disparities = self._range_for(width=own.shape[-1])
-            results = views.hand_back_all(self._maps(own, other, disparities))
-        return Result(**results, warnings=(*self._warnings, *faults), disparities=disparities)
+        return self.process(InputPair.of(left, right))[0]
 
     def find_range(self, left: Image, right: Image) -> tuple[int, int]:
-        """Find `disp_min` and `disp_max` anew from this pair, and keep them.
+        """Take this pair as the first one, whose scene may extend the range, and give the range.
 
-        What the constructor was given stays. Earlier pairs have no say: if nothing in this one
-        matches, the range is provisional again.
+        What the constructor was given stays.
         """
-        views = InputPair.of(left, right)
-        with self._own_turn():
-            if not self._stream.range.is_given:
-                self._stream.range.forget()
-                self._fit_range(*self._aligned(views.left, views.right))
-            return self._stream.range.limits
+        with self.runner.turn():
+            views = self._aligned(*InputPair.of(left, right).on(self.device))
+            self.rig.range.first = {}
+            self._choose_range(lambda: views, views[0].shape, may_wait=True)
+            return self.rig.range.limits
+
+    def scene_range(self, left: Image, right: Image) -> tuple[int, int]:
+        """The given range, or else one that just holds this pair's scene. Nothing is kept."""
+        with self.runner.turn():
+            views = self._aligned(*InputPair.of(left, right).on(self.device))
+            searched = self.rig.range
+            scene = None if searched.is_given else self._scan(views, _FINE_CELL)
+            return searched.around(scene) if scene else searched.choose(views[0].shape[3])
 
     def check(self, left: Image, right: Image) -> tuple[str, ...]:
         """The warnings that this pair deserves. Nothing is matched, logged or kept."""
-        views = InputPair.of(left, right)
-        with self._own_turn():
-            return self._faults(*self._aligned(views.left, views.right))
+        inspections = self.inspect(left, right)
+        return tuple(
+            batch_label(index, len(inspections)) + message
+            for index, inspection in enumerate(inspections)
+            for message in inspection.faults().values()
+        )
 
-    def _for_camera(self, doffs: float, vertical: bool) -> "Matcher":
-        """For `Pipeline`: a copy that has seen no pair yet."""
-        copy = deepcopy(self)
-        vertical |= self._alignment.vertical
-        copy._alignment = Alignment(vertical, self._alignment.row_offset)
-        copy._stream.range.doffs, copy._stream.is_first_pair = doffs, True
-        copy._stream.range.forget()
-        return copy
+    # The rest serves other parts of the package, and is not in the manual.
 
-    def _for_scoring(self, disp_min: int | None, disp_max: int | None) -> "Matcher":
-        """For `evaluate`: a copy that checks no pair, with this range if there is one."""
+    def inspect(self, left: Image, right: Image) -> list[Inspection]:
+        """One for each pair of the batch."""
+        with self.runner.turn():
+            return self._inspect(self._aligned(*InputPair.of(left, right).on(self.device)))
+
+    def use_camera(
+        self, camera: Calibration, min_depth: float | None = None, self_rectifies: bool = False
+    ) -> None:
+        """Start afresh, with this camera's `doffs` and `vertical`."""
+        vertical, limits = camera.vertical or self._alignment.vertical, self._given
+        if min_depth:
+            nearest, width = camera.disparity_at(min_depth), camera.size[vertical]
+            limits = SearchRange.up_to(nearest, limits[0], camera.doffs, width).limits
+        searched = SearchRange(*self.runner.model.limits(*limits), camera.doffs)
+        alignment = Alignment(vertical, self._alignment.row_offset)
+        with self.runner.turn():
+            self._start(Rig(alignment, searched, camera, self_rectifies, min_depth))
+
+    def for_scoring(self, disp_min: int | None, disp_max: int | None) -> "Matcher":
+        """A copy that checks no pair, with this range if there is one."""
         copy = deepcopy(self)
         copy._checks = False
         if disp_max is not None:
-            copy._stream.range = SearchRange(disp_min, disp_max, self._stream.range.doffs)
+            copy.rig.range = SearchRange(disp_min, disp_max, self.rig.range.doffs)
         return copy
 
-    def _given_limits(self) -> tuple[int, int | None]:
-        """The range, less what pairs have had a say in."""
-        (given := deepcopy(self._stream.range)).forget()
-        return given.limits[0], given.limits[1] if given.is_given else None
+    def process(
+        self, pair: InputPair, warps: Sequence[GpuWarp] = ()
+    ) -> tuple[Result[Any], dict[str, Any]]:
+        """With `warps` the pair is raw, and the dict has `left`, `right` and `depth`."""
+        with self.runner.turn():
+            rig, raw = self.rig, pair.on(self.device)
+            views = cache(lambda: self._aligned(*_rectified(raw, warps)))
+            shape = rig.alignment.shape_of(warps[0].shape_of(raw[0]) if warps else raw[0].shape)
+            may_wait = not (self.runner.on_gpu and pair.left.is_cuda)
+            is_watched = self._checks and min(shape[2:]) >= LEAST_SIDE
+            cell = self._cell(shape, round(_CELL / min(self.runner.scale, 1))) if is_watched else 0
 
-    def _range_for(self, width: int) -> range:
-        if self._model.disparity_count or self._cost_volume:  # A cell for each is counted on.
-            return range(*self._stream.range.limits)
-        return self._stream.range.within(width=width)
+            def match() -> tuple[Outputs, range]:
+                is_counted = self.runner.model.disparity_count or self.runner.keeps_volumes
+                span = range(*rig.range.limits) if is_counted else rig.range.within(shape[3])
+                frame = partial(self._frame, warps, span, cell)
+                plan, key = self.runner.plan(shape, span), (bool(warps), span, cell)
+                return self.runner.replay(frame, raw, plan, key), span
 
-    def _settled_range(self, shape: torch.Size) -> range | None:
-        """That of the next pair (B, C, H, W), if it needs no checks, search, tiles or volumes."""
-        stream, shape = self._stream, self._alignment.shape_of(shape)
-        is_settled = stream.range.is_settled and stream.width in (None, shape[-1])
-        if stream.is_first_pair or not is_settled or self._cost_volume:
-            return None
-        disparities = self._range_for(width=shape[-1])
-        return disparities if self._engine.is_one_piece(shape, disparities) else None
+            scene = self._choose_range(views, shape, may_wait)
+            outputs, disparities = match()
+            faults = []
+            if is_watched:
+                if may_wait and self._widen(views, outputs["signs"]):
+                    outputs, disparities = match()
+                signs, sure = outputs.pop("signs"), outputs.pop("sure")
+                if may_wait or not torch.cuda.is_current_stream_capturing():
+                    if not self._monitor.has_begun:
+                        self._monitor.begin([i.faults() for i in self._inspect(views(), scene)])
+                    self._monitor.watch(views, signs, sure, cell, may_wait)
+                    faults = self._monitor.report()
+            fields = pair.hand_back_all(outputs)
+        extras = {name: fields.pop(name) for name in ("left", "right", "depth") if warps}
+        warnings = *self._warnings, *faults
+        return Result(**fields, warnings=warnings, disparities=disparities), extras
 
-    def _maps(self, left: Tensor, right: Tensor, disparities: range) -> dict[str, Tensor]:
-        """The fields of a `Result`, for views that are aligned."""
-        if self._cost_volume:
-            result = self._engine.with_volumes(left, right, disparities)
-            of_left = {name: getattr(result, name) for name in (*Maps._fields, "cost_volume")}
-            of_right: dict[str, Any] = {"right_cost_volume": result.right_cost_volume}
-        else:
-            of_left, of_right = self._engine(left, right, disparities)._asdict(), {}
-        if self._right_view:
-            of_right["right_disparity"] = self._engine.right_disparity(left, right, disparities)
-        fields = {name: self._alignment.restore(maps) for name, maps in of_left.items()}
-        return fields | {name: self._alignment.restore_right(m) for name, m in of_right.items()}
-
-    def _aligned(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
-        is_upload = self.device.type == "cuda" and not left.is_cuda
-        left, right = (view.to(self.device, non_blocking=is_upload) for view in (left, right))
-        return self._alignment.apply(left, right, self._model.inputs)
-
-    def _settle(self, left: Tensor, right: Tensor) -> tuple[str, ...]:
-        """Find the range and check the pair, if that is still to do."""
-        if self._stream.width not in (None, left.shape[-1]):  # Disparities grow with the image.
-            self._stream.range.forget()
-        is_due, coarse = self._stream.is_first_pair, None
-        if not self._stream.range.is_settled:
-            coarse = self._fit_range(left, right)
-            is_due |= self._stream.range.is_settled  # The frames before this one were blank.
-        faults = self._faults(left, right, coarse) if is_due and self._checks else ()
-        self._stream.is_first_pair = False
-        for fault in faults:
-            _log.warning("%s", fault)
-        return faults
-
-    def _fit_range(self, left: Tensor, right: Tensor) -> CoarseMatch:
-        self._stream.range.fit(coarse := self._match_coarsely(left, right))
-        self._stream.width = left.shape[-1]
-        return coarse
-
-    def _match_coarsely(self, left: Tensor, right: Tensor) -> CoarseMatch:
-        return match_coarsely(left, right, self._engine.spare_bytes(left.shape))
-
-    def _faults(
-        self, left: Tensor, right: Tensor, coarse: CoarseMatch | None = None
-    ) -> tuple[str, ...]:
-        if len(left) > 1:
-            return tuple(
-                f"Pair {index} of the batch: {fault}"
-                for index, pair in enumerate(zip(left.split(1), right.split(1), strict=True))
-                for fault in self._faults(*pair)
+    def _frame(self, warps: Sequence[GpuWarp], span: range, cell: int, *raw: Tensor) -> Outputs:
+        """All that the device does for a frame, as one graph. With `cell` 0 it only matches."""
+        rectified = _rectified(raw, warps)
+        views = self._aligned(*rectified)
+        match = partial(self.runner.match, *views, span, self._right_view)
+        if cell:
+            watch = partial(judge, *views, cell, span)
+            if self.runner.plan(views[0].shape, span).has_graph:
+                maps, verdict = side_by_side(self.device, match, watch, hurry=True)
+            else:  # Memory may be short, so one after the other.
+                verdict, maps = watch(), match()
+            maps, outputs = (
+                enforce(verdict, maps, span),
+                {"signs": verdict.signs, "sure": verdict.sure},
             )
-        coarse = self._match_coarsely(left, right) if coarse is None else coarse
-        return Inspection(left[0], right[0], coarse, self._alignment, self._stream.range).warnings()
+        else:
+            maps, outputs = match(), {}
+        outputs |= {name: self.rig.alignment.restore(name, values) for name, values in maps.items()}
+        if warps and self.rig.camera:
+            depth = self.rig.camera.depth(outputs["disparity"], outputs["status"])
+            outputs |= {"left": rectified[0], "right": rectified[1], "depth": depth}
+        return outputs
 
-    @contextmanager
-    def _own_turn(self) -> Iterator[None]:
-        remedy = f"Lower {option('max_memory')}, shrink the images or the batch, or use the CPU."
-        with self._stream.lock, explaining_full_memory(self.device, remedy):
-            try:
-                yield
-            except (MemoryError, RuntimeError):  # The latter for lack of memory in torch or cuDNN.
-                self._engine.forget_plans()
-                raise
+    def _start(self, rig: Rig) -> None:
+        self.rig, self._monitor = rig, Monitor(rig, self._uses_graphs)
+        self._announced: tuple[int, int] | None = None
+        self.runner.forget()
+
+    def _choose_range(self, views: Views, shape: torch.Size, may_wait: bool) -> Scene | None:
+        """Set the limits for this pair, and give its scene if that was looked at closely."""
+        searched, width = self.rig.range, shape[3]
+        is_first = not searched.first or not (may_wait or width in searched.first)
+        scene = glimpse = None
+        if not searched.is_given:
+            cells = shape[2] * width * len(range(*searched.widest(width)))
+            # A tight range needs a look at each frame, and so a wait for the GPU.
+            is_dear = may_wait and (self.runner.model.has_dear_range or cells > _DEAR_VOLUME)
+            is_cramped = self._is_cramped(shape)
+            if is_first or is_dear or is_cramped:
+                scene = self._scan(views(), _FINE_CELL)
+            elif may_wait and not (self._checks or searched.first.get(width)):
+                glimpse = self._scan(views(), _CELL)  # With checks, `_widen` does this if need be.
+            is_tight = is_cramped or (is_dear and (scene is None or scene.is_whole))
+            searched.limits = searched.choose(width, scene or glimpse, is_tight)
+        if is_first:
+            searched.first = {width: scene}
+            self._announce(scene, width)
+        return scene
+
+    def _is_cramped(self, shape: torch.Size) -> bool:
+        """Whether the widest range would cost memory that the user may miss."""
+        widest = range(*self.rig.range.widest(shape[3]))
+        return self.runner.keeps_volumes or not self.runner.fits(shape, widest)
+
+    def _widen(self, views: Views, signs: Tensor) -> bool:
+        """Whether a range of our own missed part of the scene, and now holds it."""
+        searched = self.rig.range
+        if searched.is_given or all(Signs(*row).fits_range for row in signs.tolist()):
+            return False
+        (start, stop), shape = searched.limits, views()[0].shape
+        if not (scene := self._scan(views(), _CELL)):
+            return False
+        wider = searched.choose(shape[3], scene, self._is_cramped(shape))
+        if is_wider := wider[0] < start or wider[1] > stop:
+            searched.limits = wider
+        return is_wider
+
+    def _announce(self, scene: Scene | None, width: int) -> None:
+        searched = self.rig.range
+        if self._announced == searched.limits:
+            return
+        self._announced = searched.limits
+        if not searched.is_given:
+            seen = f"run from about {scene.far} to {scene.near}" if scene else "cannot be told"
+            _log.info("The scene's disparities %s: searching [%d, %d).", seen, *searched.limits)
+        # A tight range widens as the scene comes nearer.
+        depth = self.rig.metres(min(searched.choose(width)[1], width) - 1)
+        if depth and math.isfinite(depth):
+            _log.info("It can see as near as %.3g m.", depth)
+
+    def _inspect(self, views: Sequence[Tensor], scene: Scene | None = None) -> list[Inspection]:
+        """`scene` is that of the whole batch, if it is known."""
+        pairs = [(own[None], other[None]) for own, other in zip(*views, strict=True)]
+        scenes = (
+            [scene] if scene and len(pairs) == 1 else [self._scan(p, _FINE_CELL) for p in pairs]
+        )
+        return [
+            Inspection(self.rig, a[0], b[0], s) for (a, b), s in zip(pairs, scenes, strict=True)
+        ]
+
+    def _scan(self, views: Sequence[Tensor], cell: int) -> Scene | None:
+        return scan(views[0], views[1], self._cell(views[0].shape, cell))
+
+    def _cell(self, shape: torch.Size, wanted: int) -> int:
+        return choose_cell(shape, wanted, self.runner.spare_bytes(shape), self.runner.on_gpu)
+
+    def _aligned(self, *views: Tensor) -> tuple[Tensor, Tensor]:
+        return self.rig.alignment.apply(views[0], views[1], self.runner.model.inputs)
 
     def _warn(self, message: str) -> None:
         self._warnings.append(message)
         _log.warning("%s", message)
+
+
+def _rectified(views: Sequence[Tensor], warps: Sequence[GpuWarp]) -> Sequence[Tensor]:
+    return [warp(view) for warp, view in zip(warps, views, strict=True)] if warps else views
 
 
 def _own_model(method: str, weights: Any, gdn: Any, preset: str | None, settings: Any) -> Model:

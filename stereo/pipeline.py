@@ -1,5 +1,7 @@
 """From a camera's raw frames to depth and clouds."""
 
+import weakref
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stereo._utils.spelling import option
 from stereo.errors import InputError, InputTypeError
-from stereo.geometry.calibration import Calibration, RawCalibration
-from stereo.geometry.images import as_8_bit_rgb, as_image
-from stereo.geometry.self_rectification import SelfRectification, self_rectification
-from stereo.inference import gpu_geometry
+from stereo.geometry.calibration import Calibration
+from stereo.geometry.self_rectification import SelfRectifier
 from stereo.inference.inputs import Image, InputPair
-from stereo.inference.stitching import Maps
+from stereo.io.images import as_8_bit_rgb, as_image
 from stereo.matcher import Matcher
-from stereo.ops._checks import check_flag
+from stereo.ops import geometry as on_gpu
+from stereo.ops._checks import check_flag, check_number
 from stereo.result import Result
 
 
@@ -27,13 +29,26 @@ class DepthFrame:
     left: Any
     right: Any
     result: Result[Any]
-    _calibration: Calibration | None
+    calibration: Calibration | None
     _depth: Any = None
 
     @cached_property
     def depth(self) -> Any:
-        """Metres along z; NaN if unknown or at infinity."""
-        return self._camera().depth(self.result.disparity) if self._depth is None else self._depth
+        """Metres along z. NaN if unknown or at infinity, and -inf if too near for the range."""
+        if self._depth is not None:
+            return self._depth
+        return self._camera().depth(self.result.disparity, self.result.status)
+
+    @cached_property
+    def depth_uncertainty(self) -> Any:
+        """One standard deviation of the depth, in metres. None if the method has no estimate."""
+        sigma = self.result.uncertainty
+        return None if sigma is None else self._camera().depth_uncertainty(self.depth, sigma)
+
+    @cached_property
+    def points(self) -> Any:
+        """Each pixel's point (H, W, 3) in metres, with NaN where the cloud has none."""
+        return self._camera().points(self.cloud_depth())
 
     def cloud(self, **options: Any) -> tuple[Any, Any]:
         """Points and their colours, both (N, 3). The options are those of `Calibration.cloud`."""
@@ -43,15 +58,15 @@ class DepthFrame:
                 colours = image[:3].expand(3, -1, -1).movedim(0, -1)
             else:
                 colours = self._hand_back(as_8_bit_rgb(_to_arrays(image)[0]))
-            return gpu_geometry.cloud(self._camera(), depth, colours)
+            return on_gpu.cloud(self._camera(), depth, colours)
         points, rgb = self._camera().cloud(self.result, self._array(), **options)
         return self._hand_back(points), self._hand_back(rgb)
 
     def cloud_depth(self, **options: Any) -> Any:
-        """The depth map (H, W), with NaN at the pixels that `cloud` leaves out."""
+        """The depth map (H, W), with NaN at the pixels that `cloud` leaves out, unless too near."""
         if _is_on_gpu(self.left):
-            return gpu_geometry.cloud_depth(self._camera(), self.result, self._image(), **options)
-        return self._hand_back(self._camera()._cloud_depth(self.result, self._array(), **options))
+            return on_gpu.cloud_depth(self._camera(), self.result, self._image(), **options)
+        return self._hand_back(self._camera().cloud_depth(self.result, self._array(), **options))
 
     def _image(self) -> Tensor:
         if self.result.disparity.dim() > 2:
@@ -66,12 +81,9 @@ class DepthFrame:
         return torch.from_numpy(array).to(self.left.device) if is_tensor else array
 
     def _camera(self) -> Calibration:
-        if self._calibration is None:
-            raise InputError(
-                "Depth and clouds need the camera. Give the pipeline a calibration, and leave out "
-                "self_rectify, whose result has no metric scale."
-            )
-        return self._calibration
+        if self.calibration is None:
+            raise InputError("Depth and clouds need the camera. Give the pipeline a calibration.")
+        return self.calibration
 
 
 class Pipeline:
@@ -81,8 +93,9 @@ class Pipeline:
         calibration: the camera's. With None, pairs must be rectified, and have no depth.
         matcher: by default `Matcher()`. To take `doffs` and `vertical` from the calibration, the
             pipeline works with a copy, `self.matcher`. Yours stays as it is.
-        self_rectify: line up the rows from the first pair's own matches, after any calibration
-            has been applied. Frames then have no metric scale, and so no depth.
+        self_rectify: line up the rows from the pair's own matches, and again whenever they are off.
+        min_depth: search only from infinity to so many metres, which is faster. What is nearer
+            gets `Status.TOO_NEAR`.
     """
 
     def __init__(
@@ -90,7 +103,8 @@ class Pipeline:
         calibration: Calibration | None,
         matcher: Matcher | None = None,
         *,
-        self_rectify: bool = False,
+        self_rectify: bool | SelfRectifier = False,
+        min_depth: float | None = None,
     ) -> None:
         if not isinstance(calibration, Calibration | None):
             raise InputTypeError(
@@ -99,87 +113,98 @@ class Pipeline:
             )
         if not isinstance(matcher, Matcher | None):
             raise InputTypeError(f"matcher must be a stereo.Matcher, not {type(matcher).__name__}.")
-        check_flag("self_rectify", self_rectify)
-        self.calibration, self.matcher = calibration, matcher or Matcher()
-        self._self_rectifies = self_rectify
-        self._self_rectification: SelfRectification | None = None
-        self._gpu_warps: dict[torch.device, list[gpu_geometry.GpuWarp]] = {}
-        if calibration:
-            doffs = 0.0 if self_rectify else calibration.doffs
-            self.matcher = self.matcher._for_camera(doffs, calibration.vertical)
+        if matcher is None or calibration or self_rectify:
+            matcher = deepcopy(matcher) or Matcher()
+        if not isinstance(self_rectify, SelfRectifier):
+            check_flag("self_rectify", self_rectify)
+            vertical = matcher.rig.alignment.vertical
+            self_rectify = self_rectify and SelfRectifier(calibration, vertical=vertical)
+        if min_depth is not None:
+            _check_min_depth(min_depth, calibration, matcher)
+        self.calibration, self.matcher, self._min_depth = calibration, matcher, min_depth
+        self.self_rectifier = self_rectify if isinstance(self_rectify, SelfRectifier) else None
+        self._cameras: dict[int, Calibration] = {}  # By the id of a self-rectified left view.
+        self._gpu_warps: dict[torch.device, list[on_gpu.GpuWarp]] = {}
+        if calibration and not self.self_rectifier:
+            matcher.use_camera(calibration, min_depth)
 
     def __call__(self, left: Image, right: Image) -> DepthFrame:
         """Take what `Matcher` takes. Arrays give arrays; tensors give tensors on their device."""
-        if _is_on_gpu(left) and (frame := self._replay(InputPair.of(left, right))):
-            return frame
+        if _is_on_gpu(left):
+            raw = InputPair.of(left, right)
+            if raw.left.device == self.matcher.device and (warps := self._warps_for(raw)):
+                result, more = self.matcher.process(raw, warps)
+                return DepthFrame(
+                    more["left"], more["right"], result, self.calibration, more["depth"]
+                )
         return self.match(*self.rectify(left, right))
 
     def rectify(self, left: Image, right: Image) -> tuple[Any, Any]:
         """The first half of a call. After the first pair, other threads can run it ahead."""
-        camera = self.calibration
-        if not (isinstance(left, Tensor) or isinstance(right, Tensor)):
-            return self._rectify_arrays(as_image(_unmasked(left)), as_image(_unmasked(right)))
-        pair = InputPair.of(left, right)
-        height, width = pair.left.shape[2:]
-        is_plain = not camera or (type(camera) is Calibration and camera.size == (width, height))
-        if is_plain and not self._self_rectifies:
-            return left, right
-        if warps := self._warps_for(pair):
-            return pair.hand_back(warps[0](pair.left)), pair.hand_back(warps[1](pair.right))
-        rectified = map(self._rectify_arrays, _to_arrays(pair.left), _to_arrays(pair.right))
-        left, right = (pair.hand_back(_to_batch(views)) for views in zip(*rectified, strict=True))
-        return left, right
+        if isinstance(left, Tensor) or isinstance(right, Tensor):
+            pair = InputPair.of(left, right)
+            if warps := self._warps_for(pair):
+                return pair.hand_back(warps[0](pair.left)), pair.hand_back(warps[1](pair.right))
+            if self._is_plain(*pair.left.shape[2:]):
+                return left, right
+            raw = list(zip(_to_arrays(pair.left), _to_arrays(pair.right), strict=True))
+        else:
+            pair, raw = None, [(as_image(_unmasked(left)), as_image(_unmasked(right)))]
+        rectifier = self.self_rectifier
+        camera = rectifier.calibration_for(*raw[0]) if rectifier else self.calibration
+        rectified = [camera.rectify(*each) if camera else each for each in raw]
+        views = rectified[0]
+        if pair:
+            views = tuple(pair.hand_back(_to_batch(each)) for each in zip(*rectified, strict=True))
+        if rectifier and camera:
+            self._cameras[id(views[0])] = camera
+            weakref.finalize(views[0], self._cameras.pop, id(views[0]), None)
+            if not self.matcher.rig.self_rectifies:  # So that `find_range` can come next.
+                self.matcher.use_camera(camera, self._min_depth, self_rectifies=True)
+        return views[0], views[1]
 
     def match(self, left: Any, right: Any) -> DepthFrame:
         """The second half, for what `rectify` gave."""
-        camera = None if self._self_rectifies else self.calibration
-        return DepthFrame(left, right, self.matcher(left, right), camera)
+        camera = self._cameras.get(id(left)) if self.self_rectifier else self.calibration
+        with self.matcher.runner.turn():
+            if camera and self.self_rectifier and camera is not self.matcher.rig.camera:
+                self.matcher.use_camera(camera, self._min_depth, self_rectifies=True)
+            result = self.matcher(left, right)
+        # Copies, since a camera's driver may soon write the next frame into the same buffers.
+        return DepthFrame(_copied(left), _copied(right), result, camera)
 
-    def _replay(self, raw: InputPair) -> DepthFrame | None:
-        """The whole way to depth as one CUDA graph, once the matcher has nothing left to decide."""
-        matcher, camera, warps = self.matcher, self.calibration, self._warps_for(raw)
-        is_alike = (raw.left.shape, raw.left.dtype) == (raw.right.shape, raw.right.dtype)
-        if not (camera and warps and is_alike and raw.left.device == matcher.device):
-            return None
+    def _is_plain(self, height: int, width: int) -> bool:
+        camera = self.calibration
+        is_ready = not camera or (not camera.warps and camera.size == (width, height))
+        return is_ready and not self.self_rectifier
 
-        def to_depth(both: Tensor, disparities: range) -> list[Tensor]:
-            views = [warp(view) for warp, view in zip(warps, both.chunk(2), strict=True)]
-            maps = matcher._maps(*matcher._aligned(*views), disparities)
-            return [*views, camera.depth(maps["disparity"]), *maps.values()]
-
-        with matcher._own_turn():
-            if (disparities := matcher._settled_range(warps[0].shape_of(raw.left))) is None:
-                return None
-            outputs = matcher._stream.frame_graph(to_depth, [raw.left, raw.right], disparities)
-        left, right, depth, *maps = map(raw.hand_back, outputs)
-        fields = dict(zip((*Maps._fields, "right_disparity"), maps, strict=False))
-        result = Result(**fields, warnings=tuple(matcher._warnings), disparities=disparities)
-        return DepthFrame(left, right, result, camera, depth)
-
-    def _warps_for(self, raw: InputPair) -> list[gpu_geometry.GpuWarp]:
+    def _warps_for(self, raw: InputPair) -> list[on_gpu.GpuWarp]:
         """None, unless the pair is to be rectified on its GPU."""
         camera, device = self.calibration, raw.left.device
-        if not isinstance(camera, RawCalibration) or device.type != "cuda" or self._self_rectifies:
+        if not camera or device.type != "cuda" or self.self_rectifier:
             return []
         if device not in self._gpu_warps:
-            warps = {"left": camera._left, "right": camera._right}
-            self._gpu_warps[device] = [gpu_geometry.GpuWarp(w, n, device) for n, w in warps.items()]
+            warps = zip(camera.warps, ("left", "right"), strict=False)
+            self._gpu_warps[device] = [on_gpu.GpuWarp(*each, device) for each in warps]
         return self._gpu_warps[device]
 
-    def _rectify_arrays(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if camera := self.calibration:
-            left, right = camera.rectify(left, right)
-        if not self._self_rectifies:
-            return left, right
-        left, right = as_image(left), as_image(right)
-        if self._self_rectification is None:
-            vertical, focal = self.matcher._alignment.vertical, camera.focal if camera else None
-            self._self_rectification = self_rectification(left, right, vertical, focal)
-        return self._self_rectification.rectify(left, right)
+
+def _check_min_depth(min_depth: float, calibration: Calibration | None, matcher: Matcher) -> None:
+    check_number("min_depth", min_depth, 1e-6, 1e9)
+    if calibration is None or calibration.unit != "m":
+        raise InputError(f"{option('min_depth')} needs a calibration in metres. Give one.")
+    if matcher.rig.range.is_given:
+        raise InputError(
+            f"{option('min_depth')} and {option('disp_max')} both end the range. Give only one."
+        )
 
 
 def _is_on_gpu(image: Any) -> bool:
     return isinstance(image, Tensor) and image.is_cuda
+
+
+def _copied(image: Any) -> Any:
+    return image.clone() if isinstance(image, Tensor) else deepcopy(image)
 
 
 def _unmasked(image: Any) -> Any:

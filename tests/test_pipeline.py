@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pytest
 import torch
@@ -53,7 +55,6 @@ def test_tensors_stay_on_their_device_and_give_what_arrays_give(raw, is_raw, dev
     pipeline = Pipeline(raw if is_raw else camera(), census(disp_max=16, device=device))
     tensors = [torch.tensor(view, device=device).permute(2, 0, 1) for view in wall(8)]
     frame = pipeline(*tensors)
-    assert (frame.left is tensors[0]) != is_raw
     arrays = [view.permute(1, 2, 0).cpu().numpy() for view in (frame.left, frame.right)]
     # A GPU rectifies by itself, and may round otherwise.
     np.testing.assert_allclose(
@@ -87,6 +88,41 @@ def test_the_calibration_sets_up_the_matcher_and_the_users_own_stays_as_it_is():
     np.testing.assert_array_equal(result.disparity, expected.disparity)
 
 
+@pytest.mark.parametrize("convert", [np.array, lambda view: torch.tensor(view).permute(2, 0, 1)])
+def test_a_frame_outlives_the_buffers_of_its_pair(convert):
+    left, right = map(convert, wall(8))
+    frame, twin = (Pipeline(camera(), census())(*p) for p in ((left, right), map(convert, wall(8))))
+    left[:], right[:] = 0, 0
+    for given, expected in zip(
+        (*frame.cloud(), frame.right), (*twin.cloud(), twin.right), strict=True
+    ):
+        np.testing.assert_array_equal(given, expected)
+
+
+def test_points_are_the_cloud_on_the_grid_of_pixels():
+    frame = Pipeline(camera(), census())(*wall(8))
+    has_point = np.isfinite(frame.points).all(2)
+    assert 0.5 < has_point.mean() < 1
+    np.testing.assert_array_equal(frame.points[has_point], frame.cloud()[0])
+    assert frame.depth_uncertainty is None
+
+
+@pytest.mark.parametrize("doffs", [0, 6])
+def test_min_depth_sets_the_range_and_what_is_nearer_brakes(doffs, device, caplog):
+    caplog.set_level(logging.INFO, "stereo")
+    pipeline = Pipeline(camera(doffs=doffs), census(device=device), min_depth=1)
+    frame = pipeline(*wall(20 - doffs))
+    assert frame.result.disparities == range(-doffs, 24 - doffs)
+    assert np.nanmedian(frame.depth) == pytest.approx(1, rel=0.01)
+    assert "It can see as near as 0.87 m." in caplog.messages
+
+    frame = pipeline(*wall(40 - doffs))
+    assert (frame.depth == -np.inf).mean() > 0.95
+    assert len(frame.cloud()[0]) < 0.01 * frame.depth.size
+    assert "0.5 m away" in frame.result.warnings[0]
+    assert "Give min_depth=0." in frame.result.warnings[0]
+
+
 def test_the_matcher_is_optional():
     assert Pipeline(camera()).matcher.settings == Matcher().settings
 
@@ -106,6 +142,9 @@ def test_masked_pixels_have_no_depth():
         (lambda: Pipeline("rig.yaml"), "read_calibration makes one"),
         (lambda: Pipeline(camera(), "census"), "must be a stereo.Matcher"),
         (lambda: Pipeline(None, self_rectify="no"), "self_rectify must be"),
+        (lambda: Pipeline(None, min_depth=1), "min_depth needs a calibration"),
+        (lambda: Pipeline(camera(), min_depth=0), "min_depth must be from"),
+        (lambda: Pipeline(camera(), census(disp_max=9), min_depth=1), "Give only one"),
         (lambda: Pipeline(None, census())(*wall(3)).depth, "need the camera"),
         (lambda: Pipeline(camera(), census())(*torch.rand(2, 9, 8)), "8 x 9, but this calibration"),
         (lambda: Pipeline(camera(), census())(wall(3)[0], torch.rand(9, 8)), "both or neither"),
@@ -130,7 +169,6 @@ def test_a_frames_whole_way_replays_as_one_graph(raw, method, options, monkeypat
     monkeypatch.setattr(Kernel, "__call__", lambda *_, **__: pytest.fail("launched singly"))
     given.append(replayed(*frames[3]))
 
-    assert replayed.matcher._stream.left_graph._graph is None
     for frame, twin in zip(given, expected, strict=True):
         assert frame.result.disparities == twin.result.disparities
         for name in ("left", "right", "depth"):

@@ -1,7 +1,5 @@
 """`stereo check`."""
 
-from collections.abc import Iterable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +12,13 @@ from stereo.cli.options import PATH, alignment_options, pair_range_options
 from stereo.cli.sections import heading
 
 if TYPE_CHECKING:
-    from stereo.sequences.frames import Frame
-    from stereo.sequences.inputs import Inputs, Views
+    import numpy as np
+
+    from stereo.inference.checks import Inspection
+
+_LINES = 12
+_YELLOW, _GREEN, _RED = (255, 220, 0), (0, 255, 0), (255, 40, 40)
+_RADIUS = 6
 
 
 @click.command("check", cls=InputCommand)
@@ -45,58 +48,77 @@ def command(context: click.Context, /, out: Path | None, **options: Any) -> None
       stereo check --left raw0.png --right raw1.png --calib camchain.yaml --out rows.png
       stereo check --bag run.mcap
     """
-    from stereo.cli.geometry_report import report_camera
-    from stereo.geometry.self_rectification import self_rectification
     from stereo.io.files import check_outputs, unused_names, write_files
     from stereo.io.images import encode_image
     from stereo.io.preview import check_preview_path
 
     inputs = take_inputs(options)
     geometry = GeometryOptions.take(options, {}, has_bag=inputs.topics is not None)
-    frame, pair, files = _first_pair(inputs)
+    if inputs.is_sequence:
+        with inputs.opened() as frames:
+            (frame, pair), files = inputs.first_readable(frames), frames.files
+        echo(f"Checking frame {frame.name}.", err=True)
+    else:
+        frame, files = inputs.single_frame(), []
+        pair = inputs.views(frame)
     out = out or unused_names(Path(frame.name).name, "-rows.png")[0]
     check_preview_path(out)
     check_outputs([out], [*files, *inputs.files(frame), *geometry.files])
-    vertical, doffs = options["vertical"], 0.0
-    if calibration := geometry.calibration(pair[0], inputs.bag):
-        report_camera(calibration)
-        pair = calibration.rectify(*pair)
-        vertical, doffs = vertical or calibration.vertical, calibration.doffs
-    if geometry.self_rectify:
-        focal = calibration.focal if calibration else None
-        pair, doffs = self_rectification(*pair, vertical, focal).rectify(*pair), 0.0
+    calibration = geometry.calibration(pair[0], inputs.bag, frame)
+    rectifier = geometry.self_rectifier(calibration, options["vertical"])
 
     # Only now, so that a mistyped name is reported without waiting for torch.
-    from stereo.inference.alignment import Alignment
-    from stereo.inference.checks import Inspection
-    from stereo.inference.coarse_match import match_coarsely
-    from stereo.inference.inputs import InputPair
-    from stereo.inference.search_range import SearchRange
+    from stereo.matcher import Matcher
+    from stereo.pipeline import Pipeline
 
-    searched = SearchRange(options["disp_min"], options["disp_max"], doffs)
-    alignment, views = Alignment(vertical, options["row_offset"]), InputPair.of(*pair)
-    left, right = alignment.apply(views.left, views.right)
-    inspection = Inspection(left[0], right[0], match_coarsely(left, right), alignment, searched)
-    write_files({out: encode_image(out.suffix.lower(), inspection.picture())})
+    names = "disp_min", "disp_max", "vertical", "row_offset"
+    matcher = Matcher(method="census", device="cpu", **{name: options[name] for name in names})
+    pipeline = Pipeline(calibration, matcher, self_rectify=rectifier or False)
+    (inspection,) = pipeline.matcher.inspect(*pipeline.rectify(*pair))
+    write_files({out: encode_image(out.suffix.lower(), _picture(inspection))})
 
-    faults = inspection.warnings()
     for name, figure in inspection.figures().items():
         click.echo(f"{name:<13}{figure}")
+    faults = inspection.faults().values()
     click.echo("\n".join(f"Fault: {fault}" for fault in faults) or "No fault found.")
     echo(f"Wrote {out}", err=True)
     context.exit(1 if faults else 0)
 
 
-def _first_pair(inputs: "Inputs") -> tuple["Frame", "Views", Iterable[Path]]:
-    """With the files of the other frames, which the picture must not replace."""
-    from stereo.cli.first_frame import first_readable
-    from stereo.sequences.live import LiveFrames
+def _picture(inspection: "Inspection") -> "np.ndarray":
+    """RGB: the views side by side, or one above the other if the rig is vertical.
 
-    if not inputs.is_sequence:
-        frame = inputs.single_frame()
-        return frame, inputs.views(frame), ()
-    frames = inputs.frames()
-    with frames.connected() if isinstance(frames, LiveFrames) else nullcontext():
-        frame, views = first_readable(inputs, frames)
-    echo(f"Checking frame {frame.name}.", err=True)
-    return frame, views, frames.files
+    Each line runs through a circled point of the left view, and should meet its partner. The
+    circles are red where it misses.
+    """
+    import numpy as np
+
+    from stereo.io.opencv import cv2
+
+    left, right, points = inspection.left, inspection.right, inspection.points
+    height, width = left.grey.shape
+    picture = np.dstack([np.hstack([_stretched(left.grey), _stretched(right.grey)])] * 3)
+    bands = np.linspace(0, height, _LINES + 1)
+    for band, middle in enumerate((bands[:-1] + bands[1:]) / 2):
+        if points is None:
+            picture[int(middle)] = _YELLOW
+            continue
+        # Points from all over the width, since a turned view is right in the middle.
+        target = ((band * 5 % _LINES + 0.5) * width / _LINES, middle)
+        index = np.abs((points.left / left.factor - target) * (1, 8)).sum(1).argmin()
+        here, there = points.left[index], points.right[index]
+        colour = _GREEN if abs(here[1] - there[1]) <= inspection.scatter_limit else _RED
+        picture[int(here[1] / left.factor)] = _YELLOW
+        for x, y in (here / left.factor, there / left.factor + (width, 0)):
+            cv2.circle(picture, (int(x), int(y)), _RADIUS, colour, 2, cv2.LINE_AA)
+    return picture.swapaxes(0, 1) if inspection.rig.alignment.vertical else picture
+
+
+def _stretched(grey: "np.ndarray") -> "np.ndarray":
+    import numpy as np
+
+    known = grey[np.isfinite(grey)]
+    if known.size == 0:
+        return np.zeros(grey.shape, np.uint8)
+    levels = np.interp(grey, np.percentile(known, (0.5, 99.5)), (0, 255))
+    return np.nan_to_num(levels).astype(np.uint8)

@@ -126,6 +126,13 @@ _METHOD_OPTIONS = (
 _MATCHER_OPTIONS = (
     method_option(list(METHODS)),
     *_METHOD_OPTIONS,
+    click.option(
+        "--scale",
+        type=float,
+        default=1.0,
+        metavar="FACTOR",
+        help="Match at this multiple of the size, such as 0.5. Maps keep their size and unit.",
+    ),
     device_option,
     _memory_option,
     graphs_option,
@@ -166,7 +173,8 @@ _ALIGNMENT_OPTIONS = (
 _checks_option = click.option(
     "--checks/--no-checks",
     default=True,
-    help="Warn of faults in the pair, as `stereo check` does.  [default: checks]",
+    help="Watch every frame: warn of faults, mark what is too near, and leave a frame that is no "
+    "pair empty.  [default: checks]",
 )
 
 
@@ -190,7 +198,7 @@ def network_files(options: Mapping[str, Any]) -> tuple[Path | None, ...]:
 matcher_options = combined(*_MATCHER_OPTIONS)
 method_options = combined(*_METHOD_OPTIONS)
 compared_options = combined(*_COMPARED_OPTIONS)
-pair_range_options = range_options("found from the pair")
+pair_range_options = range_options("a third of the width, or more if the scene needs it")
 dataset_range_options = range_options("the data set's, or found from each pair")
 alignment_options = combined(*_ALIGNMENT_OPTIONS)
 pair_options = combined(*_ALIGNMENT_OPTIONS, _checks_option)

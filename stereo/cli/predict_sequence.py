@@ -43,9 +43,10 @@ def predict_sequence(prediction: Prediction, recheck: int | None) -> None:
     def pipeline_for(frame: Frame, views: Views) -> "Pipeline":
         pipeline = prediction.pipeline(frame, views)
         # From this pair in every process, and not from whichever it happens to match first.
-        scale = pipeline.matcher.find_range(*pipeline.rectify(*views))
-        if "preview" in prediction.paths or prediction.window:
-            prediction.preview_scale = prediction.preview_scale or scale
+        rectified = pipeline.rectify(*views)
+        pipeline.matcher.find_range(*rectified)
+        if ("preview" in prediction.paths or prediction.window) and not prediction.preview_scale:
+            prediction.preview_scale = pipeline.matcher.scene_range(*rectified)
         return pipeline
 
     with filtering_log(FrameLabels(shows_notes=rank == 0)), ExitStack() as stack:
@@ -92,6 +93,7 @@ def _journal(
         "inputs": [inputs.layout, inputs.right_first, inputs.options, inputs.bayer],
         "pairing": [inputs.topics, inputs.tolerance],
         "geometry": [vars(prediction.geometry), prediction.camera_digest, prediction.preview_scale],
+        "range": [pipeline.matcher.disp_min, pipeline.matcher.disp_max],
         "matcher": {k: v for k, v in options.items() if k not in _FREE_TO_CHANGE},
     }
     return Journal(patterns.folder, distributed.rank(), settings)

@@ -79,15 +79,17 @@ def name_of(method: Any) -> str:
     if isinstance(method, str | os.PathLike):
         return os.fspath(method)
     if isinstance(method, Matcher | Model):
-        return (method._model if isinstance(method, Matcher) else method).method
+        return (method.runner.model if isinstance(method, Matcher) else method).method
     return getattr(method, "__name__", type(method).__name__).strip("<>")
 
 
 def _matcher_run(matcher: Matcher) -> MethodRun:
     """Over its range if it was given one, else over the data set's. Only copies of it run."""
-    disp_min, disp_max = matcher._given_limits()
+    given = matcher.rig.range
     description = f"{name_of(matcher)}, device {matcher.device}"
-    return MethodRun(match_by(matcher._for_scoring), description, disp_min, disp_max)
+    return MethodRun(
+        match_by(matcher.for_scoring), description, given.disp_min or 0, given.disp_max
+    )
 
 
 def _device_of(network: Any) -> torch.device:

@@ -41,14 +41,11 @@ class Alignment:
         """What `apply` makes of a left view of that shape."""
         return torch.Size([*shape[:2], shape[3], shape[2]]) if self.vertical else shape
 
-    def restore(self, maps: Tensor) -> Tensor:
-        """Maps (B, H, W) or a volume of the left view, onto the image that was given."""
-        return maps.transpose(1, 2).contiguous() if self.vertical else maps
-
-    def restore_right(self, maps: Tensor) -> Tensor:
-        if rows := round(self.row_offset):
+    def restore(self, name: str, maps: Tensor) -> Tensor:
+        """That field of a `Result`, (B, H, W) or a volume, onto the image that was given."""
+        if name.startswith("right") and (rows := round(self.row_offset)):
             maps = _raised(maps.movedim(1, -2), -rows).movedim(-2, 1)
-        return self.restore(maps)
+        return maps.transpose(1, 2).contiguous() if self.vertical else maps
 
 
 def _raised(images: Tensor, offset: float) -> Tensor:

@@ -48,6 +48,10 @@ class InputPair:
             )
         return views
 
+    def on(self, device: torch.device) -> list[Tensor]:
+        is_upload = device.type == "cuda" and not self.left.is_cuda
+        return [view.to(device, non_blocking=is_upload) for view in (self.left, self.right)]
+
     def hand_back(self, maps: Tensor) -> Any:
         """Maps (B, H, W) in the kind, on the device, and with the batch axis that the views had."""
         maps = (maps if self.is_batch else maps[0]).to(self.left.device)

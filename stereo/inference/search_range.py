@@ -1,64 +1,81 @@
-"""The range of disparities that is searched: given by the user, or chosen from a coarse match."""
+"""The range of disparities that is searched: the user's, or one that leaves nothing near unseen."""
 
-import logging
 import math
 
 from stereo.errors import InputError
-from stereo.inference.coarse_match import CoarseMatch
+from stereo.inference.coarse_match import Scene
 from stereo.ops._checks import MAX_DISPARITIES, check_number, check_range, check_whole
 from stereo.ops._volumes import padded_count
 
-_log = logging.getLogger(__name__)
+Limits = tuple[int, int]
 
-_BLIND_LENGTH = 128
+_PROVISIONAL_LENGTH, _LEAST_LENGTH = 128, 64
 _FARTHEST = 2**19
-
-# A near object may be small, and costs more if missed than if imagined. A far end is always broad.
-_NEAR_VOTES = 1
-_FAR_SHARE = 0.02
-_SKY_SHARE = 0.1  # So much may seem one step past infinity: no rectification is perfect.
-_MARGIN_SHARE = 0.25
-_MARGIN_STEPS = 4
+_SHARE_OF_WIDTH = 1 / 3
+_SLACK = 3  # Pixels. A match at the very end of a range cannot be told from one beyond it.
+_MARGIN_SHARE, _MARGIN_CELLS = 0.25, 4
 
 
 class SearchRange:
-    """Without `disp_max` it is provisional until `fit` has seen a pair that matches."""
+    """A frame's range depends on that frame and on the first pair, never on those in between."""
 
     def __init__(self, disp_min: int | None, disp_max: int | None, doffs: float) -> None:
         check_number("doffs", doffs, -_FARTHEST, _FARTHEST)
         start = 0 if disp_min is None else disp_min
         if disp_max is None:
             check_whole("disp_min", start, -_FARTHEST, _FARTHEST)
-            self.limits = int(start), int(start) + _BLIND_LENGTH
         else:
             check_range(start, disp_max)
-            self.limits = int(start), int(disp_max)
+        self.disp_min = None if disp_min is None else int(disp_min)
+        self.disp_max = None if disp_max is None else int(disp_max)
         self.doffs = float(doffs)
-        self.is_given = self.is_settled = disp_max is not None
-        self.expects_negative = self.limits[0] < 0
-        self._initial_limits = self.limits
-        self._given_start = None if disp_min is None else int(disp_min)
-        self._announced: tuple[int, int] | None = None
+        stop = int(start) + _PROVISIONAL_LENGTH if self.disp_max is None else self.disp_max
+        self.limits: Limits = int(start), stop
+        """Those of the latest pair."""
+        self.first: dict[int, Scene | None] = {}
+        """The scene of the first pair, under that pair's width."""
 
-    def forget(self) -> None:
-        self.limits, self.is_settled = self._initial_limits, self.is_given
+    @classmethod
+    def up_to(cls, nearest: float, disp_min: int | None, doffs: float, width: int) -> "SearchRange":
+        """A given range from infinity up to the disparity `nearest`."""
+        start = cls(disp_min, None, doffs).widest(width)[0]
+        length = padded_count(max(math.ceil(min(nearest, width)) + _SLACK - start, 1))
+        return cls(start, start + min(length, MAX_DISPARITIES), doffs)
 
-    def fit(self, coarse: CoarseMatch) -> None:
-        if coarse:
-            self.limits, self.is_settled = choose_range(coarse, self.doffs, self._given_start), True
-        if self.limits != self._announced:
-            self._announced = self.limits
-            seen = "run from about {} to {}".format(*extent(coarse)) if coarse else "cannot be told"
-            _log.info("The scene's disparities %s: searching [%d, %d).", seen, *self.limits)
+    @property
+    def is_given(self) -> bool:
+        return self.disp_max is not None
 
-    def outlook(self, coarse: CoarseMatch) -> tuple[int, int]:
-        """The limits within which a pair with this coarse match would be matched."""
-        if self.is_settled or not coarse:
+    def choose(self, width: int, scene: Scene | None = None, is_tight: bool = False) -> Limits:
+        """For a pair with this scene. Unless it `is_tight`, it also holds the `widest` range."""
+        if self.is_given:
             return self.limits
-        return choose_range(coarse, self.doffs, self._given_start)
+        spans = [self.around(each) for each in (scene, self.first.get(width)) if each]
+        if not (is_tight and spans):
+            spans.append(self.widest(width))
+        start, stop = min(span[0] for span in spans), max(span[1] for span in spans)
+        return start, start + min(padded_count(stop - start), MAX_DISPARITIES)
+
+    def widest(self, width: int) -> Limits:
+        """From infinity up to a third of the width."""
+        reach = math.ceil(_SHARE_OF_WIDTH * width)
+        # For cameras that converge, infinity can lie further out than anything that both see.
+        start = max(math.floor(-self.doffs), -reach) if self.disp_min is None else self.disp_min
+        return start, max(max(start, 0) + reach + _SLACK, start + _LEAST_LENGTH)
+
+    def around(self, scene: Scene) -> Limits:
+        """The scene's extent with a margin."""
+        far, near, cell = scene.far, scene.near, scene.cell
+        margin = math.ceil(_MARGIN_SHARE * (max(near, 0) - min(far, 0))) + _MARGIN_CELLS * cell
+        if (start := self.disp_min) is None:
+            # Sky and blank walls escape the coarse match, so go back to 0, but not past infinity.
+            start = max(min(far - margin, 0), near + margin - MAX_DISPARITIES)
+            if not scene.reaches_below(-self.doffs):
+                start = max(start, math.floor(-self.doffs))
+        return start, start + min(padded_count(max(near - start, 0) + margin), MAX_DISPARITIES)
 
     def within(self, width: int) -> range:
-        """The range without the disparities that no pixel of the image can have."""
+        """The limits without the disparities that no pixel of the image can have."""
         disp_min, disp_max = self.limits
         disparities = range(max(disp_min, 1 - width), min(disp_max, width))
         if not disparities:
@@ -67,29 +84,3 @@ class SearchRange:
                 "Choose a range nearer to 0."
             )
         return disparities
-
-
-def extent(coarse: CoarseMatch) -> tuple[int, int]:
-    """The scene's smallest and largest disparity."""
-    far = coarse.lowest(_FAR_SHARE)
-    return far, max(far, coarse.highest(_NEAR_VOTES))
-
-
-def reaches_below(coarse: CoarseMatch, disparity: float) -> bool:
-    return (
-        coarse.lowest(_FAR_SHARE) < disparity - coarse.step
-        or coarse.lowest(_SKY_SHARE) < disparity - coarse.step / 2
-    )
-
-
-def choose_range(coarse: CoarseMatch, doffs: float, start: int | None = None) -> tuple[int, int]:
-    """The scene's extent with a margin, from `start` if that is given."""
-    far, near = extent(coarse)
-    margin = math.ceil(_MARGIN_SHARE * (max(near, 0) - min(far, 0))) + _MARGIN_STEPS * coarse.step
-    if start is None:
-        # Sky and blank walls escape the coarse match, so reach back to 0, though not past infinity.
-        start = max(min(far - margin, 0), near + margin - MAX_DISPARITIES)
-        if not reaches_below(coarse, -doffs):
-            start = max(start, math.floor(-doffs))
-    length = padded_count(max(near - start, 0) + margin)
-    return start, start + min(length, MAX_DISPARITIES)

@@ -4,8 +4,11 @@ import logging
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
+from torch import Tensor
+
 from stereo._utils.settings import changed
 from stereo.errors import InputError, InputTypeError
+from stereo.models.intensity import Intensity
 from stereo.models.losses import Objective
 from stereo.models.network import Network
 
@@ -29,6 +32,10 @@ class Model(Network):
     """A frozen dataclass, with SGM's penalties `p1` and `p2` among its fields."""
     presets: Mapping[str, Any] = {}
     has_volumes: ClassVar[bool] = True
+    has_dear_range: ClassVar[bool] = False
+    """Whether its time grows so much with the range that each pair is worth a coarse look first."""
+    is_capturable: ClassVar[bool] = True
+    """Whether `forward` may be captured in a CUDA graph."""
     disparity_count: int | None = None
     """The only length of range that it can search, if there is one."""
 
@@ -73,13 +80,23 @@ class Model(Network):
         """Those of the range that it searches, given the user's."""
         return disp_min, disp_max
 
+    def intensity(self, images: Tensor) -> Intensity:
+        """Whole images (B, C, H, W) as `forward` reads them. It may be given tiles of these."""
+        return Intensity.of(images, self.inputs)
+
     def footprint(self, on_gpu: bool) -> Footprint:
         raise NotImplementedError
 
     def working_bytes(self, pixels: int, disparities: int, on_gpu: bool) -> int:
-        """An upper estimate of the memory that one call takes at its peak."""
+        """An upper estimate of the memory that one pair takes at its peak."""
         per_pixel, per_cell = self.footprint(on_gpu)
         return int(pixels * (per_pixel + disparities * per_cell))
+
+    def tiled_within(
+        self, budget_bytes: int, height: int, width: int, disparities: range, on_gpu: bool
+    ) -> dict[str, Any] | None:
+        """Keywords with which `forward` cuts its own tiles for one pair, if it can do so."""
+        return None
 
     def operations(self, height: int, width: int, disparities: range) -> int:
         """How many it takes for one pair, if they can keep a CPU busy for minutes."""

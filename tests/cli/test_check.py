@@ -34,7 +34,7 @@ def shows(path, colour):
 def test_a_sound_pair_gets_its_figures_and_a_picture_that_replaces_none():
     save(LEFT, RIGHT)
     report = succeed("check", *PAIR).stdout
-    assert all(part in report for part in ("0.00 px", "about 10 to 10", "[0, 24)", "No fault"))
+    assert all(part in report for part in ("0.00 px", "about 10 to 10", "[0, 64)", "No fault"))
     assert read_image("l-rows.png").shape == (60, 240, 3)
     assert shows("l-rows.png", GREEN)
     assert not shows("l-rows.png", RED)

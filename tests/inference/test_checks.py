@@ -100,15 +100,6 @@ def test_a_turned_view_is_not_rectified():
     assert 3 < number_after("rows are ", warning) < 10
 
 
-def test_only_the_first_pair_is_checked(caplog, device):
-    matcher, pair = Matcher(**QUICK, disp_max=16, device=device), shifted_noise(-5)
-    first, second = matcher(*pair), matcher(*pair)
-    assert len(first.warnings) == 1
-    assert second.warnings == ()
-    assert matcher.check(*pair) == first.warnings == tuple(caplog.messages)
-    assert stereo.predict(*pair, **QUICK, checks=False).warnings == ()
-
-
 def test_a_batch_names_its_faulty_pair():
     pairs = torch.tensor(np.array([shifted_noise(shift) for shift in (5, 0)]))
     (warning,) = check(*pairs[:, :, None].unbind(1))
@@ -117,10 +108,11 @@ def test_a_batch_names_its_faulty_pair():
 
 @pytest.mark.parametrize("method", ["learned", "census"])
 @pytest.mark.parametrize("pair", [(FLAT, FLAT), NOISE])
-def test_a_flat_pair_gets_low_confidence(method, pair, device):
+def test_a_flat_pair_has_no_map(method, pair, device):
     result = stereo.predict(*(view[:48, :96] for view in pair), method=method, device=device)
     assert "no texture" in result.warnings[0]
-    assert result.confidence.mean() < 0.25
+    assert (result.status == stereo.Status.NO_DATA).all()
+    assert np.isnan(result.disparity).all()
 
 
 def test_no_benchmark_pair_gets_a_warning(data):

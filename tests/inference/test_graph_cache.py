@@ -15,6 +15,10 @@ pytestmark = pytest.mark.gpu
 each_method = pytest.mark.parametrize("method", SHIPPED_METHODS)
 
 
+def replayed(cache, function, values, option=None):
+    return cache(lambda given: {"": function(given, option)[0]}, [values], option)[""]
+
+
 def frames(count):
     left, right, _ = sample(slice(200, 248))
     views = [torch.from_numpy(view).permute(2, 0, 1).cuda() for view in (left, right)]
@@ -35,7 +39,7 @@ def test_a_repeated_call_is_captured_and_a_changed_one_is_not():
 
     for size, factor in [(3, 2), (3, 2), (3, 2), (4, 2), (4, 5), (4, 5), (4, 5)]:
         values = torch.rand(size, device="cuda")
-        assert torch.equal(replay(scale, [values], factor)[0], values * factor)
+        assert torch.equal(replayed(replay, scale, values, factor), values * factor)
     assert calls == [False, True, False, False, True]
 
 
@@ -47,7 +51,7 @@ def test_a_graph_that_does_not_fit_is_done_without():
         return [doubled]
 
     replay, values = GraphCache(), torch.ones(3, device="cuda")
-    assert [replay(double, [values], None)[0].sum() for _ in range(3)] == [6, 6, 6]
+    assert [replayed(replay, double, values).sum() for _ in range(3)] == [6, 6, 6]
 
 
 def synchronize_from_another_thread():
@@ -71,7 +75,7 @@ def test_a_broken_capture_leaves_torch_as_it_was(breaks_last, caplog):
     torch.cuda.empty_cache()
     reserved = torch.cuda.memory_reserved()
     for option in (1, 1, 1, 2, 2):
-        assert torch.equal(replay(copy, [values], option)[0], values)
+        assert torch.equal(replayed(replay, copy, values, option), values)
     assert [isinstance(refusal, RuntimeError) for refusal in refusals] == [True]
     assert caplog.text.count("cuda_graphs=False") == 1
 
@@ -81,7 +85,7 @@ def test_a_broken_capture_leaves_torch_as_it_was(breaks_last, caplog):
     torch.cuda.empty_cache()
     assert torch.cuda.memory_reserved() < reserved + 2**24
     later = GraphCache()
-    assert [later(lambda v, _: [2 * v], [values], None)[0].sum() for _ in range(3)] == [6, 6, 6]
+    assert [replayed(later, lambda v, _: [2 * v], values).sum() for _ in range(3)] == [6, 6, 6]
     assert later.is_enabled
 
 
@@ -116,7 +120,7 @@ def test_an_error_that_a_library_kept_from_a_broken_capture_is_passed_over():
         return [2 * values]
 
     replay, values = GraphCache(), torch.ones(3, device="cuda")
-    assert [replay(double, [values], None)[0].sum() for _ in range(3)] == [6, 6, 6]
+    assert [replayed(replay, double, values).sum() for _ in range(3)] == [6, 6, 6]
 
 
 def test_another_thread_draws_random_numbers_during_a_capture():
@@ -128,7 +132,7 @@ def test_another_thread_draws_random_numbers_during_a_capture():
         return [2 * values]
 
     replay, values = GraphCache(), torch.ones(3, device="cuda")
-    assert [replay(double, [values], None)[0].sum() for _ in range(3)] == [6, 6, 6]
+    assert [replayed(replay, double, values).sum() for _ in range(3)] == [6, 6, 6]
     assert len(drawn) == 2
     assert not torch.equal(*drawn)
 
@@ -142,7 +146,8 @@ def test_graphs_can_be_turned_off(cuda_graphs, expected, monkeypatch):
         return forward(*arguments, **options)
 
     monkeypatch.setattr(Census, "forward", watched)
-    matcher = deepcopy(stereo.Matcher(method="census", disp_max=64, cuda_graphs=cuda_graphs))
+    options = {"method": "census", "disp_max": 64, "checks": False}
+    matcher = deepcopy(stereo.Matcher(**options, cuda_graphs=cuda_graphs))
     for pair in frames(3):
         matcher(*pair)
     assert calls == expected
@@ -200,9 +205,9 @@ def test_a_graph_outlives_an_earlier_one_that_also_used_cublas():
     values = torch.randn(2**17, 64, dtype=torch.float16, device="cuda") / 64
     earlier, later = GraphCache(), GraphCache()
     for replay in (earlier, earlier, later, later):
-        (expected,) = replay(gram, [values], None)
+        expected = replayed(replay, gram, values)
     del earlier
     torch.cuda.empty_cache()
     bystanders = [torch.zeros(2**23, device="cuda") for _ in range(8)]
-    assert torch.equal(later(gram, [values], None)[0], expected)
+    assert torch.equal(replayed(later, gram, values), expected)
     assert not any(tensor.any() for tensor in bystanders)

@@ -40,7 +40,7 @@ def test_masks_and_the_cost_volume(options):
 
 
 def test_tiles_leave_no_seam(options, caplog):
-    caplog.set_level(logging.INFO, "stereo.inference.tiling")
+    caplog.set_level(logging.INFO, "stereo.inference.runner")
     pair, model = shifted_noise(5, 24, 400), stereo.load_model(preset=options["preset"])
     per_pixel, per_cell = model.footprint(on_gpu=options["device"] == "cuda")
     budget = int(0.9 * pair[0].size * (per_pixel + 8 * per_cell))

@@ -37,6 +37,7 @@ class McCnn(Model):
     """A subclass gives the matching cost."""
 
     settings: McCnnSettings
+    has_dear_range = True
     footprints = Footprint(200, 13), Footprint(200, 13)
     """On a GPU and on the CPU."""
     matches_views_at_once = False

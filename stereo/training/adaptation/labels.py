@@ -7,10 +7,7 @@ import torch
 from torch import Tensor
 
 from stereo import ops
-from stereo.inference.engine import Engine
-from stereo.inference.search_range import SearchRange
-from stereo.inference.stream import Stream
-from stereo.inference.tiling import TiledEngine
+from stereo.inference.runner import Runner
 from stereo.models.intensity import Intensity
 from stereo.models.learned.ensemble import match_resized
 from stereo.models.learned.proposals import Proposal
@@ -19,7 +16,7 @@ from stereo.ops._partners import at_partner
 from stereo.training.adaptation.pairs import GreyPair
 from stereo.training.quick.crops import LoadedPair
 
-# Size, and whether upside down. Two runs of one size in a row would be captured, for no gain.
+# Size, and whether upside down.
 _RUNS = (1, False), (0.5, False), (1, True), (1.5, False), (2, False)
 _LEAST_AGREEING, _TOLERANCE = 3, 0.6
 
@@ -30,9 +27,7 @@ class Labeller:
     def __init__(self, model: Model, device: torch.device, preset: str | None = None) -> None:
         model = deepcopy(model)
         model.configure(preset, {"runs": 1})  # The runs are made here.
-        stream = Stream(SearchRange(None, None, 0))
-        self._engine = TiledEngine(Engine(model, device), None, stream)
-        self._device = device
+        self._runner, self._device = Runner(model, device), device
 
     def label(self, pair: GreyPair) -> LoadedPair:
         views, labels = pair.views.to(self._device), self._consensus(pair)
@@ -47,8 +42,9 @@ class Labeller:
         return 100 * sum(shares) / len(shares)
 
     def match(self, views: Tensor, disparities: range) -> Proposal:
-        maps = self._engine(views[:1], views[1:], disparities)
-        return Proposal(maps.disparity, maps.confidence)
+        with self._runner.turn():
+            maps = self._runner.match(views[:1], views[1:], disparities)
+        return Proposal(maps["disparity"], maps["confidence"])
 
     def _consensus(self, pair: GreyPair) -> Tensor:
         views = pair.views.to(self._device)

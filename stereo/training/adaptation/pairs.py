@@ -70,7 +70,7 @@ class PairReader:
         pair = InputPair.of(*rectified)
         if len(pair.left) > 1 or min(pair.left.shape[2:]) < _LEAST_SIDE:
             raise InputError(f"Give single images of at least {_LEAST_SIDE} pixels a side.")
-        disp_min, disp_max = pipeline.matcher.find_range(*rectified)
+        disp_min, disp_max = pipeline.matcher.scene_range(*rectified)
         if self.checks and (faults := pipeline.matcher.check(*rectified)):
             raise InputError(faults[0])
 

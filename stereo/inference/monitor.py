@@ -1,0 +1,203 @@
+"""Watches a stream of frames for faults, and says when each begins and when it ends.
+
+Every frame brings the `Signs` of its coarse match. Now and then, and whenever those change, a
+survey also tracks a few points. Figures that a GPU has yet to deliver are read in a later call.
+"""
+
+import logging
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stereo.inference.checks import NO_PAIR, OFFSET_LIMIT, SAME, Diagnosis, Faults, Rig
+from stereo.inference.coarse_match import Signs, scene_of
+from stereo.inference.graph_cache import GraphCache
+from stereo.inference.points import shrinking, track_rows, tracked_points
+
+_log = logging.getLogger(__name__)
+
+_FRAMES_BETWEEN_SURVEYS = 16
+_CHANGE = 0.05  # In the share that matches: another scene, or a knock.
+_POORLY_MATCHED = 0.3  # Sound pairs stay above.
+_SCATTER_LIMIT = 1.2  # Pixels. Tracked points are fewer than those of an inspection.
+_DRIFT_LIMIT = 0.75  # Pixels away from the offset with which a sound stream began.
+_HYSTERESIS = 0.75  # A standing fault ends only below this share of its limit.
+_LEAST_POINTS = 4  # At one end of the scene's disparities.
+_FROZEN_FRAMES = 10
+_QUIET_FRAMES = 10  # A fault that comes and goes is logged once.
+_RECOVERIES = {
+    "pair": "the views match again",
+    "same": "left and right differ again",
+    "frozen": "both views move again",
+    "swapped": "the views are no longer swapped",
+    "rows": "the views line up again",
+    "near": "nothing is too near any more",
+    "far": "nothing lies below the range any more",
+}
+
+
+@dataclass
+class _Camera:
+    """What is known of one place in the batch."""
+
+    signs: Signs = field(default_factory=lambda: Signs(1, 1, 0, math.nan, math.nan, math.nan))
+    unchanged: tuple[int, ...] = (0, 0)
+    """For each view, how often the other one has changed since this one last did."""
+    surveyed: Faults = field(default_factory=dict)
+    surveyed_signs: Signs | None = None
+    first_offset: float | None = None
+    logged: dict[str, int] = field(default_factory=dict)
+    """For each kind of fault in the log, the frames since it was last seen."""
+
+
+class Monitor:
+    def __init__(self, rig: Rig, uses_graphs: bool) -> None:
+        self._rig, self._graph = rig, GraphCache(uses_graphs)
+        self._cameras: list[_Camera] = []
+        self._size: tuple[int, ...] = ()
+        self._frames = 0
+        self._pending: deque[tuple[Any, Tensor, Callable[[np.ndarray], None]]] = deque()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pending": deque()}
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._cameras)
+
+    def begin(self, faults: Sequence[Faults]) -> None:
+        """With those of a thorough look at each pair of the first batch."""
+        self._cameras = [_Camera(surveyed=each) for each in faults]
+
+    def watch(
+        self,
+        views: Callable[[], Sequence[Tensor]],
+        signs: Tensor,
+        sure: Tensor,
+        cell: int,
+        may_wait: bool,
+    ) -> None:
+        """Take a frame: what gives its aligned views, and the `signs` and `sure` of its verdict."""
+        is_inspected = not self._size
+        if self._size != sure.shape:  # Other images, which share no history with these.
+            self._size, self._frames = sure.shape, 0
+            self._pending.clear()
+            self._cameras += [_Camera() for _ in range(len(signs) - len(self._cameras))]
+            del self._cameras[len(signs) :]
+            for camera in self._cameras:
+                camera.first_offset = None
+        self._deliver(signs, self._read_signs, may_wait)
+        # The second survey captures its graph, which waits, so it comes with the matcher's own.
+        is_due = self._frames < 2 or self._frames % _FRAMES_BETWEEN_SURVEYS == 0
+        if is_due or any(_has_changed(camera, may_wait) for camera in self._cameras):
+            pair = views()
+            tracks = self._graph(partial(_track, cell), [*pair, sure], cell)["tracks"]
+            read = partial(self._read_tracks, cell, shrinking(*pair[0].shape[2:]), is_inspected)
+            for camera in self._cameras:
+                camera.surveyed_signs = camera.signs
+            self._deliver(tracks, read, may_wait)
+        self._frames += 1
+
+    def report(self) -> list[str]:
+        """The faults that stand. Those that have begun or ended are logged."""
+        messages = []
+        for index, camera in enumerate(self._cameras):
+            label = batch_label(index, len(self._cameras))
+            faults = self._faults(camera)
+            for kind, message in faults.items():
+                messages.append(label + message)
+                if kind not in camera.logged:
+                    _log.warning("%s", messages[-1])
+                camera.logged[kind] = 0
+            for kind in camera.logged.keys() - faults.keys() if camera.signs.is_pair else ():
+                camera.logged[kind] += 1
+                if camera.logged[kind] == _QUIET_FRAMES:
+                    del camera.logged[kind]
+                    _log.warning("%sRecovered: %s.", label, _RECOVERIES[kind])
+        return messages
+
+    def _deliver(self, values: Tensor, read: Callable[[np.ndarray], None], may_wait: bool) -> None:
+        """Read these values, and all before them, as soon as they are on the host."""
+        arrival = None
+        values, device = values.to("cpu", non_blocking=not may_wait), values.device
+        if not may_wait:
+            arrival = torch.cuda.current_stream(device).record_event()
+        self._pending.append((arrival, values, read))
+        while self._pending and (self._pending[0][0] is None or self._pending[0][0].query()):
+            _, values, read = self._pending.popleft()
+            read(values.numpy())
+
+    def _read_signs(self, rows: np.ndarray) -> None:
+        for camera, row in zip(self._cameras, rows.tolist(), strict=True):
+            signs = Signs(*row)
+            is_same = [new == old for new, old in zip(signs[-2:], camera.signs[-2:], strict=True)]
+            counts = zip(camera.unchanged, is_same, strict=True)
+            camera.unchanged = tuple(same * (count + (not all(is_same))) for count, same in counts)
+            camera.signs = signs
+
+    def _read_tracks(self, cell: int, factor: int, is_inspected: bool, rows: np.ndarray) -> None:
+        for camera, tracks in zip(self._cameras, rows, strict=True):
+            points, faults = tracked_points(tracks), {}
+            if points:
+                along, across = points.shifts
+                offset, limit = -float(np.median(across)), OFFSET_LIMIT
+                if camera.first_offset is None:
+                    camera.first_offset = offset if abs(offset) < limit else 0.0
+                # A rig that began a little off may drift by a whole pixel the other way.
+                if abs(offset - camera.first_offset) > _DRIFT_LIMIT:
+                    limit /= 2
+                ease = _HYSTERESIS if "rows" in camera.surveyed else 1
+                # Where rows are far off, some points slip, which is no sign of a turn.
+                limits = max(ease * _SCATTER_LIMIT * factor, abs(offset)), ease * limit
+                scene, rig = scene_of(along, cell, _LEAST_POINTS), self._rig
+                faults = Diagnosis(rig, rig.range.limits, points, scene, factor, *limits).faults()
+            elif camera.signs.matched + camera.signs.too_far < _POORLY_MATCHED:
+                faults = {"pair": NO_PAIR}
+            # Of a frame that does not match, an inspection tells more than a survey can.
+            is_explained = camera.surveyed and "pair" in faults
+            if not (is_inspected or is_explained):
+                camera.surveyed = faults
+
+    def _faults(self, camera: _Camera) -> Faults:
+        signs, faults = camera.signs, dict(camera.surveyed)
+        if signs.left_checksum == signs.right_checksum != 0:
+            faults = {"same": SAME}
+        elif not math.isnan(signs.nearest):
+            faults["near"] = self._rig.too_near(self._rig.range.limits, round(signs.nearest))
+        for side, count, texture in zip(
+            ("left", "right"), camera.unchanged, signs[-2:], strict=True
+        ):
+            if count >= _FROZEN_FRAMES and texture:
+                faults.pop("pair", None)
+                message = (
+                    f"The {side} view is frozen: it stays the same while the other one changes, so "
+                    "the depth is wrong. Restart that camera."
+                )
+                faults = {"frozen": message} | faults
+        if signs.is_pair:
+            return faults
+        kind, message = next(iter(faults.items()), ("pair", NO_PAIR))
+        return faults | {kind: f"{message} Such a frame has no depth."}
+
+
+def _track(cell: int, left: Tensor, right: Tensor, sure: Tensor) -> dict[str, Tensor]:
+    return {"tracks": track_rows(left, right, sure, cell)}
+
+
+def _has_changed(camera: _Camera, may_wait: bool) -> bool:
+    """Whether the last survey may be out of date. If it found a fault, that may have ended."""
+    now, then = camera.signs, camera.surveyed_signs or camera.signs
+    if not may_wait:  # There a survey takes as long as a frame.
+        return now.is_pair != then.is_pair
+    return bool(camera.surveyed) or abs(now.matched - then.matched) > _CHANGE
+
+
+def batch_label(index: int, count: int) -> str:
+    return f"Pair {index} of the batch: " if count > 1 else ""

@@ -1,0 +1,235 @@
+"""Runs any model within a budget of memory: in one piece and from a graph, else tile by tile."""
+
+import logging
+import math
+import threading
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stereo._utils.spelling import option
+from stereo.errors import BudgetError
+from stereo.inference.duration import announcing
+from stereo.inference.graph_cache import Function, GraphCache, Outputs
+from stereo.inference.tiles import Span, Stitcher, Tiles, best_tiles
+from stereo.models.intensity import Intensity
+from stereo.models.model import Model
+from stereo.models.resizing import resized_maps, resized_view
+from stereo.ops._registration import direct_calls
+from stereo.runtime.cpu.recycling import recycling
+from stereo.runtime.devices import explaining_full_memory
+from stereo.runtime.memory import describe_bytes, free_bytes
+
+_log = logging.getLogger(__name__)
+
+_IMAGE_BYTES = 48  # For each pixel: both views while they are standardised, or with their maps.
+_VOLUME_BYTES = 12  # For each cell: both volumes as float32, and one while it is converted.
+_SHARE_OF_FREE = 0.8
+_GIGABYTE = 10**9
+_GRAPH_GROWTH = 3  # A CUDA graph packs memory loosely, and holds the coarse match too.
+_PROGRESS_LINES = 10
+
+
+class Plan(NamedTuple):
+    tiles: Tiles | None = None
+    options: dict[str, Any] = {}  # noqa: RUF012  For `forward`.
+    has_graph: bool = False
+
+
+class Runner:
+    """With no `max_memory`, it takes most of what is free.
+
+    A `shape` is that of the views, (B, C, H, W). They are matched at `scale` times their size.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        device: torch.device,
+        max_memory: int | None = None,
+        uses_graphs: bool = True,
+        scale: float = 1.0,
+        keeps_volumes: bool = False,
+    ) -> None:
+        self.model, self.device, self.scale = model.for_inference(device), device, scale
+        self.keeps_volumes, self.on_gpu = keeps_volumes, device.type == "cuda"
+        self._max_memory, self._graph = max_memory, GraphCache(uses_graphs)
+        self._budgets: dict[torch.Size, int] = {}  # Asking a GPU what it has free takes long.
+        self._plans: dict[tuple[torch.Size, range], Plan] = {}
+        self._shows_progress = False
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_budgets": {}, "_plans": {}, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Encloses all work on the device. Threads take turns, as each may use the whole budget."""
+        remedy = f"Lower {option('max_memory')}, shrink the images or the batch, or use the CPU."
+        with (
+            self._lock,
+            explaining_full_memory(self.device, remedy),
+            torch.no_grad(),
+            torch.autocast(self.device.type, enabled=False),  # The caller's would change our types.
+            direct_calls(),
+        ):
+            try:
+                yield
+            except (MemoryError, RuntimeError):  # The latter for lack of memory in torch or cuDNN.
+                self.forget()  # Less may be free than when the plans were made.
+                raise
+
+    def forget(self) -> None:
+        self._budgets, self._plans = {}, {}
+        self._graph.clear()
+
+    def replay(
+        self, function: Function, views: Sequence[Tensor], plan: Plan, key: object
+    ) -> Outputs:
+        """Call a function that matches by this plan, from a graph if the plan allows one."""
+        return self._graph(function, views, key) if plan.has_graph else function(*views)
+
+    def match(
+        self, left: Tensor, right: Tensor, disparities: range, right_view: bool = False
+    ) -> Outputs:
+        """The maps of a `Result` by their names, in the views' size and unit. Call it in a turn."""
+        plan, size = self.plan(left.shape, disparities), left.shape[2:]
+        if self.scale != 1:
+            shape, disparities = self._scaled(left.shape, disparities)
+            left, right = (resized_view(view, shape[2:]) for view in (left, right))
+        if plan.tiles or (left.dtype, left.shape) != (right.dtype, right.shape):
+            own, other = map(self.model.intensity, (left, right))
+        else:  # Both go through each launch together.
+            own, other = self.model.intensity(_joined(left, right)).halves()
+        maps = self._match(own, other, disparities, plan)
+        if right_view:  # In a mirror, the right view is the left one.
+            plain = plan._replace(options={}) if self.keeps_volumes else plan
+            mirrored = self._match(other.mirrored(), own.mirrored(), disparities, plain)
+            maps["right_disparity"] = mirrored["disparity"].flip(-1)
+        return maps if self.scale == 1 else resized_maps(maps, size)
+
+    def _match(self, left: Intensity, right: Intensity, disparities: range, plan: Plan) -> Outputs:
+        (batch, _, *size), tiles = left.values.shape, plan.tiles
+        pieces, (height, width) = (len(tiles), tiles.size) if tiles else (1, size)
+        operations = 0 if self.on_gpu else self.model.operations(height, width, disparities)
+        with announcing(batch * pieces * operations):
+            if tiles is None:
+                return self._forward(left, right, disparities, **plan.options)
+            stitcher = Stitcher(left.values[:, 0], fade=tiles.overlap)
+            places = list(product(range(batch), tiles.rows, tiles.columns))
+            shows_progress, self._shows_progress = self._shows_progress, False
+            for done, place in enumerate(places, 1):
+                own, other = _part(left, *place), _part(right, *place)
+                stitcher.add(self._forward(own, other, disparities), *place)
+                if shows_progress and done * _PROGRESS_LINES % len(places) < _PROGRESS_LINES:
+                    _log.info("Tile %d of %d.", done, len(places))
+            return stitcher.maps
+
+    def _forward(self, left: Intensity, right: Intensity, span: range, **options: Any) -> Outputs:
+        with recycling():
+            result = self.model(left, right, disp_min=span.start, disp_max=span.stop, **options)
+        return {name: maps for name, maps in vars(result).items() if isinstance(maps, Tensor)}
+
+    def spare_bytes(self, shape: torch.Size) -> int:
+        """What the budget leaves beside the views and their maps."""
+        if (key := shape[:1] + shape[2:]) not in self._budgets:
+            free = self._max_memory or int(_SHARE_OF_FREE * free_bytes(self.device))
+            self._budgets = {key: free}
+        held = _held_bytes(shape)
+        if held >= self._budgets[key]:
+            raise self._too_big(shape, f"over {describe_bytes(held)}")
+        return self._budgets[key] - held
+
+    def fits(self, shape: torch.Size, disparities: range) -> bool:
+        """Whether it could be matched with no tiles of ours."""
+        spare = self.spare_bytes(shape)
+        (batch, _, height, width), span = self._scaled(shape, disparities)
+        if batch * self.model.working_bytes(height * width, len(span), self.on_gpu) <= spare:
+            return True
+        return self.model.tiled_within(spare // batch, height, width, span, self.on_gpu) is not None
+
+    def plan(self, shape: torch.Size, disparities: range) -> Plan:
+        if (key := (shape[:1] + shape[2:], disparities)) not in self._plans:
+            self._plans[key] = self._new_plan(shape, disparities)
+        return self._plans[key]
+
+    def _new_plan(self, shape: torch.Size, disparities: range) -> Plan:
+        held, spare = _held_bytes(shape), self.spare_bytes(shape)
+        (batch, _, height, width), span = self._scaled(shape, disparities)
+
+        def working_bytes(pixels: int) -> int:
+            return self.model.working_bytes(pixels, len(span), self.on_gpu)
+
+        def tiles_within(allowance: int) -> Tiles | None:
+            most_pixels = bisect_right(range(height * width + 1), allowance, key=working_bytes) - 1
+            return best_tiles(height, width, span, most_pixels)
+
+        whole = batch * working_bytes(height * width)
+        if self.keeps_volumes:  # In one piece, since the volumes are most of what tiles would save.
+            whole += _VOLUME_BYTES * batch * height * width * len(span)
+            if whole > spare:
+                needed = describe_bytes(held + whole)
+                raise self._too_big(shape, f"{needed} with their cost volumes")
+            return Plan(options={"cost_volume": True})
+        if whole <= spare:
+            return Plan(has_graph=self.model.is_capturable and whole * _GRAPH_GROWTH <= spare)
+        options = self.model.tiled_within(spare // batch, height, width, span, self.on_gpu)
+        if options is not None:
+            return Plan(options=options)
+
+        # Huge tiles gain little, and a budget of gigabytes is often all that the process may have.
+        left_to_the_process = min(max(spare - _GIGABYTE, 0) // 2, _GIGABYTE)
+        tiles = tiles_within(spare - left_to_the_process) or tiles_within(spare)
+        if tiles is None:
+            least = bisect_left(range(whole), True, spare, key=lambda n: bool(tiles_within(n)))
+            needed = describe_bytes(1.05 * (held + least) + 1e6)  # Enough however it is rounded.
+            raise self._too_big(shape, f"{needed} for {len(disparities)} disparities")
+        self._shows_progress = True  # For this pair. Later ones are the caller's to count.
+        _log.info(
+            "One piece would take %s, and the budget is %s: matching %d tiles of %d x %d.",
+            *map(describe_bytes, (held + whole, held + spare)),
+            *(batch * len(tiles), *reversed(tiles.size)),
+        )
+        return Plan(tiles)
+
+    def _scaled(self, shape: torch.Size, disparities: range) -> tuple[torch.Size, range]:
+        height, width = (max(round(side * self.scale), 1) for side in shape[2:])
+        first, last = (disparities[end] * width / shape[3] for end in (0, -1))
+        span = range(math.floor(first), math.ceil(last) + 1)
+        return torch.Size([*shape[:2], height, width]), span
+
+    def _too_big(self, shape: torch.Size, needed: str) -> BudgetError:
+        _, budget = self._budgets.popitem()  # The next try may find more free.
+        batch, _, height, width = shape
+        images = f"{batch} pairs" if batch > 1 else "Images"
+        remedy = f"Raise {option('max_memory')}" if self._max_memory else "Free some memory"
+        return BudgetError(
+            f"{images} of {width} x {height} need {needed}, but the budget is "
+            f"{describe_bytes(budget)}. {remedy}, or shrink the images."
+        )
+
+
+def _held_bytes(shape: torch.Size) -> int:
+    batch, _, height, width = shape
+    return _IMAGE_BYTES * batch * height * width
+
+
+def _joined(left: Tensor, right: Tensor) -> Tensor:
+    """On the CPU, torch.cat wakes OpenMP's threads, which then spin on the cores that ours need."""
+    if left.is_cpu and left.dtype in (torch.uint8, torch.uint16):
+        return torch.from_numpy(np.concatenate([left.numpy(), right.numpy()]))
+    return torch.cat([left, right])
+
+
+def _part(view: Intensity, pair: int, rows: Span, columns: Span) -> Intensity:
+    known = None if view.known is None else view.known[pair, None, rows.window, columns.window]
+    return Intensity(view.values[pair, None, :, rows.window, columns.window].contiguous(), known)
