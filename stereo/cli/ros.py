@@ -4,7 +4,6 @@ from importlib.util import find_spec
 
 import click
 
-from stereo.cli.console import WithoutNotes, filtering_log
 from stereo.errors import DependencyError
 
 
@@ -14,25 +13,35 @@ def command(ros_args: tuple[str, ...]) -> None:
     """Run a ROS 2 node that stands in for stereo_image_proc.
 
     Source the setup.bash of your ROS first. Under left/ and right/, the node `stereo` takes
-    camera_info, and image_rect or else image_raw. It matches the newest pair, and publishes those
-    of these topics that have a subscriber, with the left image's stamp and frame.
+    camera_info, and image_rect or else image_raw. A left/image_rect_color colours the cloud. It
+    matches the newest pair, and publishes those of these topics that have a subscriber, with the
+    left image's stamp and frame. Faults of the camera go to the log and to /diagnostics.
 
     \b
     Topics:
-      disparity   stereo_msgs/DisparityImage
-      depth       sensor_msgs/Image, 32FC1 in metres; NaN is invalid
-      confidence  sensor_msgs/Image, 32FC1 from 0 to 1
-      points2     sensor_msgs/PointCloud2, with x, y, z and rgb
+      depth              sensor_msgs/Image, 32FC1 in metres; NaN is invalid,
+                         and -inf too near for the range
+      depth_uncertainty  sensor_msgs/Image, 32FC1: one standard deviation
+      confidence         sensor_msgs/Image, 32FC1 from 0 to 1
+      disparity          stereo_msgs/DisparityImage
+      points2            sensor_msgs/PointCloud2, with x, y, z and rgb
+      image_rect         sensor_msgs/Image, the rectified left view
+      camera_info        sensor_msgs/CameraInfo, of that view and all maps
 
     \b
     Parameters, with their defaults:
-      min_disparity:=0         The smallest disparity searched.
-      disparity_range:=64      How many disparities are searched.
+      min_depth:=0.0           Search no nearer, in metres, which is faster.
+                               With 0, a third of the width is searched.
       method:=learned          As in `stereo predict`; census is the fastest.
-      preset, weights, device  As in `stereo predict`.
+      preset, weights, device  As in `stereo predict`, as are the next three.
+      scale:=1.0               Match at this multiple of the size.
+      row_offset:=0.0          Correct a right view that lies lower.
+      checks:=true             Watch every frame.
       drop_doubtful:=true      Invalidate what a cloud leaves out.
       min_confidence:=0.0      Invalidate less confident pixels.
       max_depth:=0.0           Invalidate farther pixels, in metres; 0 for none.
+      min_disparity:=0         The smallest disparity searched.
+      disparity_range:=0       How many are searched, in place of min_depth.
 
     \b
     Parameters that are fixed once the node runs:
@@ -41,11 +50,13 @@ def command(ros_args: tuple[str, ...]) -> None:
                                By at most so much; 0 for half a frame.
       queue_size:=5            How many images of a camera wait for partners.
       image_transport:=raw     Or compressed.
+      qos_overrides.*          The history, depth, reliability or durability
+                               of a topic, as for any node.
 
     \b
     Examples:
       stereo ros
-      stereo ros --ros-args -r __ns:=/camera -p disparity_range:=128 -p approximate_sync:=true
+      stereo ros --ros-args -r __ns:=/camera -p min_depth:=0.3 -p approximate_sync:=true
       stereo ros --ros-args -r left/image_rect:=/cam0/image -r right/image_rect:=/cam1/image
     """
     if ros_args and ros_args[0] != "--ros-args":
@@ -64,6 +75,4 @@ def command(ros_args: tuple[str, ...]) -> None:
             f"ROS cannot be loaded ({str(error).splitlines()[0]}). "
             "Install stereo for the Python that this ROS was built with."
         ) from error
-    # The node logs its camera itself, and those notes name options that it does not have.
-    with filtering_log(WithoutNotes("stereo.geometry")):
-        run(ros_args)
+    run(ros_args)

@@ -1,6 +1,7 @@
-"""The node's parameters. Those that stereo_image_proc has too keep its names and defaults."""
+"""The node's parameters. Those that stereo_image_proc has too keep its names."""
 
 import math
+import re
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -11,6 +12,9 @@ from stereo.errors import InputError
 from stereo.matcher import Matcher
 from stereo.models import DEFAULT_METHOD
 
+_OPTION = re.compile(r"(?<![\w-])--([a-z][a-z-]+)(?: (-?\d+(?:\.\d+)?))?")
+_RENAMED = {"disp_min": "min_disparity", "disp_max": "disparity_range"}
+
 
 def _parameter(default: Any, description: str, read_only: bool = False) -> Any:
     return field(default=default, metadata={"description": description, "read_only": read_only})
@@ -18,11 +22,17 @@ def _parameter(default: Any, description: str, read_only: bool = False) -> Any:
 
 @dataclass(frozen=True)
 class Parameters:
+    min_depth: float = _parameter(0.0, "Search no nearer, in metres; 0 for a third of the width.")
     min_disparity: int = _parameter(0, "The disparity at which the search starts, in pixels.")
-    disparity_range: int = _parameter(64, "How many disparities are searched.")
+    disparity_range: int = _parameter(
+        0, "How many disparities are searched; 0 for all that matter."
+    )
     method: str = _parameter(DEFAULT_METHOD, "The matching method.")
     preset: str = _parameter("", "One of the method's presets; empty for its default.")
     weights: str = _parameter("", "A weights file; empty for the shipped one.")
+    scale: float = _parameter(1.0, "Match at this multiple of the size.")
+    row_offset: float = _parameter(0.0, "Correct a right view that lies so many pixels lower.")
+    checks: bool = _parameter(True, "Watch every frame for faults, and for what is too near.")
     device: str = _parameter("auto", "cpu, cuda, cuda:N, or auto: the GPU if it works.")
     drop_doubtful: bool = _parameter(True, "Mark filled, blank and flying pixels as invalid.")
     min_confidence: float = _parameter(0.0, "Mark less confident pixels as invalid.")
@@ -39,7 +49,10 @@ class Parameters:
                 raise InputError(
                     f"The parameter {name} takes a value like {default!r}, not {value!r}."
                 )
-        self._check("disparity_range", 1, 4096)
+        self._check("disparity_range", 0, 4096)
+        self._check("min_depth", 0, 10**9)
+        if self.min_depth and self.disparity_range:
+            raise InputError("min_depth and disparity_range both end the range. Set one to 0.")
         self._check("min_confidence", 0, 1)
         self._check("max_depth", 0, 10**9)
         self._check("approximate_sync_tolerance_seconds", 0, 10**9)
@@ -54,11 +67,6 @@ class Parameters:
         for f in fields(cls):
             descriptor = ParameterDescriptor(dynamic_typing=True, **f.metadata)
             values[f.name] = node.declare_parameter(f.name, f.default, descriptor).value
-        # ROS passes over these in silence, be they mistyped or for stereo_image_proc's matchers.
-        if unknown := [name for name in node._parameter_overrides if not node.has_parameter(name)]:
-            node.get_logger().warning(
-                f"Ignoring {', '.join(unknown)}. `stereo ros --help` lists the parameters."
-            )
         return cls(**values)
 
     def changed(self, changes: dict[str, Any]) -> "Parameters":
@@ -71,9 +79,26 @@ class Parameters:
             preset=self.preset or None,
             weights=self.weights or None,
             device=self.device,
-            disp_min=self.min_disparity,
-            disp_max=self.min_disparity + self.disparity_range,
+            disp_min=self.min_disparity or None,
+            disp_max=self.min_disparity + self.disparity_range if self.disparity_range else None,
+            scale=self.scale,
+            row_offset=self.row_offset,
+            checks=self.checks,
         )
+
+    def reword(self, message: str) -> str:
+        """The command's options become parameters. Advice to use any other option is left out."""
+
+        def parameter(match: re.Match[str]) -> str:
+            name, value = match[1].replace("-", "_"), match[2]
+            if name == "disp_max" and value:
+                value = str(int(value) - self.min_disparity)
+            name = _RENAMED.get(name, name)
+            return match[0] if name not in vars(self) else f"{name}:={value}" if value else name
+
+        first, *rest = re.split(r"(?<=\.) (?=[A-Z`-])", _OPTION.sub(parameter, message))
+        cause = re.sub(r"[:;] [^:;]*--[a-z].*", ".", first)
+        return " ".join([cause, *(sentence for sentence in rest if not _OPTION.search(sentence))])
 
     @property
     def for_cloud(self) -> dict[str, Any]:
@@ -90,3 +115,11 @@ class Parameters:
     def _check(self, name: str, least: int, most: int) -> None:
         if not least <= (value := getattr(self, name)) <= most:
             raise InputError(f"The parameter {name} must be from {least} to {most}, not {value}.")
+
+
+def warn_of_unknown(node: Node) -> None:
+    """ROS passes over these in silence, be they mistyped or for stereo_image_proc's matchers."""
+    if unknown := [name for name in node._parameter_overrides if not node.has_parameter(name)]:
+        node.get_logger().warning(
+            f"Ignoring {', '.join(unknown)}. `stereo ros --help` lists the parameters."
+        )

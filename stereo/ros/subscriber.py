@@ -8,18 +8,22 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSPolicyKind, QoSProfile, ReliabilityPolicy
+from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
-from stereo.io.ros_messages import nanoseconds
 from stereo.ros.parameters import Parameters
+from stereo.sequences.ros_messages import nanoseconds
 from stereo.sequences.stamps import Synchronizer
 
 SIDES = "left", "right"
+_POLICIES = "HISTORY", "DEPTH", "RELIABILITY", "DURABILITY"
+OVERRIDABLE = QoSOverridingOptions([QoSPolicyKind[name] for name in _POLICIES])
+"""By the parameters under `qos_overrides`."""
 
-_RECT, _RAW = "image_rect", "image_raw"
+_RECT, _RAW, _COLOUR = "image_rect", "image_raw", "image_rect_color"
 _SECONDS_WITHOUT_RECT = 2.0  # Only then is image_raw taken, where a camera has both.
-_SECONDS_FOR_INFO = 0.05  # An image's own camera_info may come just after it.
+_SECONDS_FOR_INFO = 0.05  # An image's own camera_info and colours may come just after it.
 _SECONDS_BETWEEN_COMPLAINTS = 10.0
 
 
@@ -27,6 +31,8 @@ class Pair(NamedTuple):
     images: tuple[Any, Any]
     is_rectified: bool
     infos: tuple[Any, ...] = ()
+    colours: Any = None
+    """The left `image_rect_color` of the same moment."""
 
 
 class PairSubscriber:
@@ -38,38 +44,46 @@ class PairSubscriber:
             kind: Synchronizer[Any](size, parameters.tolerance) for kind in (_RECT, _RAW)
         }
         self._infos = [deque[Any](maxlen=size) for _ in SIDES]
+        self._colours = deque[Any](maxlen=size)
         self._arrival = threading.Condition()
         self._newest: Pair | None = None
         self._last_rect = -_SECONDS_WITHOUT_RECT
         self._counts = Counter[str]()
 
-        # A best-effort subscription takes reliable publishers too.
-        qos = QoSProfile(depth=size, reliability=ReliabilityPolicy.BEST_EFFORT)
-        is_compressed = parameters.image_transport == "compressed"
+        def subscribe(kind: type, topic: str, receive: Any) -> None:
+            if kind is Image and parameters.image_transport == "compressed":
+                # The plain topic is the one that users remap.
+                kind, topic = CompressedImage, f"{node.resolve_topic_name(topic)}/compressed"
+            # A best-effort subscription takes reliable publishers too.
+            qos = QoSProfile(depth=size, reliability=ReliabilityPolicy.BEST_EFFORT)
+            node.create_subscription(kind, topic, receive, qos, qos_overriding_options=OVERRIDABLE)
+
         for side, name in enumerate(SIDES):
             for kind in self._synchronizers:
-                topic, receive = f"{name}/{kind}", partial(self._receive_image, side, kind)
-                if is_compressed:  # The plain topic is the one that users remap.
-                    topic = f"{node.resolve_topic_name(topic)}/compressed"
-                node.create_subscription(
-                    CompressedImage if is_compressed else Image, topic, receive, qos
-                )
+                subscribe(Image, f"{name}/{kind}", partial(self._receive_image, side, kind))
             for topic in _info_topics(node, name) - _info_topics(node, SIDES[1 - side]):
-                node.create_subscription(CameraInfo, topic, partial(self._receive_info, side), qos)
+                subscribe(CameraInfo, topic, partial(self._keep, self._infos[side]))
+        subscribe(Image, f"left/{_COLOUR}", partial(self._keep, self._colours))
         node.create_timer(_SECONDS_BETWEEN_COMPLAINTS, self._complain)
 
     def take(self, timeout: float) -> Pair | None:
         with self._arrival:
             if not self._arrival.wait_for(lambda: self._newest and all(self._infos), timeout):
                 return None
-            self._arrival.wait_for(self._has_own_infos, _SECONDS_FOR_INFO)
+            self._arrival.wait_for(self._is_complete, _SECONDS_FOR_INFO)
             pair, self._newest = self._newest, None
-            return pair and pair._replace(infos=tuple(map(_nearest, self._infos, pair.images)))
+            assert pair
+            stamp = nanoseconds(pair.images[0])
+            colours = (c for c in self._colours if pair.is_rectified and nanoseconds(c) == stamp)
+            infos = tuple(map(_nearest, self._infos, pair.images))
+            return pair._replace(infos=infos, colours=next(colours, None))
 
-    def _has_own_infos(self) -> bool:
-        images = self._newest.images if self._newest else ()
-        stamps = (nanoseconds(infos[-1]) for infos in self._infos)
-        return not any(0 < s < nanoseconds(i) for s, i in zip(stamps, images, strict=False))
+    def _is_complete(self) -> bool:
+        """Whether the other topics have caught up with the newest pair."""
+        assert self._newest
+        left, right = self._newest.images
+        others = zip((*self._infos, self._colours), (left, right, left), strict=True)
+        return not any(0 < nanoseconds(kept[-1]) < nanoseconds(i) for kept, i in others if kept)
 
     def _receive_image(self, side: int, kind: str, message: Any) -> None:
         self._counts[SIDES[side]] += 1
@@ -82,9 +96,9 @@ class PairSubscriber:
                 self._newest = Pair(images, kind == _RECT)
                 self._arrival.notify()
 
-    def _receive_info(self, side: int, message: Any) -> None:
+    def _keep(self, latest: deque[Any], message: Any) -> None:
         with self._arrival:
-            self._infos[side].append(message)
+            latest.append(message)
             self._arrival.notify()
 
     def _complain(self) -> None:

@@ -22,6 +22,7 @@ from tests.sequences.rig import FOCAL, HEIGHT, WIDTH, camera_info, image, wall
 rclpy = pytest.importorskip("rclpy", reason="needs ROS 2, or the extra `ros-test`")
 pytest.importorskip("stereo_msgs", reason="needs ROS 2's stereo_msgs")
 
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus  # noqa: E402
 from rcl_interfaces.srv import SetParameters  # noqa: E402
 from rclpy.executors import SingleThreadedExecutor  # noqa: E402
 from rclpy.qos import qos_profile_sensor_data  # noqa: E402
@@ -31,6 +32,7 @@ from stereo.io.images import encode_image  # noqa: E402
 from stereo.ros.messages import TOPICS, Messages  # noqa: E402
 from stereo.ros.node import StereoNode  # noqa: E402
 from stereo.ros.parameters import Parameters  # noqa: E402
+from stereo.sequences.ros_messages import decode_message  # noqa: E402
 
 PATIENCE = 120
 SECONDS = count(1)
@@ -54,7 +56,7 @@ class Robot:
 
     def send(self, shift, name="image_rect", lag=0, spoil=None, **camera):
         """One pair, with the seconds that are returned as its stamp."""
-        seconds = next(SECONDS)
+        seconds = self.last_stamp = next(SECONDS)
         for index, (side, view) in enumerate(zip(("left", "right"), wall(shift), strict=True)):
             picture = Image(**image(view) | {"data": array("B", view.tobytes())} | (spoil or {}))
             if name.endswith("compressed"):
@@ -158,7 +160,7 @@ def distances(answer):
 
 
 def test_a_wall_arrives_at_its_distance_through_bad_frames_and_changes(robot):
-    for topic in TOPICS:
+    for topic in ("disparity", "depth", "confidence", "points2"):
         robot.subscribe(topic, "cloud" if topic == "points2" else None)
     options = "-r", f"__ns:={robot.namespace}", "-r", "points2:=cloud", "-p", "method:=census"
     options += "-p", "P1:=200.0", "-p", "use_sim_time:=false"
@@ -185,11 +187,16 @@ def test_a_wall_arrives_at_its_distance_through_bad_frames_and_changes(robot):
         answer = robot.answers(4, 8, step=is_alive, baseline=0.2, doffs=2.0)
         assert distances(answer) == pytest.approx([4] * 3, rel=0.01)
 
-        assert "must be from 1" in robot.set_parameter("disparity_range", 0).reason
+        assert "must be from 0" in robot.set_parameter("disparity_range", -1).reason
+        assert "Set one to 0" in robot.set_parameter("min_depth", 1.0).reason
+        assert np.isneginf(pixels(robot.answers(4, 48, step=is_alive)["depth"])).mean() > 0.9
         assert robot.set_parameter("disparity_range", 48).successful
         assert robot.answers(4, 40, step=is_alive)["disparity"].max_disparity == 49
     assert process.returncode == 0
     assert "Traceback" not in process.notes
+    assert process.notes.count("something is too near") == 1
+    assert re.search(r"Give disparity_range:=\d+", process.notes)
+    assert "It can see as near as 0.606 m." in process.notes
     assert "Ignoring P1. " in process.notes
     assert "ROS calibration" not in process.notes  # Those notes are of `stereo predict`'s options.
 
@@ -238,6 +245,99 @@ def test_a_bad_frame_is_named_and_costs_only_itself(robot, fault, message):
     )
     assert stamp not in robot.received
     assert message in errors[0]
+    assert "--" not in errors[0]
+
+
+def test_by_default_it_sees_near_and_min_depth_narrows_the_range(robot):
+    robot.subscribe("disparity")
+    for words, shift, end in (((), 42, 63), (("-p", "min_depth:=1"), 20, 23)):
+        node = node_beside(robot, *words)
+        robot.answers(1, 4, step=node.step)
+        disparity = robot.answers(1, shift, step=node.step)["disparity"]
+        assert np.median(pixels(disparity.image)[:, shift:]) == pytest.approx(shift, abs=0.1)
+        assert disparity.max_disparity == end
+
+
+def test_diagnostics_tell_of_a_fault_and_of_its_end(robot):
+    node, states = node_beside(robot), []
+
+    def keep(message):
+        states.extend(s for s in message.status if s.hardware_id == robot.namespace)
+
+    robot.node.create_subscription(DiagnosticArray, "/diagnostics", keep, 10)
+    black = {"data": array("B", bytes(3 * WIDTH * HEIGHT))}
+    for level, words, shift, spoil in (
+        (DiagnosticStatus.OK, "No fault", 8, None),
+        (DiagnosticStatus.WARN, "same image", 0, None),
+        (DiagnosticStatus.ERROR, "no depth", 8, black),
+        (DiagnosticStatus.OK, "No fault", 8, None),
+    ):
+        deadline = time.monotonic() + PATIENCE
+        while not (states and states[-1].level == level) and time.monotonic() < deadline:
+            robot.send(shift, spoil=spoil)
+            robot.spin(0.05)
+            node.step()
+        assert words in states[-1].message
+
+
+def test_raw_images_come_back_rectified_with_the_camera_of_the_depth(robot):
+    for topic in ("image_rect", "camera_info", "points2", "depth_uncertainty"):
+        robot.subscribe(topic)
+    node = node_beside(robot)
+    answer = robot.answers(4, 8, "image_raw", step=node.step, distortion=0.4)
+    info, view = answer["camera_info"], decode_message(answer["image_rect"], "")
+    assert view.shape == (info.height, info.width, 3)
+    assert not any(info.d)
+    assert not view[:, -1].any()  # Undistorted, the raw image does not reach there.
+    points = np.frombuffer(answer["points2"].data, "<f4").reshape(HEIGHT, WIDTH, 4)
+    u, v, w = info.p.reshape(3, 4) @ [*points[10, 100, :3], 1]
+    assert (u / w, v / w) == pytest.approx((100, 10), abs=1e-3)
+    assert list(points[10, 100, 3:].tobytes()[2::-1]) == list(view[10, 100])
+    assert np.isnan(pixels(answer["depth_uncertainty"])).all()  # census has no estimate.
+
+
+def test_the_cloud_takes_its_colours_from_image_rect_color(robot):
+    robot.subscribe("points2")
+    node, blue = node_beside(robot), np.full((HEIGHT, WIDTH, 3), (1, 2, 250), np.uint8)
+    publisher = robot.node.create_publisher(Image, "left/image_rect_color", 5)
+
+    def send_colours_and_step():
+        message = Image(**image(blue) | {"data": array("B", blue.tobytes())})
+        message.header.stamp.sec, message.header.stamp.nanosec = robot.last_stamp, 7
+        publisher.publish(message)
+        robot.spin(0.05)
+        node.step()
+
+    for _ in range(3):
+        cloud = robot.answers(1, 8, step=send_colours_and_step)["points2"]
+    assert list(cloud.data[12:15]) == [250, 2, 1]
+
+
+def test_qos_overrides_are_honoured(robot):
+    overrides = {"depth.publisher": "best_effort", "left/image_rect.subscription": "reliable"}
+    names = (f"qos_overrides.{robot.namespace}/{k}.reliability:={v}" for k, v in overrides.items())
+    node_beside(robot, *(word for name in names for word in ("-p", name)))
+    robot.spin(0.3)
+    (publisher,) = robot.node.get_publishers_info_by_topic(f"{robot.namespace}/depth")
+    (reader,) = robot.node.get_subscriptions_info_by_topic(f"{robot.namespace}/left/image_rect")
+    assert publisher.qos_profile.reliability.name == "BEST_EFFORT"
+    assert reader.qos_profile.reliability.name == "RELIABLE"
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        (
+            "Too near. Give --disp-max 72, or leave it out.",
+            "Too near. Give disparity_range:=70, or leave it out.",
+        ),
+        ("Low. Correct it with --row-offset -1.25.", "Low. Correct it with row_offset:=-1.25."),
+        ("Off. Calibrate again. --self-rectify repairs it.", "Off. Calibrate again."),
+        ("It has one camera: repeat --calib.", "It has one camera."),
+    ],
+)
+def test_messages_name_parameters_and_no_options(message, expected):
+    assert Parameters(min_disparity=2).reword(message) == expected
 
 
 def test_raw_compressed_images_of_remapped_topics_with_stamps_that_differ(robot):
@@ -263,6 +363,10 @@ def test_raw_compressed_images_of_remapped_topics_with_stamps_that_differ(robot)
         (["--ros-args", "-p", "disparity_range"], "ROS does not start"),
         (["--ros-args", "-p", "disparity_range:=wide"], "disparity_range takes"),
         (["--ros-args", "-p", "method:=magic"], "magic"),
+        (
+            ["--ros-args", "-p", "qos_overrides./depth.publisher.reliability:=shaky"],
+            "qos_overrides",
+        ),
         (["--ros-args", "-p", "weights:=absent.safetensors"], "Cannot read absent"),
     ],
 )
