@@ -167,7 +167,7 @@ class FrameOutputs:
         """The colours follow the disparity, whatever the scale's unit."""
         disparity, depths = self._result.disparity, None
         if self.camera:
-            depths = DepthScale(self.camera.depth_at, self._unit)
+            depths = DepthScale(self.camera.depth_at, self.camera.disparity_at, self._unit)
             if self.geometry.drops_doubtful:
                 disparity = np.where(np.isnan(self.depth), np.nan, disparity)
         return draw_preview(disparity, self.preview_scale, depths, self._result.status != Status.OK)

@@ -98,11 +98,11 @@ class EpipolarFit:
 
     def simplest(
         self, found: Unknowns, free: Collection[str], optional: Collection[str]
-    ) -> Unknowns:
+    ) -> tuple[Unknowns, list[str]]:
         """Set those of `optional` to 0 that the matches cannot tell, the least certain first.
 
         Several unknowns bend the rows alike. Noise in one that is not needed would spoil the yaw,
-        and with it every depth.
+        and with it every depth. Also gives the unknowns that stay free.
         """
         free = list(free)
         while True:
@@ -113,7 +113,7 @@ class EpipolarFit:
             }
             weakest = min(clarity, key=clarity.__getitem__, default=None)
             if weakest is None or clarity[weakest] > 1:
-                return found
+                return found, free
             free.remove(weakest)
             found = found._replace(**{weakest: 0.0})
 

@@ -36,7 +36,11 @@ _LEAST_CORNERS = 40
 _MOST_ZOOM = 0.05
 _NEAREST_EPIPOLE = 1.5  # Longer sides from the middle. There, one edge is stretched by a half.
 _HARDEST_KNOCK = math.radians(5)  # Cameras that turned further are treated as hand-held.
-_DOUBTFUL_DEPTH = 0.05  # Of the depth.
+_DOUBTFUL_DEPTH = 0.05  # A relative uncertainty that is worth a warning.
+
+# What photographs are like, to tell their order by. People turn towards their subject.
+_USUAL_TURN_INWARDS, _USUAL_TURN_OUTWARDS = math.radians(20), math.radians(2)
+_ODDS_OF_RIGHT_ORDER, _ODDS_OF_A_FLOOR = 3, 100
 
 
 class SelfRectifier:
@@ -101,17 +105,15 @@ class SelfRectifier:
         free = [*POSE, *(() if rig.camera.warps else LENS), *(() if is_metric else ["log_focal"])]
         found = fit.solve(free)
         _check_step(found, fit.cameras(found)[0][0], rig)
-        angles = found.pitch, found.yaw, found.roll
-        is_knock = is_metric and not self._hand_held and max(map(abs, angles)) < _HARDEST_KNOCK
-        if is_knock:
+        is_rig = is_metric and not self._hand_held and _is_small(found.pitch, found.yaw, found.roll)
+        if is_rig:  # A knock does not distort a lens, and a false k1 would bring a false yaw.
+            found = found._replace(k1=0.0)
             free = [name for name in free if name != "k1"]
-            found = fit.simplest(found._replace(k1=0.0), free, LENS)
-            free = [name for name in free if getattr(found, name)]
-            found = fit.simplest(found, free, POSE)
-        elif is_metric:
-            found = fit.simplest(found, free, LENS)
         if is_metric:
-            free = [name for name in free if getattr(found, name)]
+            found, free = fit.simplest(found, free, optional=LENS)
+        if is_rig:
+            found, free = fit.simplest(found, free, optional=POSE)
+        is_knock = is_rig and _is_small(found.heading, found.slope)
         solution = _Solution(rig, matches, found, free, is_knock)
         solution.check_rows()
         if fault := solution.fault(focal_is_given=self._given is not None):
@@ -122,7 +124,12 @@ class SelfRectifier:
         return solution
 
 
+def _is_small(*angles: float) -> bool:
+    return max(map(abs, angles)) < _HARDEST_KNOCK
+
+
 def _guess(size: Size) -> Calibration:
+    """A normal lens, from which the search for the focal length starts."""
     camera = Calibration(size=size, focal=max(size), baseline=1)
     camera.unit = None
     return camera
@@ -297,60 +304,63 @@ class _Solution:
         focals = np.full((1, 1), self.rig.camera.focal)
         if not focal_is_given:  # From a wide-angle lens to a telephoto lens.
             focals = focals * np.exp(0.2 + 0.6 * deviations[:, None])
+            likelihood = likelihood * likelihood[:, None]
         yaws = (self._found.yaw + 2 * self._yaw_uncertainty * deviations) * focals / self._focal
-        shifts = self._focal * self._found.yaw - focals * yaws
-        likelihood = likelihood * (1 if focal_is_given else likelihood[:, None])
+        added_parallax = self._focal * self._found.yaw - focals * yaws
+        lowest, highest = np.percentile(self._parallax, (5, 95))
+        relief = highest - lowest + self.matches.pixel
 
-        far, near = np.percentile(self._parallax, (5, 95))
-        relief = near - far + self.matches.pixel
+        def evidence(least_parallax: np.ndarray, inward_turn: np.ndarray) -> float:
+            usual_turn = np.where(inward_turn > 0, _USUAL_TURN_INWARDS, _USUAL_TURN_OUTWARDS)
+            is_in_front = least_parallax > -self.matches.pixel
+            # Few scenes are much shallower than they are far away.
+            scene = is_in_front / (relief + np.abs(least_parallax)) ** 2
+            return float((likelihood * np.exp(-np.abs(inward_turn) / usual_turn) * scene).sum())
 
-        def evidence(farthest: np.ndarray, inwards: np.ndarray) -> float:
-            # People turn towards their subject, and hardly away from it.
-            turn = np.exp(-np.abs(inwards) / np.radians(np.where(inwards > 0, 20, 2)))
-            in_front = (farthest > -self.matches.pixel) / (relief + np.abs(farthest)) ** 2
-            return float((likelihood * turn * in_front).sum()) + 1e-12
-
-        odds = evidence(-near - shifts, yaws) / evidence(far + shifts, -yaws)
-        # What is lower in a photograph is mostly nearer.
-        lower = self._points[:, 0 if self.rig.vertical else 1]
-        rise = np.nan_to_num(np.corrcoef(lower, self._parallax)[0, 1])
-        return odds * 100**-rise > 3
+        as_given = evidence(lowest + added_parallax, -yaws)
+        exchanged = evidence(-highest - added_parallax, yaws)
+        # What is lower in a photograph is mostly nearer. That settles what the pose leaves open.
+        rows = self._points[:, 0 if self.rig.vertical else 1]
+        lower_is_nearer = np.nan_to_num(np.corrcoef(rows, self._parallax)[0, 1])
+        return exchanged > as_given * _ODDS_OF_RIGHT_ORDER * _ODDS_OF_A_FLOOR**lower_is_nearer
 
     def report(self, is_sound: bool) -> None:
-        count, unit = len(self.matches.left), self.rig.camera.unit
+        camera, found = self.rig.camera, self._found
         _log.info(
-            f"Rectified from {count:,} matches, which end {self._row_error:.2f} px out of line."
+            f"Rectified from {len(self.matches.left):,} matches, which end "
+            f"{self._row_error:.2f} px out of line."
         )
-        if unit is None:
+        if camera.unit is None:
             _log.info(
                 "There is no metric scale: larger disparities are nearer, but 0 is not infinity."
             )
             return
-        found = self._found
-        pitch, yaw, roll = np.degrees(found[2:5])
+        pitch, yaw, roll = np.degrees([found.pitch, found.yaw, found.roll])
         if self.rig.vertical:  # With x and y exchanged, each turn also changes its sense.
             pitch, yaw, roll = -yaw, -pitch, -roll
         angles = f"pitch {pitch + 0:+.2f}, yaw {yaw + 0:+.2f} and roll {roll + 0:+.2f} degrees"
-        per_radian = self._focal / max(abs(float(np.median(self._parallax))), 1e-3)
         if self._is_knock:
             _log.info(
-                f"Against the calibration, the right camera has turned by {angles}. The baseline "
-                f"of {self.rig.camera.baseline:g} {unit} is kept."
+                f"Against the calibration, the right camera is turned from the left one by "
+                f"{angles}. The baseline of {camera.baseline:g} {camera.unit} is kept."
             )
-            if not found.yaw:
-                _log.info(
-                    f"A turn of the cameras towards each other by under "
-                    f"{math.degrees(self._yaw_resolution):.2f} degrees would not show in these "
-                    "rows, so none is corrected. It would change the median depth by up to "
-                    f"{100 * self._yaw_resolution * per_radian:.1f} %."
-                )
-                return
         else:
             _log.info(f"Between the views, the camera turned by {angles}.")
-        if is_sound and (doubt := self._yaw_uncertainty * per_radian) > _DOUBTFUL_DEPTH:
+
+        # A wrong yaw adds to every disparity: this is the median depth's relative error per radian.
+        leverage = self._focal / max(abs(float(np.median(self._parallax))), _LEAST_PARALLAX)
+        if self._is_knock and not found.yaw:
+            _log.info(
+                "A turn of the cameras towards each other by under "
+                f"{math.degrees(self._yaw_resolution):.2f} degrees would not show in these rows, "
+                "so none is corrected. It would change the median depth by up to "
+                f"{100 * self._yaw_resolution * leverage:.1f} %."
+            )
+        elif is_sound and (doubt := self._yaw_uncertainty * leverage) > _DOUBTFUL_DEPTH:
+            remedy = "Calibrate again" if self._is_knock else "Take a longer step, or go nearer"
             _log.warning(
-                f"The matches tell the cameras' turn only roughly, so depths may be off by "
-                f"{100 * doubt:.0f} %. A longer step, a nearer scene or more texture would help."
+                "The matches tell the cameras' turn only roughly, so depths may be off by "
+                f"{100 * doubt:.0f} %. {remedy}."
             )
 
 

@@ -28,6 +28,7 @@ class DepthScale(NamedTuple):
     """For labels that give the depth rather than the disparity."""
 
     depth_at: Callable[[float], float]
+    disparity_at: Callable[[float], float]
     unit: str
 
 
@@ -99,12 +100,25 @@ def _draw_scale(
     if has_guesses:
         pen.text((right + em // 2, top - em // 4), "pale: guessed", "black", small)
     pen.text((right + 2 * em, bottom + em // 4), depths.unit if depths else "px", "black", font)
-    for tick in _ticks(limits):
+    for tick, label in _labels(limits, depths):
         x = round(float(np.interp(tick, limits, (left, right))))
-        label = f"{depths.depth_at(tick):.3g}" if depths else f"{tick:g}"
         pen.line((x, bottom, x, bottom + em // 4), "black")
         pen.text((x - pen.textlength(label, font) / 2, bottom + em // 4), label, "black", font)
     return np.asarray(canvas)
+
+
+def _labels(limits: Limits, depths: DepthScale | None) -> list[tuple[float, str]]:
+    """The disparities that are marked on the scale, and what is written there."""
+    ticks = _ticks(limits)
+    if not depths:
+        return [(tick, f"{tick:g}") for tick in ticks]
+    exact = [depth for depth in map(depths.depth_at, ticks) if depth < math.inf]
+    for digits in range(2, 7):  # As few as keep the marks apart.
+        rounded = {float(f"{depth:.{digits}g}") for depth in exact}
+        if len(rounded) == len(exact):
+            break
+    labels = [(depths.disparity_at(depth), f"{depth:g}") for depth in rounded]
+    return [(tick, label) for tick, label in labels if limits[0] <= tick <= limits[1]]
 
 
 def _ticks(limits: Limits) -> list[float]:
