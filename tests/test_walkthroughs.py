@@ -1,4 +1,7 @@
-"""The walk-throughs' commands and code run as they are printed, on small inputs."""
+"""The walk-throughs' commands and code run as they are printed, on small inputs.
+
+That for two photographs ends in a browser, and is tested with the viewer.
+"""
 
 import shlex
 import zipfile
@@ -14,7 +17,6 @@ from tests.boards.test_calibrate import first
 from tests.commands import succeed
 from tests.conftest import REPOSITORY
 from tests.datasets import mock_data
-from tests.geometry import test_self_rectification as photographs
 from tests.geometry.files import pose
 from tests.test_manual import BLOCK
 
@@ -36,17 +38,6 @@ def follow(page):
             assert program == "stereo"
             succeed(*arguments)
     return variables
-
-
-def test_two_photographs():
-    left, right, truth = photographs.sample()
-    cv2.imwrite("left.jpg", left)
-    cv2.imwrite("right.jpg", photographs.turned(right, (2, 1, -3)))
-
-    variables = follow("two-photographs.md")
-    assert photographs.agreement(variables["disparity"], truth) > 0.7
-    assert 0.4 < variables["trusted"].mean() < 1
-    assert all(Path(name).exists() for name in ("left-rows.png", "preview.png"))
 
 
 def test_a_new_camera():

@@ -32,7 +32,7 @@ _MOST_ROW_ERROR = 0.8  # For the median match.
 _MOST_DRIFT = 0.15  # A later pair whose rows are further out of line is rectified anew.
 _LEAST_PARALLAX = 1.0
 
-_LEAST_CORNERS = 40
+_LEAST_POINTS = 40
 _MOST_ZOOM = 0.05
 _NEAREST_EPIPOLE = 1.5  # Longer sides from the middle. There, one edge is stretched by a half.
 _HARDEST_KNOCK = math.radians(5)  # Cameras that turned further are treated as hand-held.
@@ -165,6 +165,13 @@ class _Rig:
         points = list(matches[:2])
         for side, warp in enumerate(self.camera.warps):
             points[side] = undistort(warp.lens, points[side], warp.view)
+        if (
+            self.camera.warps
+        ):  # The rim of a wide lens is calibrated least well, and stretched most.
+            size = np.array(self.camera.size)
+            is_shown = (np.abs(np.array(points) - size / 2) < size / 2).all(axis=(0, 2))
+            if is_shown.sum() >= _LEAST_POINTS:
+                points = [side[is_shown] for side in points]
         left, right = (side[:, ::-1].copy() if self.vertical else side for side in points)
         matrices = self.exchanged(self.matrices[0]), self.exchanged(self.matrices[1])
         return EpipolarFit(Matches(left, right, matches.pixel), matrices)
@@ -195,7 +202,7 @@ class _Solution:
 
     def lines_up(self, matches: Matches) -> bool:
         """Whether it serves another pair, which has these matches."""
-        if len(matches.left) < _LEAST_CORNERS:
+        if len(matches.left) < _LEAST_POINTS:
             return False
         limit = max(_MOST_DRIFT * matches.pixel, 1.5 * self._row_error)
         return self.rig.fit(matches).misalignment(self._found) < limit

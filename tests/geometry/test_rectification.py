@@ -123,7 +123,6 @@ def test_a_nearly_parallel_rig_has_views_of_its_own_size_with_infinity_at_0(tmp_
     assert (calibration.size, calibration.doffs) == (rig.size, 0)
 
 
-@pytest.mark.skip("interim")
 def test_a_wide_lens_says_what_is_kept_and_fov_keeps_more(tmp_path, caplog):
     caplog.set_level("INFO", "stereo")
     rig = replace(
@@ -142,7 +141,6 @@ def test_a_wide_lens_says_what_is_kept_and_fov_keeps_more(tmp_path, caplog):
         read_calibration(*paths, image=rig.image, fov=180)
 
 
-@pytest.mark.skip("interim")
 def test_a_view_wider_than_the_lens_does_not_show_the_image_twice(tmp_path):
     rig = replace(PINHOLE, d=(np.array([-0.2, 0, 0, 0]),) * 2)
     image = np.ones((240, 320), np.float32)

@@ -18,6 +18,15 @@ def test_far_is_blue_near_is_red_and_unknown_is_black():
     assert not unknown.any()
 
 
+def test_guessed_pixels_are_paler_than_any_measured_one():
+    ramp = np.linspace(0, 1, 256)[None]
+    measured, guessed = (
+        colorize(ramp, (0, 1), np.full(ramp.shape, flag)) for flag in (False, True)
+    )
+    assert guessed.min() > measured.min(axis=2).max()
+    np.testing.assert_array_equal(measured, colorize(ramp, (0, 1)))
+
+
 def test_a_wild_value_does_not_set_the_scale():
     assert colour_limits(np.r_[np.linspace(-3, 5, 999), 1000]) == (-3, 5)
 

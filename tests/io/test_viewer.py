@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 from io import BytesIO
 
 import cv2
@@ -13,6 +14,8 @@ from PIL import Image
 import stereo
 from stereo.io.clouds import Cloud, encode_cloud
 from tests.commands import succeed
+from tests.geometry import test_self_rectification as photographs
+from tests.test_walkthroughs import follow
 
 CAMERA = stereo.Calibration(size=(200, 150), focal=200, baseline=0.1)
 RED, GREEN = (255, 0, 0), (0, 255, 0)
@@ -53,7 +56,12 @@ class Page:
 
     def find(self, colour):
         """The middle of what has that colour."""
-        return np.argwhere((self.screenshot() == colour).all(axis=2)).mean(axis=0)[::-1] + 0.5
+        return (
+            np.argwhere(np.abs(self.screenshot() - np.array(colour)).max(axis=2) < 60).mean(axis=0)[
+                ::-1
+            ]
+            + 0.5
+        )
 
     def mouse(self, kind, place, **more):
         event = {"type": kind, "x": float(place[0]), "y": float(place[1]), **more}
@@ -172,6 +180,22 @@ def test_a_large_cloud_is_thinned_without_holes(open_page, tmp_path):
     page = open_page(Cloud(points, np.full(points.shape, 200, np.uint8)))
     assert 10e6 < (tmp_path / "c.html").stat().st_size < 15e6
     assert (page.screenshot()[100:600, 200:800] == 200).all()
+
+
+def test_the_walk_through_for_two_photographs_ends_with_a_length(browser, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    marks = np.array([(0.05, -0.05, 1.2), (0.23, 0.19, 1.2)])  # On the nearest board.
+    cameras = photographs.PHONE, replace(photographs.PHONE, place=(0.12, 0, 0), degrees=(-1, -3, 2))
+    for name, camera in zip(("left.jpg", "right.jpg"), cameras, strict=True):
+        image = np.dstack([camera.photograph()] * 3)
+        for place, colour in zip(camera.pixels_of(marks), (RED, GREEN), strict=True):
+            cv2.circle(image, np.rint(16 * place).astype(int), 16 * 5, colour, -1, cv2.LINE_AA, 4)
+        photographs.save_photograph(name, image)
+
+    follow("two-photographs.md")
+    page = Page(browser, tmp_path / "scene.html")
+    value, _, unit = page.measure(page.find(RED), page.find(GREEN))
+    assert (value, unit) == (pytest.approx(300, rel=0.02), "mm")
 
 
 def test_two_clicks_measure_eight_squares_of_a_real_chessboard(browser, data, tmp_path):
