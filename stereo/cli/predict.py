@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from stereo.cli.outputs import FrameOutputs
     from stereo.cli.window import Window
     from stereo.pipeline import DepthFrame, Pipeline
-    from stereo.sequences.inputs import Inputs
+    from stereo.sequences.frames import Frame
+    from stereo.sequences.inputs import Inputs, Views
 
 
 def _check_scale(_context: click.Context, _option: click.Parameter, scale: Any) -> Any:
@@ -158,13 +159,9 @@ class Prediction:
         """Those that all frames need. No output may replace them."""
         return [*network_files(self.matcher_options), *self.geometry.files]
 
-    def pipeline(self, frame: Any, views: Any = None, **changes: Any) -> "Pipeline":
-        """For frames like this one, with `changes` to the matcher's options."""
-        geometry, options = self.geometry, self.matcher_options | changes
-        if views is None:  # Interim.
-            frame = next(iter(self.inputs.frames())) if geometry.self_rectify else frame
-            views = self.inputs.views(frame) if geometry.self_rectify else (frame, frame)
-            frame = frame if geometry.self_rectify else None
+    def pipeline(self, frame: "Frame", views: "Views") -> "Pipeline":
+        """For frames like this one."""
+        geometry, options = self.geometry, self.matcher_options
         calibration = camera = geometry.calibration(views[0], self.inputs.bag, frame)
         # Recordings are read ahead, shared and resumed, so their frames come in any order.
         follows = bool(self.inputs.cameras)
@@ -178,11 +175,11 @@ class Prediction:
             raise InputError(f"{depth} would hold millimetres. Give --baseline, or write .tif.")
 
         # Only now, so that a mistyped name is reported without waiting for torch.
-        from stereo.cli.prediction import interim_pipeline
         from stereo.matcher import Matcher
+        from stereo.pipeline import Pipeline
 
         matcher = Matcher(**options)
-        return interim_pipeline(
+        return Pipeline(
             calibration, matcher, self_rectify=rectifier or False, min_depth=geometry.min_depth
         )
 

@@ -202,12 +202,6 @@ class Calibration:
         """Where arrays or tensors hold a match, with enough parallax to give a depth."""
         return (status == Status.OK.value) & (disparity + self.doffs >= _LEAST_PARALLAX)
 
-    _cloud_depth, _within_limits, _trusted = cloud_depth, within_limits, is_measured
-
-    def _unproject(self, x: Any, y: Any, z: Any) -> list[Any]:
-        cx, cy = self.principal_point
-        return [(x - cx) * z / self.focal, (y - cy) * z / self.focal_y, z]
-
     @property
     def _depth_times_parallax(self) -> float:
         if self.unit is None:
@@ -235,7 +229,6 @@ class RawCalibration(Calibration):
     def __init__(self, left: Warp, right: Warp, **camera: Any) -> None:
         super().__init__(**camera)
         self.warps = left, right
-        self._left, self._right = left, right
 
     @property
     def rotation(self) -> np.ndarray:

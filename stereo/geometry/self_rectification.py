@@ -185,7 +185,9 @@ class _Solution:
     ) -> None:
         self.rig, self.matches = rig, matches
         self._fit, self._found, self._is_knock = rig.fit(matches), found, is_knock
-        self._yaw_resolution = self._fit.resolution(found, {*free, "yaw"}).yaw
+        # An uncalibrated lens may distort though the matches do not show it, which shifts the yaw.
+        doubtful = {*free, "yaw"} if is_knock or rig.camera.warps else {*free, "yaw", "k1"}
+        self._yaw_resolution = self._fit.resolution(found, doubtful).yaw
         self._yaw_uncertainty = self._yaw_resolution / SIGMAS_PER_RESOLUTION
 
         # The matches in views with the principal point at 0, where infinity has disparity 0.
@@ -385,12 +387,3 @@ def _check_step(found: Unknowns, lens: Lens, rig: _Rig) -> None:
         raise InputError(
             f"The camera stepped {way} between the views. {remedy} {option('vertical', True)}."
         )
-
-
-SelfRectification = Calibration
-
-
-def self_rectification(
-    left: np.ndarray, right: np.ndarray, vertical: bool = False, focal: float | None = None
-) -> Calibration:
-    return SelfRectifier(None, vertical).calibration_for(left, right)

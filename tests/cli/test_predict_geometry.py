@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from stereo import read_calibration, read_disparity
+from stereo import Matcher, read_calibration, read_disparity
 from stereo.cli import main
 from stereo.io.images import read_image
+from tests.commands import succeed
 from tests.geometry import files
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -54,6 +55,44 @@ def test_the_sample_needs_no_other_option():
     CliRunner().invoke(main, ["predict", *arguments, "--depth=z.tif"], catch_exceptions=False)
     truth = 994.978 * 0.193001 / (read_disparity(SAMPLES / "truth.png") + 31.086)
     assert np.nanmedian(np.abs(read_disparity("z.tif") - truth)) < 0.005
+
+
+@pytest.mark.parametrize("options", ["", "--drop-doubtful"])
+def test_what_is_nearer_than_min_depth_is_minus_infinity_and_has_no_point(options):
+    def run(outputs):
+        line = f"predict --left l.png --right r.png --method census {CAMERA} --min-depth 1m"
+        return succeed(*f"{line} {options} {outputs}".split()).stderr
+
+    assert "as near as" in run("--depth z.npy --cloud c.ply")
+    run("--depth z.tif"), run("--depth z.pfm"), run("--depth z.png")
+    for depth in (np.load("z.npy"), read_image("z.tif"), read_image("z.pfm")):
+        assert (depth[60, 130], depth[10, 130]) == (-np.inf, pytest.approx(2, rel=0.02))
+    assert read_image("z.png")[[60, 10], 130] == pytest.approx((0, 2000), rel=0.02)
+    assert pytest.importorskip("trimesh").load("c.ply").vertices[:, 2].min() > 0.9
+
+
+def test_the_depths_uncertainty_is_the_disparitys_in_metres(monkeypatch):
+    line = f"{CAMERA} --depth-uncertainty sigma.tif"
+    assert "needs a method that estimates it" in predict(line).stderr
+    assert not Path("sigma.tif").exists()
+
+    def with_uncertainty(*arguments, match=Matcher.__call__):
+        result = match(*arguments)
+        return replace(result, uncertainty=np.full_like(result.disparity, 0.25))
+
+    monkeypatch.setattr(Matcher, "__call__", with_uncertainty)
+    predict(line)
+    expected = 0.5 * 0.25 / 40, 2 * 0.25 / 10
+    assert read_disparity("sigma.tif")[[60, 10], 130] == pytest.approx(expected, rel=0.05)
+
+
+def test_only_the_named_files_are_written_and_the_previews_scale_is_in_metres(tmp_path):
+    predict(f"{CAMERA} --depth z.tif --cloud c.ply --preview metres.png")
+    assert len(list(tmp_path.iterdir())) == 5
+    predict("--preview pixels.png")
+    metres, pixels = read_image("metres.png"), read_image("pixels.png")
+    np.testing.assert_array_equal(metres[:240], pixels[:240])
+    assert (metres[240:] != pixels[240:]).any()
 
 
 def test_a_float_image_is_not_cut_down_to_a_png():
@@ -123,6 +162,8 @@ def test_two_files_and_the_rectified_images(tmp_path):
         ("--focal 200 --baseline 193", "with its unit"),
         ("--focal 200 --baseline 0mm", "positive length"),
         ("--focal 200", "--focal needs --baseline"),
+        ("--min-depth 1m", "--min-depth needs the camera"),
+        (f"{CAMERA} --fov 90", "--fov needs --calib"),
         ("--baseline 1m", "--baseline needs --focal"),
         ("--calib calib.txt --doffs 0", "--doffs needs --focal"),
         (f"{CAMERA} --calib calib.txt", "not both"),

@@ -168,7 +168,6 @@ def known(camera, baseline=0.12, **more):
     ("left", "right"),
     [((2, 3, -4), (-4, -7, 3)), ((0, -5, 0), (8, 5, 6)), ((0, 0, 0), (0, -20, 0))],
 )
-@pytest.mark.skip("interim")
 def test_two_photographs_give_metres(left, right):
     step = np.array([1, 0.1, -0.1]) * 0.15 / np.linalg.norm([1, 0.1, -0.1])
     cameras = Camera(degrees=left), Camera(tuple(step), right)
@@ -192,7 +191,6 @@ def test_what_converging_photographs_share_stays_in_both_views(focal):
 
 
 @pytest.mark.parametrize("knocked", [0, 1], ids=["left", "right"])
-@pytest.mark.skip("interim")
 def test_a_knocked_rig_keeps_its_views_and_metres(knocked, tmp_path, caplog):
     caplog.set_level("INFO", "stereo")
     cameras = [Camera(), Camera((0.12, 0, 0), (1, -1, 0.5))]
@@ -244,7 +242,6 @@ def test_a_pair_is_rectified_anew_only_when_its_rows_are_off(follows):
     assert (take(10, (1, 3, 3)) is second) == follows
 
 
-@pytest.mark.skip("interim")
 def test_a_drifted_vertical_rig_is_rectified_once_and_keeps_its_metres(caplog):
     caplog.set_level("INFO", "stereo")
     left, right, truth = sample()
@@ -265,7 +262,6 @@ def test_a_drifted_vertical_rig_is_rectified_once_and_keeps_its_metres(caplog):
     assert np.nanmedian(np.abs(errors)) < 0.015
 
 
-@pytest.mark.skip("interim")
 def test_without_a_focal_length_there_is_no_depth():
     frame = stereo.Pipeline(None, census(), self_rectify=True)(*sample()[:2])
     with pytest.raises(stereo.StereoError, match="need the focal length"):
