@@ -1,8 +1,9 @@
 """`stereo predict` for folders, globs, videos, bags and live cameras."""
 
 import logging
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import chain, takewhile
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 _FREE_TO_CHANGE = ("device", "max_memory", "cuda_graphs")  # A run may go on elsewhere.
+_PICTURES_IN_FLIGHT = 3
 
 
 def predict_sequence(prediction: Prediction, recheck: int | None) -> None:
@@ -107,13 +109,24 @@ def _watching(
     if not patterns.video:
         yield prediction.show
         return
-    with writing_video(patterns.video, rate, is_live) as add:
+    # Matching goes on while pictures are drawn, and while one thread encodes them in order.
+    pending: deque[Future[None]] = deque()
+    with (
+        writing_video(patterns.video, rate, is_live) as add,
+        ThreadPoolExecutor(_PICTURES_IN_FLIGHT) as drawing,
+        ThreadPoolExecutor(1) as encoding,
+    ):
 
         def watch(frame: "DepthFrame") -> None:
             prediction.show(frame)
-            add(prediction.preview(frame))
+            picture = drawing.submit(prediction.preview, frame)
+            pending.append(encoding.submit(lambda: add(picture.result())))
+            if len(pending) > _PICTURES_IN_FLIGHT:
+                pending.popleft().result()
 
         yield watch
+        for added in pending:
+            added.result()
 
 
 @contextmanager

@@ -13,7 +13,6 @@ import numpy as np
 
 from stereo.errors import InputError
 from stereo.geometry.calibration import Calibration
-from stereo.io.images import check_same_size
 from stereo.sequences.bag_files import CAMERA_INFO, IMAGES, TRANSFORM, Bag, Record
 from stereo.sequences.frames import Frame
 from stereo.sequences.ros_messages import CameraInfos, decode_message, is_calibrated
@@ -81,7 +80,8 @@ class BagFrames:
                 yield Frame.broken(name, tuple(self.files), fault)
                 continue
             infos = list(map(_info_for, moment.images, moment.infos, following.infos))
-            yield replace(self._frame(name, moment.images), camera_infos=self._camera_infos(infos))
+            frame = Frame.of(name, tuple(self.files), moment.images, _image_in, self._topics)
+            yield replace(frame, camera_infos=self._camera_infos(infos))
         within = f"within {1000 * min(self._tolerance, 0.5 / self.rate):.3g} ms"
         if not count:
             raise InputError(
@@ -108,19 +108,15 @@ class BagFrames:
                 yield _Moment(images, list(map(list, infos.values())))
         yield _Moment([], list(map(list, infos.values())))
 
-    def _frame(self, name: str, records: Sequence[Record]) -> Frame:
-        def read() -> list[np.ndarray]:
-            images = {r.topic: decode_message(r.message, r.topic) for r in records}
-            check_same_size(images)
-            return list(images.values())
-
-        return Frame(name, tuple(self.files), read)
-
     def _camera_infos(self, records: Sequence[Record]) -> CameraInfos | None:
         if not records:
             return None
         messages, topics = [r.message for r in records], [r.topic for r in records]
         return CameraInfos.of(messages, topics, self.is_rectified, self._transforms)
+
+
+def _image_in(record: Record) -> np.ndarray:
+    return decode_message(record.message, record.topic)
 
 
 def _info_for(image: Record, earlier: list[Record], later: list[Record]) -> Record:

@@ -77,7 +77,7 @@ class FolderFrames:
             elif late := drift.fault(entries[0].seconds, entries[-1].seconds):
                 self._frames.append(Frame.broken(name, files, late))
             else:
-                self._frames.append(Frame.of_files(name, *files, image_in=image_in))
+                self._frames.append(Frame.of(name, files, files, image_in))
         self.files = [entry.path for side in sides for entry in side]
         self.known_names = [frame.name for frame in self._frames if frame.is_paired]
         self.expected_count = len(self._frames)

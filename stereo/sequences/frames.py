@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from stereo.errors import InputError
-from stereo.io.images import check_same_size, read_image
+from stereo.io.images import check_same_size
 from stereo.sequences.ros_messages import CameraInfos
+
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -23,26 +25,19 @@ class Frame:
     is_paired: bool = True
 
     @classmethod
-    def of_files(
-        cls, name: str, *files: Path, image_in: Callable[[Path], np.ndarray] = read_image
-    ) -> "Frame":
-        def read() -> list[np.ndarray]:
-            images = {path: image_in(path) for path in files}
-            check_same_size(images)
-            return [images[path] for path in files]
-
-        return cls(name, files, read)
-
-    @classmethod
-    def of_images(
+    def of(
         cls,
         name: str,
         files: tuple[Path, ...],
-        images: Sequence[np.ndarray],
-        sources: Sequence[Any],
+        parts: Sequence[Part],
+        image_in: Callable[[Part], np.ndarray],
+        sources: Sequence[object] = (),
     ) -> "Frame":
-        def read() -> Sequence[np.ndarray]:
-            check_same_size(dict(zip(sources, images, strict=True)))
+        """Each of the `parts` holds an image. Messages name their `sources`, or else the files."""
+
+        def read() -> list[np.ndarray]:
+            images = list(map(image_in, parts))
+            check_same_size(dict(zip(sources or files, images, strict=True)))
             return images
 
         return cls(name, files, read)

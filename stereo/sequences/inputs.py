@@ -125,7 +125,7 @@ class Inputs:
         return BagFrames(self.sources[0], self.topics, self.tolerance)
 
     def single_frame(self) -> Frame:
-        return Frame.of_files(self.sources[0].stem, *self.sources, image_in=self._read)
+        return Frame.of(self.sources[0].stem, self.sources, self.sources, self._read)
 
     def frames(self) -> Frames:
         if self.cameras and all(camera.is_video_file() for camera in self.cameras):

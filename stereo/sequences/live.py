@@ -232,7 +232,9 @@ class LiveFrames:
                 # Streams have no common clock, so the time of arrival stands in for a stamp.
                 pair = self._synchronizer.add(side, time.monotonic(), image)
                 if images := [image] if len(self._cameras) == 1 else pair:
-                    self._newest = Frame.of_images(str(time.time_ns()), (), images, self._cameras)
+                    self._newest = Frame.of(
+                        str(time.time_ns()), (), images, np.asarray, self._cameras
+                    )
                     self._arrival.notify()
 
     def _tally(self) -> np.ndarray:

@@ -125,10 +125,11 @@ class SequenceRun:
                 if not (pipeline := job.pipeline):
                     pipeline = self._follow_camera(job.frame, views)
                     views = pipeline.rectify(*views)
-                if self.recheck and job.position % self.recheck == 0:
+                job.matched = pipeline.match(*views)
+                is_due = self.recheck and job.position % self.recheck == 0
+                if is_due and not job.matched.result.warnings:  # Those have been logged.
                     for warning in pipeline.matcher.check(*views):
                         _log.warning("%s", warning)
-                job.matched = pipeline.match(*views)
         if job.matched:
             self.watch(job.matched)
         return job

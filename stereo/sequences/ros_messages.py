@@ -17,14 +17,13 @@ from stereo.io.opencv import cv2
 from stereo.io.raw_frames import demosaic
 
 _BAYER = re.compile(r"bayer_(rggb|bggr|gbrg|grbg)(?:8|16)")
-_RGB, _BGR = [0, 1, 2], [2, 1, 0]
-# For each layout its channels, and those to take. Alpha is left out: drivers use it as padding.
-_LAYOUTS: dict[str, tuple[int, int | list[int]]] = {
-    "mono": (1, 0),
-    "rgb": (3, _RGB),
-    "bgr": (3, _BGR),
-    "rgba": (4, _RGB),
-    "bgra": (4, _BGR),
+# For each layout its channels, and the conversion to RGB. Alpha goes: drivers use it as padding.
+_LAYOUTS = {
+    "mono": (1, None),
+    "rgb": (3, None),
+    "bgr": (3, cv2.COLOR_BGR2RGB),
+    "rgba": (4, cv2.COLOR_RGBA2RGB),
+    "bgra": (4, cv2.COLOR_BGRA2RGB),
 }
 _ALIASES = {
     "8UC1": "mono8",
@@ -70,7 +69,11 @@ def _decode_raw(message: Any, encoding: str, source: str) -> np.ndarray:
             f"{source} has the encoding {encoding[:40]!r}. Give mono, RGB, BGR or Bayer images of "
             "8 or 16 bits, or YUV 4:2:2."
         )
-    return np.take(_pixels(message, layout[0], int(parts[2]), source), layout[1], axis=2)
+    channels, conversion = layout
+    pixels = _pixels(message, channels, int(parts[2]), source)
+    if conversion is not None:
+        return cv2.cvtColor(pixels, conversion)
+    return (pixels[..., 0] if channels == 1 else pixels).copy()  # The message's are read-only.
 
 
 def _pixels(message: Any, channels: int, bits: int, source: str) -> np.ndarray:

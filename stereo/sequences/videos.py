@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from stereo._secrets import without_secrets
+from stereo._utils.prefetch import draw_ahead
 from stereo.errors import DependencyError, FileError, InputError
 from stereo.io.files import check_suffix, read_bytes, staged_file, unused_names
 from stereo.io.pixels import check_size
@@ -72,10 +73,15 @@ def pixels_of(frame: Any) -> np.ndarray:
 
 
 class Picture(NamedTuple):
-    pixels: np.ndarray
+    frame: Any
     seconds: float
     is_damaged: bool
     """Whether it, or a frame just before it, could not be decoded whole."""
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """Converted only now: on a reader's thread, and never for a frame that is left out."""
+        return pixels_of(self.frame)
 
 
 class Video:
@@ -127,7 +133,7 @@ class Video:
                     seconds = due.popleft() if due else last + 1 / self.rate
                     if self._has_stamps and frame.pts is not None:
                         seconds = float(frame.pts * stream.time_base)
-                    yield Picture(pixels_of(frame), seconds, has_failed or frame.is_corrupt)
+                    yield Picture(frame, seconds, has_failed or frame.is_corrupt)
                     count, first, last, has_failed = count + 1, min(first, seconds), seconds, False
         if not count:
             raise self._undecodable()
@@ -208,7 +214,7 @@ class VideoFrames:
         first, *others = self._videos
         moments: Iterator[tuple[Picture | None, ...]] = zip(first)
         if others:
-            rights = (p._replace(seconds=p.seconds - self._lead) for p in others[0])
+            rights = (p._replace(seconds=p.seconds - self._lead) for p in draw_ahead(others[0]))
             moments = pair_by_time(first, rights, min(self._tolerance, 0.5 / self.rate))
         drift = DriftWatch(self._tolerance)
         return (self._frame(self._name(n), moment, drift) for n, moment in enumerate(moments))
@@ -228,7 +234,7 @@ class VideoFrames:
                 return Frame.broken(name, files, f"{video} is damaged at {seconds:.2f} s.")
         if late := drift.fault(seconds, pictures[-1].seconds):
             return Frame.broken(name, files, late)
-        return Frame.of_images(name, files, [picture.pixels for picture in pictures], self._videos)
+        return Frame.of(name, files, pictures, lambda picture: picture.pixels, self._videos)
 
 
 def check_video_path(path: Path) -> None:

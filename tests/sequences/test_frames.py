@@ -135,7 +135,7 @@ def test_frames_beyond_the_shorter_video_have_no_partner():
 def test_a_dropped_frame_does_not_put_two_videos_out_of_step():
     left = [Picture(n, n / 30, False) for n in (0, 1, 3, 4)]
     right = [Picture(n, n / 30 + 0.01, False) for n in (0, 2, 3, 4, 5)]
-    pairs = [tuple(p and p.pixels for p in pair) for pair in pair_by_time(left, right, 1 / 60)]
+    pairs = [tuple(p and p.frame for p in pair) for pair in pair_by_time(left, right, 1 / 60)]
     assert pairs == [(0, 0), (1, None), (None, 2), (3, 3), (4, 4), (None, 5)]
 
 
