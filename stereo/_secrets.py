@@ -8,7 +8,7 @@ since people leave the /, # or blank in a password unescaped.
 import re
 
 _SCHEME = r"\b[a-zA-Z][a-zA-Z0-9+.-]{1,15}:[/\\]{1,2}"  # One letter would be a drive.
-_USER = r"[^\s:/\\]{0,100}"
+_USER = r"[^\s:/\\\[]{0,100}"  # A bracket starts an IPv6 address.
 _REPLACEMENTS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -17,6 +17,8 @@ _REPLACEMENTS = [
         (rf"({_SCHEME})\S*@", r"\1"),
         # A password with blanks. Digits alone after the colon are a port.
         (rf"({_SCHEME}){_USER}:(?!\d*[/\\]|\d+\W*(?:\s|$))[^@\n]{{0,100}}@(?:\S*@)?", r"\1"),
+        # A login that a message has cut short before its @.
+        (rf"({_SCHEME}){_USER}:(?!\d*[/\\]|\d*\W*(?:\s|$))[^\s'\"]+", r"\1..."),
         (rf"({_SCHEME}[^\s?=#]*[?=#])[^\s'\"]+", r"\1..."),
         # Without a scheme.
         (r"[\w.%+-]{1,100}:(?![/\\])\S+@", "...@"),

@@ -155,7 +155,7 @@ class _SchemasWithoutDefinitions(dict[int, Any]):
     """rosbags refuses an MCAP file for one type whose definition has an unknown encoding."""
 
     def __setitem__(self, key: int, schema: Any) -> None:
-        super().__setitem__(key, schema._replace(encoding=""))
+        super().__setitem__(key, schema._replace(encoding="ros2msg", data=""))
 
 
 class _SqliteReader:

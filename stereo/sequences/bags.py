@@ -50,6 +50,7 @@ class BagFrames:
         for record in islice(bag.records(self._topics), _MESSAGES_SAMPLED):
             stamps[record.topic].append(record.seconds)
         self.rate = 1 / frame_period(*stamps.values())
+        self._first_stamps = [each[0] for each in stamps.values() if each]
         if len(stamps) == 2:
             left, right = stamps.values()
             check_synchronised(left, right, tolerance, self._topics)
@@ -84,9 +85,10 @@ class BagFrames:
             yield replace(frame, camera_infos=self._camera_infos(infos))
         within = f"within {1000 * min(self._tolerance, 0.5 / self.rate):.3g} ms"
         if not count:
+            starts = " and ".join(f"{seconds:.3f} s" for seconds in self._first_stamps)
             raise InputError(
-                f"No two images of {' and '.join(self._topics)} have stamps {within}. "
-                "Check that the cameras were synchronised, and any --sync-tolerance."
+                f"No two images of {' and '.join(self._topics)} have stamps {within}: they begin "
+                f"at {starts}. Check that the cameras were synchronised, and share one clock."
             )
         total = sum(self._bag.topics[topic].messages for topic in self._topics)
         if lone := total - count * len(self._topics):

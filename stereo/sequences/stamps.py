@@ -30,7 +30,8 @@ SIMULTANEOUS = 0.003
 _ROUNDING = 1e-6  # Of seconds since 1970, in a float.
 _USUAL_PERIOD = 1 / 30
 _STAMPS_KEPT = 16
-_RECENT_PAIRS = 3
+_RECENT_PAIRS = 15
+_FAR_OFF = 3  # Times the limit. Two such pairs in a row are no jitter.
 
 
 def frame_period(*cameras: Iterable[float], default: float = _USUAL_PERIOD) -> float:
@@ -68,9 +69,11 @@ class DriftWatch:
         self._recent = deque([0.0] * _RECENT_PAIRS, _RECENT_PAIRS)
 
     def fault(self, left: float, right: float) -> str | None:
-        """Call it with each pair's stamps. One late stamp among good ones is taken for jitter."""
-        self._recent.append(gap := abs(right - left))
-        if gap > self._limit and statistics.median(self._recent) > self._limit:
+        """Call it with each pair's stamps. A few late stamps among good ones are taken for jitter."""
+        gap, previous = abs(right - left), self._recent[-1]
+        self._recent.append(gap)
+        has_jumped = gap > _FAR_OFF * self._limit and previous > _FAR_OFF * self._limit
+        if has_jumped or (gap > self._limit and statistics.median(self._recent) > self._limit):
             return f"The cameras are out of step here, by {1000 * gap:.3g} ms. {_remedy(gap)}"
         return None
 

@@ -98,7 +98,8 @@ class Video:
             seconds = (container.duration or 0) / pyav().time_base
             self.stated_count = stream.frames or round(seconds * self.rate)
             flags = pyav().format.Flags
-            self._is_bare = bool(container.format.flags & flags.no_timestamps.value)
+            is_counted = container.format.name == "yuv4mpegpipe"
+            self._is_bare = is_counted or bool(container.format.flags & flags.no_timestamps.value)
             # AVI says when each packet is due, but not in which order its frames are shown.
             self._has_stamps = not self._is_bare and container.format.name != "avi"
             self.clock = None

@@ -248,6 +248,8 @@ def test_no_refusal_shows_the_password(words, message, capfd):
         ("rtsp://camera/user=me&password=secret", "rtsp://camera/user=..."),
         ("rtsp:/me:secret@camera/left", "rtsp:/camera/left"),
         ("'rtsp://me:se cret@camera/left'", "'rtsp://camera/left'"),
+        ("'rtsp://me:a-long-secr'", "'rtsp://...'"),
+        ("rtsp://me:secret@[::1]:554/left", "rtsp://[::1]:554/left"),
         ("me:secret@camera:554/left", "...@camera:554/left"),
         ("camera/video?user=me&pwd=secret", "camera/video?user=me&pwd=..."),
         ("rtsp://camera:554 is not a@b.png", "rtsp://camera:554 is not a@b.png"),

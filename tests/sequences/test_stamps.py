@@ -1,6 +1,7 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from stereo import StereoError
@@ -87,3 +88,11 @@ def test_frames_are_skipped_once_the_cameras_fall_out_of_step(tmp_path):
     *_, last = open_frames(*sources)
     with pytest.raises(StereoError, match="out of step here, by 20 ms"):
         last.read()
+
+
+def test_jitter_in_some_stamps_costs_no_frame(tmp_path):
+    left = range(0, 1200, 100)
+    sources = folders(
+        tmp_path, str, left, [ms + 6 * (ms in (0, 100, 500, 600, 700)) for ms in left]
+    )
+    assert all(frame.read() for frame in open_frames(*sources, image_in=lambda _: np.ones((1, 1))))

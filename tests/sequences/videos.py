@@ -15,6 +15,8 @@ def write_video(name, images, rate=30, *, moments=None, codec="ffv1", turn=0):
         stream.pix_fmt = "gray16le" if is_grey else "bgr0" if codec == "ffv1" else "yuv420p"
         stream.codec_context.time_base = Fraction(1, rate)
         if turn:
+            if not hasattr(stream, "set_display_rotation"):
+                pytest.skip("this PyAV cannot write a rotation tag")
             stream.set_display_rotation(turn)
         for moment, image in zip(moments or range(len(images)), images, strict=True):
             layout = "gray16le" if is_grey else "rgb24"
