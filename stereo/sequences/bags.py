@@ -56,8 +56,8 @@ class BagFrames:
             check_synchronised(left, right, tolerance, self._topics)
 
         self.is_rectified = all(map(_RECTIFIED.search, self._topics))
-        self._first_infos = _first_camera_infos(bag, self._topics)
         self._transforms = _realsense_transforms(bag, self._topics)
+        self._first_infos = _first_camera_infos(bag, self._topics, has_poses=bool(self._transforms))
         self.camera_infos = self._camera_infos(self._first_infos)
         """The first ones; None unless both cameras are calibrated."""
 
@@ -163,7 +163,7 @@ def _pair(left: str, right: str) -> bool:
     return left.lower().replace("left", "right") == right.lower() or right in following
 
 
-def _first_camera_infos(bag: Bag, topics: Sequence[str]) -> list[Record]:
+def _first_camera_infos(bag: Bag, topics: Sequence[str], has_poses: bool) -> list[Record]:
     """Each camera's first that holds a calibration; none unless both have one."""
     infos = {}
     for topic in topics:
@@ -173,7 +173,7 @@ def _first_camera_infos(bag: Bag, topics: Sequence[str]) -> list[Record]:
         name = next((name for name in nearby if name in bag.topics), None)
         if name and bag.topics[name].kind == CAMERA_INFO:
             records = islice(bag.records([name]), _MESSAGES_SAMPLED)
-            infos[name] = next((r for r in records if is_calibrated(r.message)), None)
+            infos[name] = next((r for r in records if is_calibrated(r.message, has_poses)), None)
     found = list(filter(None, infos.values()))
     return found if len(found) == 2 else []
 

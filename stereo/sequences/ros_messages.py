@@ -90,9 +90,9 @@ def _pixels(message: Any, channels: int, bits: int, source: str) -> np.ndarray:
     return values.astype(f"u{bits // 8}", copy=False).reshape(height, width, channels)
 
 
-def is_calibrated(camera_info: Any) -> bool:
-    """The driver of an uncalibrated camera publishes zeros."""
-    return any(_numbers(camera_info, "p")) or any(_numbers(camera_info, "k")[:1])
+def is_calibrated(camera_info: Any, has_pose: bool) -> bool:
+    """The driver of an uncalibrated camera publishes zeros. With a pose, K can stand in for P."""
+    return any(_numbers(camera_info, "p")) or (has_pose and _numbers(camera_info, "k")[0] > 0)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ class DriftWatch:
         self._recent = deque([0.0] * _RECENT_PAIRS, _RECENT_PAIRS)
 
     def fault(self, left: float, right: float) -> str | None:
-        """Call it with each pair's stamps. A few late stamps among good ones are taken for jitter."""
+        """Call it with each pair's stamps. A few late ones among good ones count as jitter."""
         gap, previous = abs(right - left), self._recent[-1]
         self._recent.append(gap)
         has_jumped = gap > _FAR_OFF * self._limit and previous > _FAR_OFF * self._limit

@@ -170,6 +170,12 @@ def test_joined_frames_without_camera_info():
     assert depths() == {0: 2.5}
 
 
+def test_cameras_without_a_projection_give_disparity_but_no_depth():
+    entries = ((t, ms, f | {"p": np.zeros(12)} if "p" in f else f) for t, ms, f in recording())
+    assert "has no calibrated camera_info" in refusal(*predict(write_bag("run.bag", entries)))
+    succeed("predict", "--bag", "run.bag", *QUICK, "--out", "maps")
+
+
 def test_lost_and_bad_images_cost_only_their_frames():
     entries = list(recording(lag=2))
     entries[0][2]["height"] += 1
