@@ -31,9 +31,9 @@ from stereo.inference.runner import Runner
 from stereo.inference.search_range import SearchRange
 from stereo.io.files import AnyPath
 from stereo.models import DEFAULT_METHOD
+from stereo.models.foreign import Foreign, wrap
 from stereo.models.loading import configured, load_model
 from stereo.models.model import Model
-from stereo.models.weights import OTHER_NETWORKS
 from stereo.ops._checks import check_flag, check_number
 from stereo.ops.geometry import GpuWarp
 from stereo.result import Result
@@ -58,6 +58,8 @@ class Matcher:
             resmatch-{fast,accurate,hybrid}.
         weights: a safetensors or Torch7 file; by default the shipped one. Or a module from
             `load_model`, which is copied, and brings its method and settings.
+        model: a network of your own in place of a method: a module or a callable, as
+            `stereo.evaluate` takes it; an ONNX file; or "package.module:function" that returns one.
         gdn: the weights of a global disparity network, to pick the winners of an mc-cnn or
             resmatch network. The range must be as long as in its training, and is so by default.
         preset: for learned, fast, balanced (the default) or best; for mc-cnn and resmatch,
@@ -87,6 +89,7 @@ class Matcher:
         *,
         method: str = DEFAULT_METHOD,
         weights: AnyPath | Model | None = None,
+        model: Any = None,
         gdn: AnyPath | None = None,
         preset: str | None = None,
         settings: Any = None,
@@ -103,7 +106,7 @@ class Matcher:
         max_memory: int | str | None = None,
         cuda_graphs: bool = True,
     ) -> None:
-        model = _own_model(method, weights, gdn, preset, settings)
+        model = choose_model(method, weights, model, gdn, preset, settings, device, checks)
         self.settings = model.settings
         SearchRange(disp_min, disp_max, doffs)  # Checks the limits as they were given.
         self._given, self._alignment = (disp_min, disp_max), Alignment(vertical, row_offset)
@@ -123,6 +126,8 @@ class Matcher:
         budget = None if max_memory is None else parse_bytes(max_memory)
 
         self._warnings: list[str] = []
+        if isinstance(model, Foreign):
+            device, self._warnings = model.device, [model.fault] if model.fault else []
         self.device = resolve_device(device, self._warn)
         self.runner = Runner(model, self.device, budget, cuda_graphs, scale, cost_volume)
         self._start(Rig(self._alignment, SearchRange(*model.limits(*self._given), doffs)))
@@ -341,10 +346,35 @@ def _rectified(views: Sequence[Tensor], warps: Sequence[GpuWarp]) -> Sequence[Te
     return [warp(view) for warp, view in zip(warps, views, strict=True)] if warps else views
 
 
-def _own_model(method: str, weights: Any, gdn: Any, preset: str | None, settings: Any) -> Model:
+def choose_model(
+    method: str = DEFAULT_METHOD,
+    weights: Any = None,
+    model: Any = None,
+    gdn: Any = None,
+    preset: str | None = None,
+    settings: Any = None,
+    device: str | torch.device = "auto",
+    checks: bool = True,
+) -> Model:
+    """What `Matcher` runs, for these of its arguments. Given as `model`, it is not loaded again."""
+    if model is not None and not isinstance(model, Model):
+        others = {
+            "method": method != DEFAULT_METHOD,
+            "weights": weights,
+            "gdn": gdn,
+            "preset": preset,
+        }
+        if given := [name for name, value in others.items() if value]:
+            raise InputError(f"{option('model')} is a whole method. Leave out {option(given[0])}.")
+        return wrap(model, device, settings, tries=checks)
+    if isinstance(model, Foreign):
+        return model
+    weights = weights if model is None else model
     if not isinstance(weights, Model):
         if isinstance(weights, torch.nn.Module):
-            raise InputTypeError(f"A module as weights must come from load_model. {OTHER_NETWORKS}")
+            raise InputTypeError(
+                "A module as weights must come from load_model. Give others as model."
+            )
         return load_model(method, weights, gdn=gdn, preset=preset, settings=settings)
     if method not in (DEFAULT_METHOD, weights.method):
         raise InputError(f"The module is of the method {weights.method}, not {method}.")

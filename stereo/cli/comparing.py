@@ -10,7 +10,7 @@ import click
 from stereo.cli import scoring
 from stereo.cli.options import PATH, combined, compared_options
 from stereo.cli.sections import heading
-from stereo.models import TRAINED_METHODS
+from stereo.models import DEFAULT_METHOD, TRAINED_METHODS
 
 if TYPE_CHECKING:
     from stereo.datasets import Dataset
@@ -52,10 +52,16 @@ def choose_sources(
     sources: dict[str, Estimates] = {}
     if not folders:
         scoring.refuse_options(["name"], "needs --results")
-    if folders and not scoring.is_given("methods"):
-        scoring.refuse_options(list(matcher), "has no effect with --results and no --method")
-    else:
+    networks = matcher.pop("model")
+    if scoring.is_given("methods") or not (folders or networks):
         sources |= {label: run(keywords) for label, keywords in _variants(**matcher)}
+    elif networks:
+        scoring.refuse_options(["weights", "gdn", "preset", "settings"], "needs --method")
+    else:
+        scoring.refuse_options(list(matcher), "has no effect with --results and no --method")
+    plain = {"method": DEFAULT_METHOD, "weights": None, "gdn": None, "preset": None, "settings": {}}
+    del matcher["methods"]
+    sources |= {str(network): run(matcher | plain | {"model": network}) for network in networks}
     for folder, name in product(folders, names or [None]):
         label = name if name and len(folders) == 1 else " ".join(filter(None, [str(folder), name]))
         sources[f"{label} (files)" if label in sources else label] = ResultFiles(folder, name)
@@ -64,7 +70,7 @@ def choose_sources(
 
 def input_files(datasets: Sequence["Dataset"], options: Mapping[str, Any]) -> Iterator[Path | None]:
     """Those that no output may replace."""
-    yield from options["weights"]
+    yield from (path for path in (*options["weights"], *options["model"]) if isinstance(path, Path))
     yield from scoring.input_files(datasets, options["results"], {**options, "weights": None})
 
 

@@ -57,7 +57,7 @@ def command(
     Each benchmark is scored by its official rules, over a range that suits it.
     Under torchrun, the processes share the pairs.
 
-    To score a network of your own, give its files as --results, or call stereo.evaluate in Python.
+    To score a network of your own, give it as --model, or its files as --results.
 
     \b
     Examples:

@@ -26,6 +26,14 @@ class _Path(click.Path):
         return super().convert(os.path.expanduser(value), param, ctx)  # noqa: PTH111
 
 
+class _Network(_Path):
+    """An ONNX file's path, or the name of a function."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        is_file = str(value).lower().endswith(".onnx")
+        return Path(super().convert(value, param, ctx)) if is_file else value
+
+
 # The library checks paths itself, so that the command and Python give the same messages.
 PATH = _Path(path_type=Path)
 
@@ -123,9 +131,14 @@ _METHOD_OPTIONS = (
     ),
     set_option,
 )
+_MODEL_HELP = (
+    "A network of your own: an .onnx file, or package.module:function, which returns a callable "
+    "from two RGB tensors to disparity."
+)
 _MATCHER_OPTIONS = (
     method_option(list(METHODS)),
     *_METHOD_OPTIONS,
+    click.option("--model", type=_Network(), metavar="NETWORK", help=_MODEL_HELP),
     click.option(
         "--scale",
         type=float,
@@ -144,6 +157,13 @@ _COMPARED_OPTIONS = (
         type=PATH,
         multiple=True,
         help="For the method with a network. Repeatable.  [default: the shipped weights]",
+    ),
+    click.option(
+        "--model",
+        type=_Network(),
+        metavar="NETWORK",
+        multiple=True,
+        help=f"{_MODEL_HELP} Repeatable.",
     ),
     _gdn_option,
     click.option(
@@ -191,7 +211,8 @@ def combined(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 def network_files(options: Mapping[str, Any]) -> tuple[Path | None, ...]:
     """Those that `method_options` name, and the shipped ones. No output may replace them."""
-    return options["weights"], options["gdn"], *NETS.glob("*.safetensors")
+    model = options.get("model") if isinstance(options.get("model"), Path) else None
+    return options["weights"], options["gdn"], model, *NETS.glob("*.safetensors")
 
 
 # Each stands for the keyword of `Matcher` that has its name.

@@ -50,6 +50,7 @@ def command(ros_args: tuple[str, ...]) -> None:
                                By at most so much; 0 for half a frame.
       queue_size:=5            How many images of a camera wait for partners.
       image_transport:=raw     Or compressed.
+      model                    A network of your own, as in `stereo predict`.
       qos_overrides.*          The history, depth, reliability or durability
                                of a topic, as for any node.
 

@@ -79,7 +79,8 @@ def describe_method(options: Mapping[str, Any]) -> str:
     """The method with every choice that was made for it."""
     choices = {name: options[name] for name in ("weights", "gdn", "preset", "device")}
     choices |= options["settings"]
-    return ", ".join([options["method"], *(f"{k} {v}" for k, v in choices.items() if v)])
+    name = str(options.get("model") or options["method"])
+    return ", ".join([name, *(f"{k} {v}" for k, v in choices.items() if v)])
 
 
 def is_given(name: str) -> bool:

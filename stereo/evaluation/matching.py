@@ -9,7 +9,7 @@ import numpy as np
 if TYPE_CHECKING:
     from stereo.matcher import Matcher
 
-_OF_MODEL = ("method", "weights", "gdn", "preset", "settings")
+_OF_MODEL = ("method", "weights", "model", "gdn", "preset", "settings")
 
 
 class Matched(Protocol):
@@ -30,14 +30,13 @@ def match_with(**options: Any) -> Match:
 
     A global disparity network keeps to its own length of range.
     """
-    from stereo.matcher import Matcher  # Imports torch, which scoring files does not need.
-    from stereo.models.loading import load_model
-    from stereo.models.model import Model
+    # Imports torch, which scoring files does not need.
+    from stereo.matcher import Matcher, choose_model
 
     has_gdn = bool(options.get("gdn"))
-    if not isinstance(options.get("weights"), Model):  # Read, and warned about, only once.
-        of_model = {name: options.pop(name) for name in _OF_MODEL if name in options}
-        options["weights"] = load_model(**of_model)
+    of_model = {name: options.pop(name) for name in _OF_MODEL if name in options}
+    # Read, and warned about, only once.
+    options["model"] = choose_model(**of_model, device=options.get("device", "auto"))
 
     def build(disp_min: int | None, disp_max: int | None) -> Matcher:
         return Matcher(disp_min=disp_min, disp_max=disp_max, checks=False, **options)

@@ -2,15 +2,12 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from itertools import chain
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from stereo.datasets import Pair
 from stereo.datasets.arrays import as_map
@@ -21,6 +18,7 @@ from stereo.evaluation.estimates import Estimate, Estimates, MethodRun, ResultFi
 from stereo.evaluation.matching import match_by
 from stereo.matcher import Matcher
 from stereo.models import METHODS
+from stereo.models.foreign import Caller, device_of
 from stereo.models.model import Model
 from stereo.runtime.devices import resolve_device
 
@@ -28,12 +26,12 @@ Device = str | torch.device | None
 
 
 class NetworkRun:
-    """Calls a network once for each pair, with batches of one and without gradients."""
+    """Calls a network once for each pair. Only what it gives itself is scored."""
 
     def __init__(self, network: Callable[[Tensor, Tensor], Any], device: Device) -> None:
-        self._network, self._name = network, name_of(network)
-        self._device = _device_of(network) if device is None else resolve_device(device)
-        self.description = f"{self._name}, device {self._device}"
+        self._call = Caller(network)
+        self._device = device_of(network) if device is None else resolve_device(device)
+        self.description = f"{self._call.name}, device {self._device}"
 
     def files_needed(self, pair: Pair) -> tuple[Path, ...]:
         return pair.view_files
@@ -42,17 +40,12 @@ class NetworkRun:
         with naming(pair):
             left, right = map(as_tensor, pair.read_views())
         start = time.perf_counter()
-        with torch.no_grad(), _evaluation_mode(self._network):
-            output = self._network(left[None].to(self._device), right[None].to(self._device))
-        disparity = getattr(output, "disparity", output)
-        if not isinstance(disparity, Tensor | np.ndarray):
-            raise InputTypeError(
-                f"{self._name} gave a {type(disparity).__name__}. Wrap it in a function that "
-                "gives one map of disparity, as a tensor or an array."
-            )
-        disparity = as_map(disparity, f"The output of {self._name}")
-        if (confidence := getattr(output, "confidence", None)) is not None:
-            confidence = as_map(confidence, f"The confidence of {self._name}")
+        maps = self._call(left[None].to(self._device), right[None].to(self._device))
+        disparity, confidence = (
+            as_map(maps[name], f"The {name} of {self._call.name}") if name in maps else None
+            for name in ("disparity", "confidence")
+        )
+        assert disparity is not None
         return Estimate(disparity, confidence, time.perf_counter() - start)
 
 
@@ -63,7 +56,7 @@ def source_of(method: Any, device: Device) -> Estimates:
         return ResultFiles(Path(method))
     if isinstance(method, Model):
         has_weights = next(method.parameters(), None) is not None
-        own = _device_of(method) if has_weights else "auto"
+        own = device_of(method) if has_weights else "auto"
         method = Matcher(weights=method, device=own if device is None else device)
     if isinstance(method, Matcher):
         return _matcher_run(method)
@@ -80,7 +73,7 @@ def name_of(method: Any) -> str:
         return os.fspath(method)
     if isinstance(method, Matcher | Model):
         return (method.runner.model if isinstance(method, Matcher) else method).method
-    return getattr(method, "__name__", type(method).__name__).strip("<>")
+    return Caller(method).name
 
 
 def _matcher_run(matcher: Matcher) -> MethodRun:
@@ -90,24 +83,3 @@ def _matcher_run(matcher: Matcher) -> MethodRun:
     return MethodRun(
         match_by(matcher.for_scoring), description, given.disp_min or 0, given.disp_max
     )
-
-
-def _device_of(network: Any) -> torch.device:
-    """That of a module's weights. A function says nothing of its own, and gets the CPU."""
-    is_module = isinstance(network, nn.Module)
-    tensors = chain(network.parameters(), network.buffers()) if is_module else ()
-    return next((tensor.device for tensor in tensors), torch.device("cpu"))
-
-
-@contextmanager
-def _evaluation_mode(network: Any) -> Iterator[None]:
-    """Each layer gets its own mode back, since training may have frozen some."""
-    layers = network.modules() if isinstance(network, nn.Module) else ()
-    modes = {layer: layer.training for layer in layers}
-    try:
-        if modes:
-            network.eval()
-        yield
-    finally:
-        for layer, was_training in modes.items():
-            layer.training = was_training

@@ -29,7 +29,7 @@ class Model(Network):
     """
 
     settings: Any
-    """A frozen dataclass, with SGM's penalties `p1` and `p2` among its fields."""
+    """A frozen dataclass. SGM's penalties are its fields `p1` and `p2`."""
     presets: Mapping[str, Any] = {}
     has_volumes: ClassVar[bool] = True
     has_dear_range: ClassVar[bool] = False
@@ -63,7 +63,7 @@ class Model(Network):
                 f"settings must be a dict, or {type(base).__name__} without a preset, "
                 f"not {type(changes).__name__}."
             )
-        if changes and self.settings.p2 < self.settings.p1:
+        if changes and getattr(self.settings, "p2", 0) < getattr(self.settings, "p1", 0):
             _log.warning(
                 "p2 = %g is below p1 = %g, so a jump in disparity costs less than a step of one, "
                 "and slopes come out as stairs. Raise p2, or lower p1.",

@@ -40,6 +40,8 @@ class Parameters:
     approximate_sync: bool = _parameter(False, "Pair images whose stamps differ.", True)
     approximate_sync_tolerance_seconds: float = _parameter(0.0, "0 for half a frame.", True)
     queue_size: int = _parameter(5, "How many images of a camera wait for partners.", True)
+    # Fixed, since it names code to run, and any node may set the others.
+    model: str = _parameter("", "An ONNX file, or package.module:function, for method.", True)
     image_transport: str = _parameter("raw", "raw or compressed.", True)
 
     def __post_init__(self) -> None:
@@ -78,6 +80,7 @@ class Parameters:
             method=self.method,
             preset=self.preset or None,
             weights=self.weights or None,
+            model=self.model or None,
             device=self.device,
             disp_min=self.min_disparity or None,
             disp_max=self.min_disparity + self.disparity_range if self.disparity_range else None,

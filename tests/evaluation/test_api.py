@@ -106,7 +106,7 @@ def test_tables_report_and_folders(tmp_path, root):
         (
             lambda left, right: left,
             {},
-            r"output of lambda must have shape .* not \(1, 3, 40, 120\)",
+            r"disparity of lambda must be one map.* shape \(1, 3, 40, 120\)",
         ),
         ({"a": five, "b": lambda *_: torch.ones(7, 7)}, {}, "Pair Piano of b: .* estimate 7 x 7"),
     ],
@@ -183,6 +183,9 @@ def test_a_padded_output_is_put_right():
         stereo.evaluate(lambda *_: torch.ones(4, 4), [[*np.ones((3, 3, 4))]])
 
 
-def test_a_matcher_points_a_foreign_network_here():
-    with pytest.raises(stereo.StereoError, match=r"callable in stereo\.evaluate"):
-        stereo.Matcher(weights=torch.nn.Identity())
+def test_a_network_that_needs_even_sizes_is_padded():
+    def network(left, right):
+        coarse = torch.nn.functional.avg_pool2d(left[:, :1], 8)
+        return 0 * left[:, :1] + 0 * torch.nn.functional.interpolate(coarse, scale_factor=8) + 1
+
+    assert stereo.evaluate(network, [[*np.ones((3, 19, 21))]])["all"]["avgerr"] == 0

@@ -363,6 +363,7 @@ def test_raw_compressed_images_of_remapped_topics_with_stamps_that_differ(robot)
         (["--ros-args", "-p", "disparity_range"], "ROS does not start"),
         (["--ros-args", "-p", "disparity_range:=wide"], "disparity_range takes"),
         (["--ros-args", "-p", "method:=magic"], "magic"),
+        (["--ros-args", "-p", "model:=absent.onnx"], "Cannot read absent.onnx"),
         (
             ["--ros-args", "-p", "qos_overrides./depth.publisher.reliability:=shaky"],
             "qos_overrides",
@@ -381,4 +382,4 @@ def test_the_help_lists_every_topic_and_parameter():
     stated = dict(re.findall(r"(\w+):=(\S+)", text))
     defaults = {name: str(value).lower() for name, value in asdict(Parameters()).items()}
     assert stated.items() <= defaults.items()
-    assert ", ".join(name for name in defaults if name not in stated) in text
+    assert all(name in text for name in defaults)
