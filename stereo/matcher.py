@@ -130,7 +130,8 @@ class Matcher:
             device, self._warnings = model.device, [model.fault] if model.fault else []
         self.device = resolve_device(device, self._warn)
         self.runner = Runner(model, self.device, budget, cuda_graphs, scale, cost_volume)
-        self._start(Rig(self._alignment, SearchRange(*model.limits(*self._given), doffs)))
+        disp_min, disp_max = model.limits(disp_min, disp_max)
+        self._start(Rig(self._alignment, SearchRange(disp_min, disp_max, doffs)))
 
     @property
     def disp_min(self) -> int:

@@ -59,7 +59,7 @@ def choose_sources(
         scoring.refuse_options(["weights", "gdn", "preset", "settings"], "needs --method")
     else:
         scoring.refuse_options(list(matcher), "has no effect with --results and no --method")
-    plain = {"method": DEFAULT_METHOD, "weights": None, "gdn": None, "preset": None, "settings": {}}
+    plain = dict.fromkeys(("weights", "gdn", "preset")) | {"method": DEFAULT_METHOD, "settings": {}}
     del matcher["methods"]
     sources |= {str(network): run(matcher | plain | {"model": network}) for network in networks}
     for folder, name in product(folders, names or [None]):

@@ -38,8 +38,8 @@ class OnnxFile:
                 f"{path} must take two images, each (1, C, H, W), but takes: {found}. "
                 "Export it with its other arguments fixed."
             )
-        channels, *self._size = shape[1:] if self._is_planar else (shape[3], *shape[1:3])
-        self._is_grey = channels == counts[0]
+        self._size = shape[2:] if self._is_planar else shape[1:3]
+        self._is_grey = shape[1 if self._is_planar else 3] == counts[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OnnxFile, (self._path, self._device), {"white": self.white, "sign": self.sign}
