@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from stereo.boards.models import Rig
+from stereo.boards.lenses import Rig
 from stereo.boards.views import BoardView, Collection
 from stereo.errors import InputError
 from stereo.geometry.cameras import Size

@@ -8,8 +8,7 @@ import numpy as np
 
 from stereo._utils.spelling import option
 from stereo.boards.advice import check_enough, check_tilted
-from stereo.boards.lenses import folds, guess_lens, is_ahead, locate, project
-from stereo.boards.models import MODELS, Lenses, Rig
+from stereo.boards.lenses import MODELS, Lenses, Rig, folds, guess_lens, is_ahead, locate, project
 from stereo.boards.views import BoardView, Collection
 from stereo.errors import InputError
 from stereo.geometry.cameras import Lens, Size

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from stereo._utils.progress import listing
 from stereo._utils.spelling import option
-from stereo.datasets.layouts import RECOGNIZERS, foreign
+from stereo.datasets.layouts import RECOGNIZERS
 from stereo.datasets.layouts.folders import entries
+from stereo.datasets.layouts.plain import FOREIGN
 from stereo.datasets.model import Dataset, Pair
 from stereo.errors import FileError, InputError
 from stereo.io.disparity import DISPARITY_SUFFIXES
@@ -62,7 +63,7 @@ def find_datasets(root: AnyPath, options: ReadOptions = AS_TAGGED) -> list[Datas
     for start, levels in ((root, _LEVELS_DOWN), (root.parent, 0)):
         groups = defaultdict(list)
         for part in _search(start, start, levels):
-            if part.kind == foreign.KIND:
+            if part.kind == FOREIGN:
                 unread.append(part)
             else:
                 groups[part.kind, part.root, part.resolution].append(part)

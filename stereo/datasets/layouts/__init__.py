@@ -5,7 +5,6 @@ where the search began. Parts that agree in kind, root and resolution make up on
 """
 
 from stereo.datasets.layouts import (
-    foreign,
     kitti,
     mc_cnn_kitti,
     mc_cnn_middlebury,
@@ -26,6 +25,6 @@ RECOGNIZERS = (
     middlebury_early.recognize,
     middlebury.recognize,
     sceneflow.recognize,
-    foreign.recognize,
+    plain.recognize_foreign,
     plain.recognize,
 )

@@ -1,11 +1,12 @@
 """A user's own files: the folders left/, right/, truth/ and mask/, or four files of those names."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from stereo.datasets.layouts.folders import files_by_stem
+from stereo.datasets.layouts.folders import entries, files_by_stem
 from stereo.datasets.model import Dataset, Pair, Truth
 from stereo.datasets.truth import depth_scale, read_any_truth, read_calib, read_unoccluded
 from stereo.io.disparity import DISPARITY_SUFFIXES
@@ -18,6 +19,17 @@ _SUFFIXES = {
     "right": IMAGE_SUFFIXES,
     "truth": DISPARITY_SUFFIXES,
     "mask": IMAGE_SUFFIXES,
+}
+FOREIGN = "foreign"
+"""The kind of a set that has no reader here. Some name their images as Middlebury does."""
+
+# A name that only such a set's folders hold, and torchvision's class for it.
+_FOREIGN_SETS = {
+    "Booster": (r"disp_00\.npy|calib_00-0\d\.xml", None),
+    "CREStereo": (r".+_left\.disp\.png", "CREStereo"),
+    "FallingThings": (r".+\.left\.depth\.png", "FallingThingsStereo"),
+    "InStereo2K": (r"left_disp\.png", "InStereo2k"),
+    "Sintel": (r"(clean|final)_left", "SintelStereo"),
 }
 
 
@@ -86,3 +98,19 @@ def _one_pair(folder: Path, root: Path) -> Dataset | None:
         calib=as_stored(folder / "calib.txt"),
     )
     return Dataset("plain", root, (pair,))
+
+
+def recognize_foreign(folder: Path, root: Path) -> Dataset | None:
+    """For a set that has no reader: one without pairs, whose note says what it is."""
+    inside = entries(folder)
+    if any(path.stem == "truth" for path in inside):  # The user has converted it.
+        return None
+    for title, (pattern, reader) in _FOREIGN_SETS.items():
+        if any(re.fullmatch(pattern, path.name) for path in inside):
+            remedy = f"pass torchvision.datasets.{reader} to stereo.evaluate in Python, or "
+            note = (
+                f"{folder} looks like {title}, which stereo does not read. To score it, "
+                f"{remedy if reader else ''}copy its files to left/, right/ and truth/."
+            )
+            return Dataset(FOREIGN, folder, notes=(note,))
+    return None
