@@ -244,18 +244,16 @@ class Matcher:
         rectified = _rectified(raw, warps)
         views = self._aligned(*rectified)
         match = partial(self.runner.match, *views, span, self._right_view)
-        if cell:
+        if not cell:
+            maps, outputs = match(), {}
+        else:
             watch = partial(judge, *views, cell, span)
             if self.runner.plan(views[0].shape, span).has_graph:
                 maps, verdict = side_by_side(self.device, match, watch, hurry=True)
             else:  # Memory may be short, so one after the other.
                 verdict, maps = watch(), match()
-            maps, outputs = (
-                enforce(verdict, maps, span),
-                {"signs": verdict.signs, "sure": verdict.sure},
-            )
-        else:
-            maps, outputs = match(), {}
+            maps = enforce(verdict, maps, span)
+            outputs = {"signs": verdict.signs, "sure": verdict.sure}
         outputs |= {name: self.rig.alignment.restore(name, values) for name, values in maps.items()}
         if warps and self.rig.camera:
             depth = self.rig.camera.depth(outputs["disparity"], outputs["status"])
@@ -321,13 +319,9 @@ class Matcher:
 
     def _inspect(self, views: Sequence[Tensor], scene: Scene | None = None) -> list[Inspection]:
         """`scene` is that of the whole batch, if it is known."""
-        pairs = [(own[None], other[None]) for own, other in zip(*views, strict=True)]
-        scenes = (
-            [scene] if scene and len(pairs) == 1 else [self._scan(p, _FINE_CELL) for p in pairs]
-        )
-        return [
-            Inspection(self.rig, a[0], b[0], s) for (a, b), s in zip(pairs, scenes, strict=True)
-        ]
+        pairs = list(zip(views[0].split(1), views[1].split(1), strict=True))
+        scenes = [scene if scene and not pairs[1:] else self._scan(p, _FINE_CELL) for p in pairs]
+        return [Inspection(self.rig, *p, s) for p, s in zip(pairs, scenes, strict=True)]
 
     def _scan(self, views: Sequence[Tensor], cell: int) -> Scene | None:
         return scan(views[0], views[1], self._cell(views[0].shape, cell))

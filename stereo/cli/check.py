@@ -95,9 +95,10 @@ def _picture(inspection: "Inspection") -> "np.ndarray":
 
     from stereo.io.opencv import cv2
 
-    left, right, points = inspection.left, inspection.right, inspection.points
-    height, width = left.grey.shape
-    picture = np.dstack([np.hstack([_stretched(left.grey), _stretched(right.grey)])] * 3)
+    left, right = inspection.left, inspection.right
+    points, factor = inspection.points, inspection.factor
+    height, width = left.shape
+    picture = np.dstack([np.hstack([_stretched(left), _stretched(right)])] * 3)
     bands = np.linspace(0, height, _LINES + 1)
     for band, middle in enumerate((bands[:-1] + bands[1:]) / 2):
         if points is None:
@@ -105,11 +106,11 @@ def _picture(inspection: "Inspection") -> "np.ndarray":
             continue
         # Points from all over the width, since a turned view is right in the middle.
         target = ((band * 5 % _LINES + 0.5) * width / _LINES, middle)
-        index = np.abs((points.left / left.factor - target) * (1, 8)).sum(1).argmin()
+        index = np.abs((points.left / factor - target) * (1, 8)).sum(1).argmin()
         here, there = points.left[index], points.right[index]
         colour = _GREEN if abs(here[1] - there[1]) <= inspection.scatter_limit else _RED
-        picture[int(here[1] / left.factor)] = _YELLOW
-        for x, y in (here / left.factor, there / left.factor + (width, 0)):
+        picture[int(here[1] / factor)] = _YELLOW
+        for x, y in (here / factor, there / factor + (width, 0)):
             cv2.circle(picture, (int(x), int(y)), _RADIUS, colour, 2, cv2.LINE_AA)
     return picture.swapaxes(0, 1) if inspection.rig.alignment.vertical else picture
 

@@ -4,14 +4,16 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import torch.nn.functional as F
 from torch import Tensor
 
 from stereo._utils.spelling import by_caller, how_to_exchange, option
 from stereo.geometry.calibration import Calibration
+from stereo.geometry.corners import Points, match_corners
 from stereo.inference.alignment import Alignment
 from stereo.inference.coarse_match import LEAST_SIDE, Scene
-from stereo.inference.points import Points, match_points, shrink
 from stereo.inference.search_range import Limits, SearchRange
+from stereo.models.intensity import to_grey
 from stereo.ops._volumes import padded_count
 
 _MOST = 80  # Percent. The rest of the points may be wrong, or belong to a thing that moved.
@@ -20,6 +22,7 @@ _SCATTER_LIMIT = 0.8
 _STILL = 0.35
 _DOMINANCE = 4  # How many times longer than the other a shift must be to give the rig's axis.
 _LEAST_TURN = 0.1  # Degrees.
+_MOST_PIXELS = 2**20
 
 Faults = dict[str, str]
 """Messages by their kind: pair, same, frozen, swapped, rows, near or far."""
@@ -167,22 +170,24 @@ class Diagnosis:
 
 
 class Inspection(Diagnosis):
-    """A thorough look at one pair, each (C, H, W), after the rig's alignment."""
+    """A thorough look at one pair, each (1, C, H, W), after the rig's alignment."""
 
     def __init__(self, rig: Rig, left: Tensor, right: Tensor, scene: Scene | None) -> None:
-        self.left, self.right = shrink(left), shrink(right)
-        points, factor = match_points(self.left, self.right), self.left.factor
-        limits = rig.range.choose(left.shape[2], scene)
+        factor = shrinking(*left.shape[2:])
+        greys = (F.avg_pool2d(to_grey(view), factor)[0, 0] for view in (left, right))
+        self.left, self.right = (g.where(g.isfinite(), math.nan).cpu().numpy() for g in greys)
+        points = match_corners(self.left, self.right, factor)
+        limits = rig.range.choose(left.shape[3], scene)
         super().__init__(rig, limits, points, scene, factor, _SCATTER_LIMIT * factor)
 
     def faults(self) -> Faults:
         if fault := self._blank():
             return {"pair": fault}
-        if np.array_equal(self.left.grey, self.right.grey, equal_nan=True) or self._is_still():
+        if np.array_equal(self.left, self.right, equal_nan=True) or self._is_still():
             return {"same": SAME}
         if fault := self._other_axis():
             return {"pair": fault}
-        if not (self.points or self.scene or min(self.left.grey.shape) < LEAST_SIDE):
+        if not (self.points or self.scene or min(self.left.shape) < LEAST_SIDE):
             return {"pair": NO_PAIR}
         faults = super().faults()
         is_near = self.scene and self.scene.surely_near >= self.limits[1] + self.scene.cell
@@ -205,7 +210,7 @@ class Inspection(Diagnosis):
         return figures | {"Range": "[{}, {})".format(*self.limits)}
 
     def _blank(self) -> str | None:
-        views = {"left": self.left.grey, "right": self.right.grey}
+        views = {"left": self.left, "right": self.right}
         blank = [name for name, grey in views.items() if _is_blank(grey)]
         if not blank:
             return None
@@ -231,6 +236,11 @@ class Inspection(Diagnosis):
             "The views are shifted up and down, as those of a vertical rig. "
             f"Add {option('vertical', True)}{order}: the left image must be the upper camera's."
         )
+
+
+def shrinking(height: int, width: int) -> int:
+    """The factor that bounds the cost of looking at such an image."""
+    return min(math.ceil(math.sqrt(height * width / _MOST_PIXELS)), height, width)
 
 
 def _is_blank(grey: np.ndarray) -> bool:

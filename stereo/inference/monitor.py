@@ -16,10 +16,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stereo.inference.checks import NO_PAIR, OFFSET_LIMIT, SAME, Diagnosis, Faults, Rig
+from stereo.inference.checks import NO_PAIR, OFFSET_LIMIT, SAME, Diagnosis, Faults, Rig, shrinking
 from stereo.inference.coarse_match import Signs, scene_of
 from stereo.inference.graph_cache import GraphCache
-from stereo.inference.points import shrinking, track_rows, tracked_points
+from stereo.inference.tracking import track_rows, tracked_points
 
 _log = logging.getLogger(__name__)
 

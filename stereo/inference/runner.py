@@ -15,9 +15,9 @@ from torch import Tensor
 
 from stereo._utils.spelling import option
 from stereo.errors import BudgetError
-from stereo.inference.duration import announcing
 from stereo.inference.graph_cache import Function, GraphCache, Outputs
 from stereo.inference.tiles import Span, Stitcher, Tiles, best_tiles
+from stereo.models.duration import announcing
 from stereo.models.intensity import Intensity
 from stereo.models.model import Model
 from stereo.models.resizing import resized_maps, resized_view

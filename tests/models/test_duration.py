@@ -3,7 +3,7 @@ import logging
 import pytest
 
 import stereo
-from stereo.inference import duration
+from stereo.models import duration
 from stereo.models.mc_cnn.gdn import GlobalDisparityNetwork
 from tests.models.small import PATCH_METHODS, saved, small_network
 from tests.pairs import shifted_noise
@@ -14,7 +14,7 @@ def match(tmp_path, caplog):
     def lines(method, disp_max=8, **options):
         weights = saved(small_network(method), tmp_path)
         options |= {"method": method, "weights": weights, "device": "cpu", "checks": False}
-        with caplog.at_level(logging.INFO, "stereo.inference.duration"):
+        with caplog.at_level(logging.INFO, "stereo.models.duration"):
             stereo.predict(*shifted_noise(3), disp_max=disp_max, **options)
         return [record.getMessage() for record in caplog.records]
 
