@@ -1,16 +1,19 @@
 """`stereo adapt`."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 import click
 
+from stereo._secrets import without_secrets
 from stereo._utils.resources import NETS
 from stereo.cli.console import WithoutNotes, echo, filtering_log
 from stereo.cli.geometry_options import GeometryOptions, camera_options
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
 from stereo.cli.options import PATH, device_option, pair_options, range_options
 from stereo.cli.sections import heading
+from stereo.errors import InputError
 from stereo.training.adaptation import DEFAULT_STEPS
 
 
@@ -45,17 +48,24 @@ from stereo.training.adaptation import DEFAULT_STEPS
     show_default=True,
     help="Decides the crops and the generated scenes.",
 )
+@click.option(
+    "--time-limit",
+    type=click.FloatRange(0),
+    metavar="SECONDS",
+    help="Stop at a checkpoint after this long, as Ctrl-C does.",
+)
+@click.option("--resume", is_flag=True, help="Continue from the checkpoint beside --out.")
 @device_option
 @heading("Range and checks")
 @range_options("found from each pair")
 @pair_options
 @camera_options
-def command(out: Path | None, **options: Any) -> None:
+def command(out: Path | None, time_limit: float | None, resume: bool, **options: Any) -> None:
     """Tune the model on your own pairs, with no truth.
 
     Give 15 or more pairs of the scenes that the camera will see: folders, globs in quotes, videos,
     a bag or live cameras. Some are kept aside, to measure how well the model agrees with itself
-    before and after. `stereo predict --weights` reads the result.
+    before and after. `stereo predict --weights` reads the result. Ctrl-C stops at a checkpoint.
 
     \b
     Examples:
@@ -66,24 +76,45 @@ def command(out: Path | None, **options: Any) -> None:
     from stereo.io.files import check_outputs, unused_names
     from stereo.training.adaptation.frames import pairs_in
 
+    given = {n: str(v) for n, v in options.items() if v not in (None, ()) and v is not False}
+    del given["device"]  # A run may go on elsewhere.
     inputs = take_inputs(options)
     geometry = GeometryOptions.take(options, {}, has_bag=inputs.topics is not None)
     out = out or unused_names("adapted", ".safetensors")[0]
     if out.suffix != ".safetensors":
         raise click.UsageError(f"The weights' name must end with .safetensors, unlike {out}.")
-    check_outputs([out], [options["weights"], *NETS.glob("*.safetensors")])
-    pairs = pairs_in(inputs)
+    checkpoint = out.with_suffix(".checkpoint")
+    check_outputs([out, checkpoint], [options["weights"], *NETS.glob("*.safetensors")])
+    if checkpoint.exists() and not resume:
+        raise InputError(
+            f"{checkpoint} holds a stopped run. Continue it with --resume, or delete it."
+        )
+    if resume and out.exists() and not checkpoint.exists():
+        raise InputError(f"{out} is there and {checkpoint} is not, so that run is complete.")
+    pairs = None if checkpoint.exists() else pairs_in(inputs)
 
     def calibration_for(image: Any) -> Any:
         return geometry.calibration(image, inputs.bag)
 
     # Only now, so that a mistyped name is reported without waiting for torch.
+    from stereo.training.adaptation.resuming import Checkpoints, Stopped
     from stereo.training.adaptation.run import adapt_to
+    from stereo.training.inputs import file_digest, shipped_weights
 
-    # Each pair's range and tiles would bury the progress.
-    with filtering_log(WithoutNotes("stereo.inference")):
-        adaptation = adapt_to(pairs, calibration_for, geometry.self_rectify, **options)
+    # A password must not reach the file. The weights count by their content, wherever they lie.
+    run = {name: without_secrets(value) for name, value in given.items()}
+    run["weights"] = file_digest(options["weights"] or shipped_weights("learned", "matching")) or ""
+    limit = math.inf if time_limit is None else time_limit
+    options["checkpoints"] = Checkpoints(checkpoint, run, limit)
+    try:
+        # Each pair's range and tiles would bury the progress.
+        with filtering_log(WithoutNotes("stereo.inference")):
+            adaptation = adapt_to(pairs, calibration_for, geometry.self_rectify, **options)
+    except Stopped:
+        echo(f"Stopped at {checkpoint}. To go on, repeat the command with --resume.", err=True)
+        return
     adaptation.save(out)
+    checkpoint.unlink(missing_ok=True)
     echo(
         f"On the pairs kept aside, the model agrees with itself at "
         f"{adaptation.agreement_before:.1f} % of pixels before, and "

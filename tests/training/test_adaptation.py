@@ -1,6 +1,8 @@
 """Adapting without truth: its pairs, its labels, and the whole of it."""
 
 import re
+import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +22,7 @@ from stereo.models.learned.version_1 import SingleLevel
 from stereo.training.adaptation import frames, run, tuning, warm_up
 from stereo.training.adaptation.labels import Labeller, consensus
 from stereo.training.adaptation.pairs import GreyPair, PairReader
+from stereo.training.optimizers import Optimizer
 from stereo.training.quick.crops import LoadedPair
 from tests.commands import refusal, succeed
 from tests.datasets.mock_data import save_image
@@ -40,7 +43,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def _without_matching(monkeypatch):
     """For the tests of what comes before and after."""
     monkeypatch.setattr(Labeller, "_consensus", lambda _, pair: pair.views[0] * 0)
-    monkeypatch.setattr(run, "tune", lambda *_: None)
+    monkeypatch.setattr(run, "tune", lambda *_: ())
 
 
 def wall(shift=6, height=48, width=96, seed=0):
@@ -157,6 +160,32 @@ def test_the_command_tunes_all_but_the_descriptors(kind, monkeypatch):
         assert 0 < np.abs(np.subtract(*maps)).mean() < 0.5
 
 
+def test_a_run_that_is_stopped_again_and_again_gives_the_weights_of_a_whole_one(monkeypatch):
+    folders = in_folders(walls(height=32, width=64))
+    words = "adapt", *folders, "--weights", tiny_weights(), "--steps", 2, "--device", "cpu"
+    whole = succeed(*words, "--out", "whole.safetensors")
+
+    assert "--resume" in succeed(*words, "--time-limit", 0).stderr
+    assert "holds a stopped run" in refusal(*words)
+    assert "seed = 0, but this one has 1" in refusal(*words, "--resume", "--seed", 1)
+    shutil.rmtree("scenes")  # As a live camera's pairs are gone.
+    for owner, name in ((Labeller, "label"), (Optimizer, "step")):
+        with monkeypatch.context() as patch:
+            work = getattr(owner, name)
+            patch.setattr(
+                owner, name, lambda *a, w=work: signal.raise_signal(signal.SIGTERM) or w(*a)
+            )
+            assert "Stopped" in succeed(*words, "--resume").stderr
+    last = succeed(*words, "--resume")
+    assert "Labelling" not in last.stderr
+    assert last.stdout == whole.stdout
+    weights = (
+        stereo.load_model(weights=f"{n}.safetensors").state_dict() for n in ("whole", "adapted")
+    )
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    assert not Path("adapted.checkpoint").exists()
+
+
 def test_only_a_share_of_the_change_is_kept(monkeypatch):
     model, view = Learned(8, 16), np.zeros((32, 64), np.float32)
     start = model.refiner.head.bias.detach().clone()
@@ -166,7 +195,7 @@ def test_only_a_share_of_the_change_is_kept(monkeypatch):
 
     monkeypatch.setattr(tuning, "run_phases", training)
     plan = tuning.plan_for(model, [GreyPair("", torch.empty(2, 1, 32, 64), range(16))], 1, 0, CPU)
-    tuning.tune(model, plan, [LoadedPair(view, view, view, view)], CPU)
+    list(tuning.tune(model, plan, [LoadedPair(view, view, view, view)], CPU))
     torch.testing.assert_close(model.refiner.head.bias, start + 0.7)
 
 

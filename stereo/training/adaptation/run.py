@@ -3,12 +3,14 @@
 import logging
 import timeit
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from threading import Event
 from typing import Any
 
 import torch
 
+from stereo._utils.interrupts import stop_requests
 from stereo._utils.progress import describe_time
 from stereo._utils.spelling import option
 from stereo.errors import InputError
@@ -27,8 +29,10 @@ from stereo.training.adaptation.frames import RawPairs, pairs_of
 from stereo.training.adaptation.labels import Labeller
 from stereo.training.adaptation.pairs import GreyPair, PairReader
 from stereo.training.adaptation.progress import tracked
+from stereo.training.adaptation.resuming import Checkpoints, Work
 from stereo.training.adaptation.tuning import plan_for, tune
 from stereo.training.adaptation.warm_up import compiling_scenes
+from stereo.training.loop import Progress
 from stereo.training.quick.plan import QuickPlan
 
 _log = logging.getLogger(__name__)
@@ -103,16 +107,20 @@ def adapt(
 
 @torch.inference_mode(False)
 def adapt_to(
-    raw: RawPairs,
+    raw: RawPairs | None,
     calibration_for: Callable[[Any], Calibration | None],
     self_rectify: bool,
     weights: AnyPath | None,
     preset: str | None,
     steps: int,
     seed: int,
+    checkpoints: Checkpoints | None = None,
     **options: Any,
 ) -> Adaptation:
-    """The `options` are those of `Matcher`."""
+    """The `options` are those of `Matcher`.
+
+    With `checkpoints` this may raise `Stopped`; and without `raw` pairs, it resumes from there.
+    """
     check_whole("steps", steps, 1, 10**8)
     check_whole("seed", seed, 0, 2**31)
     # Its default settings label and train. They reach all the layers that any preset uses.
@@ -123,31 +131,50 @@ def adapt_to(
     def pipeline_for(image: Any) -> Pipeline:
         return Pipeline(calibration_for(image), matcher, self_rectify=self_rectify)
 
-    def agreement(pairs: list[GreyPair], title: str) -> float:
-        return Labeller(model, device, preset).agreement(tracked(pairs, title, len(pairs)))
+    def pause(progress: Progress | None = None) -> None:
+        if checkpoints:
+            checkpoints.pause(work, model, progress, interrupted)
 
-    with _working_on(device):
+    def pausing(pairs: list[GreyPair], title: str) -> Iterator[GreyPair]:
+        for pair in tracked(pairs, title, len(pairs)):
+            pause()
+            yield pair
+
+    with _working_on(device), ExitStack() as stack:
         with compiling_scenes() if device.type == "cuda" else nullcontext():
-            training, held_out = _split(
-                PairReader(pipeline_for, alignment, options["checks"]).read(raw)
-            )
-            plan, labeller = plan_for(model, training, steps, seed, device), Labeller(model, device)
+            if raw:
+                work = _split(PairReader(pipeline_for, alignment, options["checks"]).read(raw))
+            else:
+                assert checkpoints
+                work = checkpoints.load()
+                _log.info("Resuming, with the pairs and the labels in %s.", checkpoints.path)
+            interrupted = stack.enter_context(stop_requests()) if checkpoints else Event()
+            plan = plan_for(model, work.training, steps, seed, device)
+            labeller = Labeller(model, device)
             if device.type == "cpu":
-                _announce_cpu_time(labeller, [*training, *held_out, *held_out], plan)
-            before = agreement(held_out, "Measuring")
+                _announce_cpu_time(labeller, work, plan)
+            if (before := work.agreement_before) is None:
+                measuring = pausing(work.held_out, "Measuring")
+                before = Labeller(model, device, preset).agreement(measuring)
+                work.agreement_before = before
             _check_agreement(before)
-            labelled = [
-                labeller.label(pair) for pair in tracked(training, "Labelling", len(training))
-            ]
-        tune(model, plan, labelled, device)
-        after = agreement(held_out, "Measuring again")
+            if unlabelled := work.training[len(work.labelled) :]:
+                for pair in pausing(unlabelled, "Labelling"):
+                    work.labelled.append(labeller.label(pair))
+        for progress in tune(model, plan, work.labelled, device, work.tuned):
+            if progress.step < steps:
+                pause(progress)
+        measuring = tracked(work.held_out, "Measuring again", len(work.held_out))
+        after = Labeller(model, device, preset).agreement(measuring)
     if round(after, 1) < round(before, 1):  # As they are reported.
         _log.warning("The model agrees with itself less than before. Compare its maps before use.")
 
-    data = f"{model.provenance.training_data}; then adapted to {len(training)} pairs without truth"
+    earlier = model.provenance.training_data
+    data = f"{earlier}; then adapted to {len(work.training)} pairs without truth"
     model.provenance = model.provenance._replace(training_data=data)
     model.configure(preset, None)
-    return Adaptation(model.cpu().eval(), before, after, tuple(pair.name for pair in held_out))
+    held_out = tuple(pair.name for pair in work.held_out)
+    return Adaptation(model.cpu().eval(), before, after, held_out)
 
 
 @contextmanager
@@ -161,12 +188,12 @@ def _working_on(device: torch.device) -> Iterator[None]:
         yield
 
 
-def _split(pairs: list[GreyPair]) -> tuple[list[GreyPair], list[GreyPair]]:
+def _split(pairs: list[GreyPair]) -> Work:
     aside = slice(min(len(pairs), _HELD_OUT_EVERY) // 2, None, _HELD_OUT_EVERY)
     training, held_out = pairs.copy(), pairs[aside]
     del training[aside]
     _log.info("Adapting to %d pairs, with %d more kept aside.", len(training), len(held_out))
-    return training, held_out
+    return Work(training, held_out)
 
 
 def _check_agreement(percent: float) -> None:
@@ -177,13 +204,16 @@ def _check_agreement(percent: float) -> None:
         )
 
 
-def _announce_cpu_time(labeller: Labeller, labelled: Sequence[GreyPair], plan: QuickPlan) -> None:
+def _announce_cpu_time(labeller: Labeller, work: Work, plan: QuickPlan) -> None:
     """Scaled from the time that one crop takes to match."""
-    pair = labelled[0]
+    pair = work.held_out[0]
     crop = pair.views[..., : plan.crop_height, : plan.crop_width].contiguous()
     timings = timeit.repeat(lambda: labeller.match(crop, pair.disparities), number=1, repeat=3)
-    matched = sum(pair.views[0].numel() for pair in labelled)
-    trained = plan.steps * plan.batch * plan.crop_height * plan.crop_width
+    measurements = 2 if work.agreement_before is None else 1
+    to_match = work.training[len(work.labelled) :] + measurements * work.held_out
+    matched = sum(pair.views[0].numel() for pair in to_match)
+    steps = plan.steps - (work.tuned.step if work.tuned else 0)
+    trained = steps * plan.batch * plan.crop_height * plan.crop_width
     cost = _LABELLING_COST * matched + _TRAINING_COST * trained
     duration = describe_time(min(timings) * cost / crop[0].numel())
     remedy = f"A GPU is much faster, and fewer {option('steps')} help too"

@@ -1,7 +1,7 @@
 """The training of an adaptation: the quick recipe's last phase, on labelled and generated crops."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -12,7 +12,8 @@ from stereo.runtime.devices import describe
 from stereo.runtime.memory import describe_bytes, free_bytes
 from stereo.training.adaptation.pairs import GreyPair
 from stereo.training.adaptation.progress import tracked
-from stereo.training.loop import run_phases
+from stereo.training.checkpoint import Checkpoint
+from stereo.training.loop import Progress, run_phases
 from stereo.training.plan import Schedule
 from stereo.training.quick.batches import CropBatches
 from stereo.training.quick.crops import LoadedPair
@@ -63,17 +64,25 @@ def _textures_from(pairs: Sequence[LoadedPair], plan: QuickPlan) -> np.ndarray:
 
 
 def tune(
-    model: Model, plan: QuickPlan, labelled: Sequence[LoadedPair], device: torch.device
-) -> None:
+    model: Model,
+    plan: QuickPlan,
+    labelled: Sequence[LoadedPair],
+    device: torch.device,
+    last: Checkpoint | None = None,
+) -> Iterator[Progress]:
+    """From the start or from `last`, pausing at each report. The caller may save or stop there."""
     refiner = phase(model.for_training(device).objectives()[-1], plan.steps, _MUON_RATE)
     originals = [weight.detach().clone() for weight in model.parameters()]
     batches = CropBatches(plan, [labelled], device, _textures_from(labelled, plan))
     schedule = Schedule([refiner], batches, STEPS_PER_REPORT[device.type])
-    reports = run_phases(plan, schedule, device, start=0, optimizer_state={})
+    start, optimizers = (last.step, last.optimizers) if last else (0, {})
+    if last:
+        model.load_state_dict(last.network)
+    reports = run_phases(plan, schedule, device, start, optimizers)
+    count = math.ceil((plan.steps - start) / schedule.steps_per_report)
     # Each step seeds torch's generators, which are the caller's too.
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        for _ in tracked(reports, "Tuning", math.ceil(plan.steps / schedule.steps_per_report)):
-            pass
+        yield from tracked(reports, "Tuning", count)
     model.zero_grad()
     for weight, original in zip(model.parameters(), originals, strict=True):
         weight.detach().lerp_(original, 1 - _KEPT_SHARE)
