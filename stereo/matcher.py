@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from stereo._utils.spelling import option
-from stereo.errors import InputError, InputTypeError
+from stereo.errors import InputError
 from stereo.geometry.calibration import Calibration
 from stereo.inference.alignment import Alignment
 from stereo.inference.checks import Inspection, Rig
@@ -31,8 +31,8 @@ from stereo.inference.runner import Runner
 from stereo.inference.search_range import SearchRange
 from stereo.io.files import AnyPath
 from stereo.models import DEFAULT_METHOD
-from stereo.models.foreign import Foreign, wrap
-from stereo.models.loading import configured, load_model
+from stereo.models.foreign import Foreign
+from stereo.models.loading import choose_model
 from stereo.models.model import Model
 from stereo.ops._checks import check_flag, check_number
 from stereo.ops.geometry import GpuWarp
@@ -339,41 +339,6 @@ class Matcher:
 
 def _rectified(views: Sequence[Tensor], warps: Sequence[GpuWarp]) -> Sequence[Tensor]:
     return [warp(view) for warp, view in zip(warps, views, strict=True)] if warps else views
-
-
-def choose_model(
-    method: str = DEFAULT_METHOD,
-    weights: Any = None,
-    model: Any = None,
-    gdn: Any = None,
-    preset: str | None = None,
-    settings: Any = None,
-    device: str | torch.device = "auto",
-    checks: bool = True,
-) -> Model:
-    """What `Matcher` runs, for these of its arguments. Given as `model`, it is not loaded again."""
-    if model is not None and not isinstance(model, Model):
-        others = {
-            "method": method != DEFAULT_METHOD,
-            "weights": weights,
-            "gdn": gdn,
-            "preset": preset,
-        }
-        if given := [name for name, value in others.items() if value]:
-            raise InputError(f"{option('model')} is a whole method. Leave out {option(given[0])}.")
-        return wrap(model, device, settings, tries=checks)
-    if isinstance(model, Foreign):
-        return model
-    weights = weights if model is None else model
-    if not isinstance(weights, Model):
-        if isinstance(weights, torch.nn.Module):
-            raise InputTypeError(
-                "A module as weights must come from load_model. Give others as model."
-            )
-        return load_model(method, weights, gdn=gdn, preset=preset, settings=settings)
-    if method not in (DEFAULT_METHOD, weights.method):
-        raise InputError(f"The module is of the method {weights.method}, not {method}.")
-    return configured(deepcopy(weights), gdn, preset, settings)
 
 
 def predict(left: Image, right: Image, **options: Any) -> Result[Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from stereo.cli import comparing, scoring
+from stereo.cli import scoring
 from stereo.cli.console import track
 from stereo.cli.options import PATH, dataset_range_options
 from stereo.cli.read_options import take_read_options, truth_options
@@ -13,7 +13,7 @@ from stereo.cli.sections import SectionedCommand, heading
 
 @click.command("evaluate", cls=SectionedCommand)
 @click.argument("root", type=PATH)
-@comparing.source_options
+@scoring.source_options
 @dataset_range_options
 @heading("Data and rules")
 @truth_options
@@ -24,7 +24,7 @@ from stereo.cli.sections import SectionedCommand, heading
     help="The benchmark whose rules apply.  [default: the data's own]",
 )
 @click.option("--skip-broken", is_flag=True, help="Name the pairs that fail, and score the rest.")
-@comparing.table_options
+@scoring.table_options
 @click.option("--per-pair", is_flag=True, help="Also print a row for each pair.")
 @click.option("--csv", "csv_path", type=PATH, help="Write all figures as CSV.")
 @click.option("--report", "report_path", type=PATH, help="Write one HTML page with pictures.")
@@ -67,18 +67,18 @@ def command(
     """
     from stereo import distributed
     from stereo.datasets import open_dataset
-    from stereo.evaluation import markup, records, run, saving, tables
+    from stereo.evaluation import records, run, saving, tables
     from stereo.evaluation.report import Report
     from stereo.io.files import check_distinct, check_outputs
 
     dataset = open_dataset(root, resolution, options=take_read_options(options))
     files = [json_path, markdown_path, latex_path, csv_path, report_path]
-    check_outputs(files, comparing.input_files([dataset], options))
+    check_outputs(files, scoring.compared_files([dataset], options))
     rules = run.benchmark_for(dataset, benchmark)
     report = Report(rules)
 
     with distributed.process_group(options["device"]) as device:
-        sources = comparing.choose_sources(options | {"device": device}, scoring.method_run)
+        sources = scoring.choose_sources(options | {"device": device}, scoring.method_run)
         savers = saving.savers_for(sources, rules, save, preview)
         pairs = (*dataset.pairs, *dataset.validation_pairs)
         maps = {path for saver in savers for pair in pairs for path in saver.paths(pair.name)}
@@ -96,8 +96,8 @@ def command(
         return
     writers = {
         json_path: records.to_json,
-        markdown_path: lambda each: markup.to_markdown(tables.total_table(each)),
-        latex_path: lambda each: markup.to_latex(tables.total_table(each)),
+        markdown_path: lambda each: tables.to_markdown(tables.total_table(each)),
+        latex_path: lambda each: tables.to_latex(tables.total_table(each)),
         csv_path: records.to_csv,
         report_path: report.to_html,
     }

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from stereo.cli import comparing, scoring
+from stereo.cli import scoring
 from stereo.cli.console import echo, track
 from stereo.cli.options import PATH
 from stereo.cli.read_options import take_read_options, truth_options
@@ -14,10 +14,10 @@ from stereo.cli.tables import print_table
 
 @click.command("summarize", cls=SectionedCommand)
 @click.argument("root", type=PATH)
-@comparing.source_options
+@scoring.source_options
 @heading("Data")
 @truth_options
-@comparing.table_options
+@scoring.table_options
 def command(
     root: Path,
     json_path: Path | None,
@@ -36,27 +36,27 @@ def command(
       stereo summarize data/val --method census --method learned --markdown table.md
     """
     from stereo.datasets import find_datasets
-    from stereo.evaluation import markup, summary_tables
+    from stereo.evaluation import summary, tables
     from stereo.evaluation.matching import match_with
     from stereo.evaluation.records import write_texts
-    from stereo.evaluation.summary import GreyRun, summarize_each
-    from stereo.evaluation.tables import labelled
     from stereo.io.files import check_outputs
 
-    def run(matcher: dict[str, Any]) -> GreyRun:
+    def run(matcher: dict[str, Any]) -> summary.GreyRun:
         matcher = matcher | {"device": scoring.settled_device(matcher["device"])}
-        return GreyRun(match_with(**matcher), scoring.describe_method(matcher))
+        return summary.GreyRun(match_with(**matcher), scoring.describe_method(matcher))
 
     reading = take_read_options(options)
     files = [json_path, markdown_path, latex_path]
-    check_outputs(files, comparing.input_files(find_datasets(root), options))
-    sources = comparing.choose_sources(options, run)
-    summaries = summarize_each(root, sources, partial(track, description="Scoring"), reading)
+    check_outputs(files, scoring.compared_files(find_datasets(root), options))
+    sources = scoring.choose_sources(options, run)
+    summaries = summary.summarize_each(
+        root, sources, partial(track, description="Scoring"), reading
+    )
 
-    table = summary_tables.table(summaries)
-    texts = summary_tables.to_json(summaries), markup.to_markdown(table), markup.to_latex(table)
+    table = summary.table(summaries)
+    texts = summary.to_json(summaries), tables.to_markdown(table), tables.to_latex(table)
     write_texts({path: text for path, text in zip(files, texts, strict=True) if path})
     # Last, so that a closed pipe cannot cost the files.
     for name, source in sources.items():
-        echo(labelled(name, source.description) if len(sources) > 1 else source.description)
-    print_table(summary_tables.rows(summaries))
+        echo(tables.labelled(name, source.description) if len(sources) > 1 else source.description)
+    print_table(summary.rows(summaries))

@@ -10,7 +10,6 @@ from stereo.datasets import Truth
 from stereo.datasets.model import keep_only
 from stereo.datasets.official import MIDDEVAL3_HALF_WEIGHT
 from stereo.errors import InputError
-from stereo.evaluation.holes import fill_background
 from stereo.evaluation.measures import (
     Criterion,
     Errors,
@@ -35,6 +34,31 @@ _MIDDLEBURY_SCALES = (1, 2, 4)
 _KITTI_NO_VALUE = -1.0
 
 
+def fill_rows(disparity: np.ndarray) -> np.ndarray:
+    """Give a hole the smaller of the nearest values to its left and right: the background's."""
+    return np.fmin(*_nearest_known(disparity))
+
+
+def fill_background(disparity: np.ndarray) -> np.ndarray:
+    """Fill the rows, then extend the first and last row with values up and down.
+
+    An empty row between two others stays unknown, as in the kits.
+    """
+    filled = fill_rows(disparity)
+    above, below = (nearest.T for nearest in _nearest_known(filled.T))
+    return np.where(np.isnan(above), below, np.where(np.isnan(below), above, filled))
+
+
+def _nearest_known(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest value in the row at or before each pixel, and at or after it; NaN if none."""
+
+    def carry_forward(rows: np.ndarray) -> np.ndarray:
+        columns = np.where(np.isnan(rows), 0, np.arange(rows.shape[1]))
+        return np.take_along_axis(rows, np.maximum.accumulate(columns, axis=1), axis=1)
+
+    return carry_forward(values), carry_forward(values[:, ::-1])[:, ::-1]
+
+
 @dataclass(frozen=True)
 class Benchmark:
     title: str
@@ -50,6 +74,8 @@ class Benchmark:
     fill: Callable[[np.ndarray], np.ndarray] = lambda estimate: estimate
     pools_by_pixel: Callable[[str], bool] = lambda region: False
     half_weight: Collection[str] = ()
+    regions: Callable[[Truth], Mapping[str, np.ndarray]] = lambda truth: truth.regions
+    """The true values within each mask that is scored."""
 
     def prepare(self, estimate: np.ndarray, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
         """The map that is scored, and where it had a value before any filling."""
@@ -60,14 +86,25 @@ class Benchmark:
             raise InputError("The truth has no known pixel. Check that it is the right file.")
         return self.fill(admitted), np.isfinite(admitted)
 
-    def score(self, estimate: np.ndarray, truth: Truth) -> Scores:
+    def errors(
+        self, estimate: np.ndarray, truth: Truth, confidence: np.ndarray | None = None
+    ) -> dict[str, Errors]:
+        """By region. A confidence counts only if it has the truth's size."""
         filled, estimated = self.prepare(estimate, truth)
-        scores = {}
-        for region, true_values in truth.regions.items():
-            errors = Errors.between(filled, true_values, estimated)
-            scores[region] = {name: measure(errors) for name, measure in self.measures.items()}
-            scores[region]["density"] = density(errors)
-        return scores
+        if confidence is not None and confidence.shape != filled.shape:
+            confidence = None
+        regions = self.regions(truth).items()
+        return {name: Errors.between(filled, true, estimated, confidence) for name, true in regions}
+
+    def score(self, estimate: np.ndarray, truth: Truth) -> Scores:
+        return self.measure(self.errors(estimate, truth))
+
+    def measure(self, errors: Mapping[str, Errors]) -> Scores:
+        measures = {**self.measures, "density": density}.items()
+        return {
+            region: {name: measure(own) for name, measure in measures}
+            for region, own in errors.items()
+        }
 
 
 def _admit_kitti(estimate: np.ndarray, truth: Truth) -> np.ndarray:

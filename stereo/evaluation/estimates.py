@@ -11,9 +11,10 @@ from typing import Protocol
 
 import numpy as np
 
+from stereo._utils.progress import listing
 from stereo._utils.spelling import by_caller
 from stereo.datasets import Pair
-from stereo.datasets.faults import listing, naming
+from stereo.datasets.faults import naming
 from stereo.datasets.layouts.folders import entries
 from stereo.errors import FileError, InputError
 from stereo.evaluation.matching import Match

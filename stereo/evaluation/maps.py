@@ -9,6 +9,7 @@ import numpy as np
 from stereo.datasets import Truth
 from stereo.datasets.arrays import as_maps
 from stereo.datasets.model import keep_only
+from stereo.datasets.truth import read_any_truth
 from stereo.errors import InputError
 from stereo.evaluation.benchmarks import Benchmark, benchmark_named
 from stereo.evaluation.estimates import Estimate
@@ -69,7 +70,7 @@ def evaluate_files(
 
 def _read_masked_truth(path: Path, mask: Path | None, options: ReadOptions) -> Truth:
     """To be scored within the mask, if there is one, and wherever it is known."""
-    values = read_truth(path, options)
+    values = read_any_truth(path, options)
     if mask is None:
         return Truth.masked(values, None)
     white = read_mask(mask, options)

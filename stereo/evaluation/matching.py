@@ -30,8 +30,8 @@ def match_with(**options: Any) -> Match:
 
     A global disparity network keeps to its own length of range.
     """
-    # Imports torch, which scoring files does not need.
-    from stereo.matcher import Matcher, choose_model
+    from stereo.matcher import Matcher  # Imports torch, which scoring files does not need.
+    from stereo.models.loading import choose_model
 
     has_gdn = bool(options.get("gdn"))
     of_model = {name: options.pop(name) for name in _OF_MODEL if name in options}

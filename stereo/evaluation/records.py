@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stereo.evaluation.benchmarks import Scores
-from stereo.evaluation.confidence import Sparsification
+from stereo.evaluation.measures import Sparsification
 from stereo.evaluation.run import Comparison, Evaluation, PairResult
 from stereo.io.files import write_files
 

@@ -13,10 +13,10 @@ from PIL import Image
 from stereo.datasets import Pair, Truth
 from stereo.evaluation import pictures, tables
 from stereo.evaluation.benchmarks import Benchmark
-from stereo.evaluation.confidence import DENSITIES
 from stereo.evaluation.estimates import Estimate
-from stereo.evaluation.markup import Best
+from stereo.evaluation.measures import DENSITIES
 from stereo.evaluation.run import Comparison
+from stereo.evaluation.tables import Best
 from stereo.geometry.images import as_rgb
 from stereo.io.preview import colorize, colour_limits
 

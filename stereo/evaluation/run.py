@@ -13,11 +13,11 @@ from stereo._utils.spelling import by_caller
 from stereo.datasets import Dataset, Pair, Truth
 from stereo.datasets.faults import BrokenPairError, check_present, naming
 from stereo.datasets.model import Track
+from stereo.datasets.truth_check import truth_fault
 from stereo.errors import InputError
 from stereo.evaluation.benchmarks import BENCHMARKS, Benchmark, Scores, benchmark_named
-from stereo.evaluation.confidence import Sparsification
 from stereo.evaluation.estimates import Estimate, Estimates
-from stereo.evaluation.measures import Errors, pool
+from stereo.evaluation.measures import Sparsification, pool
 from stereo.evaluation.plausibility import (
     ScaleMismatch,
     common_factor,
@@ -97,12 +97,14 @@ def compare(
     skip_broken: bool = False,
     observers: Sequence[Observer] = (),
     track: Track = iter,
+    is_shared: bool = True,
 ) -> Comparison:
     """Score every pair that has truth; of a preprocessed folder, those held out, if any are.
 
-    A pair that is broken for one source is skipped for all. The processes share the pairs, and
-    but for rank 0 they get an empty comparison.
+    A pair that is broken for one source is skipped for all. If the work `is_shared`, every process
+    must call this, and all but rank 0 get an empty comparison.
     """
+    rank = distributed.rank() if is_shared else 0
     pairs = dataset.validation_pairs or dataset.pairs
     if not pairs:
         submit = by_caller(command="`stereo submit`", python="`stereo.write_submission`")
@@ -112,6 +114,8 @@ def compare(
         )
     if not skip_broken:
         check_files(pairs, sources)
+    if fault := not rank and truth_fault(pairs):
+        _log.warning("%s", fault)
 
     def attempt(pair: Pair) -> tuple[dict[str, PairResult], list[Any]] | str:
         try:
@@ -124,7 +128,8 @@ def compare(
 
     results: dict[str, list[PairResult]] = {name: [] for name in sources}
     skipped = []
-    for outcome in distributed.shared_map(attempt, pairs if distributed.rank() else track(pairs)):
+    apply = distributed.shared_map if is_shared else map
+    for outcome in apply(attempt, pairs if rank else track(pairs)):
         if isinstance(outcome, str):
             skipped.append(outcome)
             continue
@@ -133,7 +138,7 @@ def compare(
             results[name].append(result)
         for observer, observation in zip(observers, observations, strict=True):
             observer.keep(result.name, observation)
-    if distributed.rank():
+    if rank:
         return {}
     if len(skipped) == len(pairs):
         raise InputError(f"No pair could be scored. {skipped[0]}")
@@ -143,7 +148,8 @@ def compare(
         scaled = [
             ScaleMismatch(r.name, r.factor, by_name[r.name].truth_scale) for r in own if r.factor
         ]
-        warn_of_scale(scaled, len(own), name if len(sources) > 1 else None)
+        if not fault:  # Else the truth is to blame, and that has been said.
+            warn_of_scale(scaled, len(own), name if len(sources) > 1 else None)
         total, gaps = total_of(own, benchmark)
         source, notes = sources[name].description, (*dataset.notes, *gaps)
         comparison[name] = Evaluation(
@@ -166,11 +172,14 @@ def score_pair(name: str, estimate: Estimate, truth: Truth, benchmark: Benchmark
     resolution = describe_size(truth.disparity)
     if estimate.disparity.shape != truth.disparity.shape:
         resolution = f"{describe_size(estimate.disparity)} enlarged to {resolution}"
-    scores = benchmark.score(estimate.disparity, truth)
+    errors = benchmark.errors(estimate.disparity, truth, estimate.confidence)
+    scores, ranked = benchmark.measure(errors), next(iter(errors.values()))
     if not any(region["density"].value > 0 for region in scores.values()):
         _log.warning("The estimate of %s has no value at any pixel that is scored.", name)
     factor = common_factor(estimate.disparity, truth.disparity)
-    curves = _sparsification(estimate, truth, benchmark)
+    curves = None
+    if ranked.confidence is not None and ranked.truth.size:
+        curves = Sparsification.of(benchmark.is_bad(ranked), ranked.confidence)
     return PairResult(name, scores, resolution, estimate.searched, estimate.seconds, factor, curves)
 
 
@@ -201,6 +210,7 @@ def _score_sources(
 ) -> tuple[dict[str, PairResult], list[Any]]:
     with naming(pair):
         truth = pair.read_truth()
+        benchmark.regions(truth)  # Refuses a truth that lacks them, before any method runs.
     estimates = {name: source.estimate(pair) for name, source in sources.items()}
     results = {}
     for name, estimate in estimates.items():
@@ -211,15 +221,3 @@ def _score_sources(
         warn_if_out_of_range(pair, truth, *searched)
     with naming(pair):
         return results, [observer.observe(pair, estimates, truth) for observer in observers]
-
-
-def _sparsification(
-    estimate: Estimate, truth: Truth, benchmark: Benchmark
-) -> Sparsification | None:
-    ranked = next(iter(truth.regions.values()))
-    scored, confidence = np.isfinite(ranked), estimate.confidence
-    if confidence is None or confidence.shape != scored.shape or not scored.any():
-        return None
-    filled, estimated = benchmark.prepare(estimate.disparity, truth)
-    bad = benchmark.is_bad(Errors.between(filled, ranked, estimated))
-    return Sparsification.of(bad, confidence[scored])

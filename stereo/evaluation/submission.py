@@ -9,9 +9,10 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
+from stereo._utils.progress import listing
 from stereo._utils.spelling import option
 from stereo.datasets import Dataset, Pair, official
-from stereo.datasets.faults import check_present, listing, naming
+from stereo.datasets.faults import check_present, naming
 from stereo.datasets.model import Track
 from stereo.errors import InputError
 from stereo.evaluation.estimates import Estimate, Estimates

@@ -5,8 +5,7 @@ The rules are alike for all three sets, and so simpler than the official ones in
 """
 
 import logging
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,29 +16,52 @@ from stereo.datasets import Dataset, Pair, Truth, find_datasets
 from stereo.datasets.faults import naming
 from stereo.datasets.model import Track, keep_only
 from stereo.errors import InputError
-from stereo.evaluation import confidence
+from stereo.evaluation.benchmarks import Benchmark, fill_rows
 from stereo.evaluation.estimates import Estimate, Estimates
-from stereo.evaluation.holes import fill_rows
 from stereo.evaluation.matching import Match
-from stereo.evaluation.measures import Criterion, Errors, Figure, d1, off_by, percent, pool
-from stereo.evaluation.plausibility import ScaleMismatch, common_factor, warn_of_scale
-from stereo.evaluation.run import check_files
+from stereo.evaluation.measures import (
+    CALIBRATION_BINS,
+    DENSITIES,
+    Criterion,
+    calibration_gap,
+    confident_error,
+    d1,
+    off_by,
+    percent,
+    pool,
+)
+from stereo.evaluation.records import json_by_method, without_nan
+from stereo.evaluation.run import Evaluation, check_files, compare
+from stereo.evaluation.tables import Rows, Table, ranked, section
 from stereo.io.disparity import as_disparity_map
 from stereo.io.files import AnyPath
-from stereo.io.images import blank_outside, check_same_size, has_data
+from stereo.io.images import blank_outside, has_data
 from stereo.io.opencv import cv2
 from stereo.io.options import AS_TAGGED, ReadOptions
 
 _log = logging.getLogger(__name__)
 
-KEPT_SHARE = 0.8
+_KEPT_SHARE = np.array([0.8])
 _CALIBRATED_WITHIN = 1.0  # Confidence is read as the probability of an error up to this, in px.
 _COLUMNS: dict[str, dict[str, Criterion]] = {
     "kitti2015": {"KITTI": d1},
     "middeval3": {"Midd. 2 px": off_by(2), "Midd. 0.5 px": off_by(0.5)},
     "eth3d": {"ETH3D": off_by(1)},
 }
-_POOLED_BY_PIXEL = {"kitti2015"}
+_GAPS = {
+    f"gap {n}": calibration_gap(off_by(_CALIBRATED_WITHIN), n) for n in range(CALIBRATION_BINS)
+}
+_REGION = "nonocc"
+
+Summaries = Mapping[str, Mapping[str, "Column"]]
+"""By method, then by title."""
+
+_MEASURES = {
+    "error": "bad pixels (%)",
+    "confident_error": "among the most confident 80 % (%)",
+    "auc": "AUC (%)",
+    "calibration_error": "calibration error (points)",
+}
 
 
 class Column(NamedTuple):
@@ -73,14 +95,6 @@ class GreyRun:
         return Estimate(as_disparity_map(result.disparity), np.asarray(result.confidence))
 
 
-class _PairFigures(NamedTuple):
-    rates: dict[str, tuple[Figure, Figure, Figure]]
-    """By title: the error, the confident error and the area."""
-    calibration_gaps: np.ndarray
-    pixels: int
-    factor: float | None
-
-
 def summarize(
     root: AnyPath, match: Match, track: Track = iter, options: ReadOptions = AS_TAGGED
 ) -> dict[str, Column]:
@@ -96,17 +110,43 @@ def summarize_each(
     check_files([pair for dataset in datasets for pair in dataset.pairs], sources)
     summaries: dict[str, dict[str, Column]] = {name: {} for name in sources}
     for dataset in datasets:
-        by_pair = [_score_pair(p, sources, _COLUMNS[dataset.kind]) for p in track(dataset.pairs)]
-        for name, summary in summaries.items():
-            own = [figures[name] for figures in by_pair]
-            scaled = [
-                ScaleMismatch(pair.name, figures.factor, pair.truth_scale)
-                for pair, figures in zip(dataset.pairs, own, strict=True)
-                if figures.factor
-            ]
-            warn_of_scale(scaled, len(own), name if len(sources) > 1 else None)
-            summary.update(_columns(dataset.kind, own))
+        comparison = compare(dataset, sources, _rules(dataset.kind), track=track, is_shared=False)
+        for name, evaluation in comparison.items():
+            summaries[name].update(_columns(dataset.kind, evaluation))
     return summaries
+
+
+def _rules(kind: str) -> Benchmark:
+    measures = dict(_GAPS)
+    for title, is_bad in _COLUMNS[kind].items():
+        measures[title] = percent(is_bad)
+        measures[f"{title} confident"] = confident_error(is_bad, _KEPT_SHARE)
+        measures[f"{title} auc"] = confident_error(is_bad, DENSITIES)
+    return Benchmark(
+        title="Summary",
+        rules="Holes take the smaller neighbour in their row. Only non-occluded pixels count.",
+        measures=measures,
+        headline=title,
+        is_bad=is_bad,
+        fill=fill_rows,
+        pools_by_pixel=lambda region: kind == "kitti2015",
+        regions=_non_occluded,
+    )
+
+
+def _non_occluded(truth: Truth) -> dict[str, np.ndarray]:
+    if truth.regions.keys().isdisjoint({"noc", "nonocc"}) or not truth.visible.any():
+        raise InputError("No pixel is marked as non-occluded. Restore the truth and its mask.")
+    return {_REGION: keep_only(truth.disparity, truth.visible)}
+
+
+def _columns(kind: str, evaluation: Evaluation) -> Iterator[tuple[str, Column]]:
+    pairs = [pair.scores[_REGION] for pair in evaluation.pairs]
+    calibration = sum(abs(pool([pair[gap] for pair in pairs], None).value) for gap in _GAPS)
+    for title in _COLUMNS[kind]:
+        names = title, f"{title} confident", f"{title} auc"
+        error, confident, area = (evaluation.total[_REGION][name].value for name in names)
+        yield title, Column(error, confident, calibration, len(pairs), area)
 
 
 def _find_sets(root: AnyPath, options: ReadOptions) -> list[Dataset]:
@@ -124,49 +164,44 @@ def _find_sets(root: AnyPath, options: ReadOptions) -> list[Dataset]:
     return chosen
 
 
-def _score_pair(
-    pair: Pair, sources: Mapping[str, Estimates], criteria: Mapping[str, Criterion]
-) -> dict[str, _PairFigures]:
-    with naming(pair):
-        truth = pair.read_truth()
-        if truth.regions.keys().isdisjoint({"noc", "nonocc"}) or not truth.visible.any():
-            raise InputError("No pixel is marked as non-occluded. Restore the truth and its mask.")
-    figures = {}
-    for name, source in sources.items():
-        estimate = source.estimate(pair)
-        with naming(pair, name if len(sources) > 1 else None):
-            figures[name] = _measure(estimate, truth, criteria)
-    return figures
-
-
-def _measure(estimate: Estimate, truth: Truth, criteria: Mapping[str, Criterion]) -> _PairFigures:
-    disparity, visible_truth = estimate.disparity, keep_only(truth.disparity, truth.visible)
-    check_same_size({"the estimate": disparity, "the truth": visible_truth})
-    errors = Errors.between(fill_rows(disparity), visible_truth, np.isfinite(disparity))
-    certainty = None if estimate.confidence is None else estimate.confidence[truth.visible]
-    rates, pixels, gaps = {}, errors.truth.size, np.array(math.nan)
-    for title, is_bad in criteria.items():
-        confident = area = math.nan
-        if certainty is not None:
-            densities = np.r_[KEPT_SHARE, confidence.DENSITIES]
-            confident, *curve = confidence.error_by_density(is_bad(errors), certainty, densities)
-            area = float(np.mean(curve))
-        rates[title] = percent(is_bad)(errors), Figure(confident, pixels), Figure(area, pixels)
-    if certainty is not None:
-        gaps = confidence.calibration_gaps(errors.absolute <= _CALIBRATED_WITHIN, certainty)
-    return _PairFigures(rates, gaps, pixels, common_factor(disparity, visible_truth))
-
-
-def _columns(kind: str, pairs: Sequence[_PairFigures]) -> Iterator[tuple[str, Column]]:
-    weights = None if kind in _POOLED_BY_PIXEL else [1.0] * len(pairs)
-    gaps = np.sum([pair.calibration_gaps for pair in pairs], axis=0)
-    calibration = confidence.expected_calibration_error(gaps, sum(pair.pixels for pair in pairs))
-    for title in _COLUMNS[kind]:
-        by_measure = zip(*(pair.rates[title] for pair in pairs), strict=True)
-        error, confident, area = (pool(figures, weights).value for figures in by_measure)
-        yield title, Column(error, confident, calibration, len(pairs), area)
-
-
 def _grey(image: np.ndarray) -> np.ndarray:
     grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     return grey if (known := has_data(image)).all() else blank_outside(grey, known)
+
+
+def table(summaries: Summaries) -> Table:
+    """A row for each measure and method, and a column a set."""
+    body = [
+        ["" if index else title, name, *cells]
+        for title, by_method in _figures(summaries).items()
+        for index, (name, cells) in enumerate(by_method.items())
+    ]
+    return Table([["measure", "method", *next(iter(summaries.values()))], *body], name_columns=2)
+
+
+def rows(summaries: Summaries) -> Rows:
+    """The same, narrow enough for a terminal."""
+    (name, columns), *others = summaries.items()
+    body: Rows = []
+    for title, by_method in _figures(summaries).items():
+        body += section(title, by_method.items()) if others else [[title, *by_method[name]]]
+    return [["", *columns], *body, ["pairs", *(str(each.pairs) for each in columns.values())]]
+
+
+def to_json(summaries: Summaries) -> str:
+    return json_by_method(
+        {
+            name: {title: without_nan(column._asdict()) for title, column in columns.items()}
+            for name, columns in summaries.items()
+        }
+    )
+
+
+def _figures(summaries: Summaries) -> dict[str, dict[str, tuple[str, ...]]]:
+    """By measure and method, a cell for each set."""
+    by_set = list(zip(*(columns.values() for columns in summaries.values()), strict=True))
+    figures = {}
+    for field, title in _MEASURES.items():
+        cells = (ranked([getattr(column, field) for column in columns]) for columns in by_set)
+        figures[title] = dict(zip(summaries, zip(*cells, strict=True), strict=True))
+    return figures

@@ -1,11 +1,16 @@
 """From a method's name and the user's files to a model, and back to a file."""
 
+from copy import deepcopy
 from pkgutil import resolve_name
 from typing import Any
 
+import torch
+
+from stereo._utils.spelling import option
 from stereo.errors import InputError, InputTypeError
 from stereo.io.files import AnyPath
 from stereo.models import DEFAULT_METHOD, METHODS, TRAINED_METHODS
+from stereo.models.foreign import Foreign, wrap
 from stereo.models.mc_cnn.gdn import GlobalDisparityNetwork
 from stereo.models.model import Model
 from stereo.models.network import Network
@@ -40,10 +45,45 @@ def load_model(
     if method not in TRAINED_METHODS and weights is not None:
         raise InputError(f"The method {method} has no network, so it takes no weights.")
     model = load_network(kind, weights) if method in TRAINED_METHODS else kind()
-    return configured(model, gdn, preset, settings)
+    return _configured(model, gdn, preset, settings)
 
 
-def configured(model: Model, gdn: AnyPath | None, preset: str | None, settings: Any) -> Model:
+def choose_model(
+    method: str = DEFAULT_METHOD,
+    weights: Any = None,
+    model: Any = None,
+    gdn: Any = None,
+    preset: str | None = None,
+    settings: Any = None,
+    device: str | torch.device = "auto",
+    checks: bool = True,
+) -> Model:
+    """What `Matcher` runs, for these of its arguments. Given as `model`, it is not loaded again."""
+    if model is not None and not isinstance(model, Model):
+        others = {
+            "method": method != DEFAULT_METHOD,
+            "weights": weights,
+            "gdn": gdn,
+            "preset": preset,
+        }
+        if given := [name for name, value in others.items() if value]:
+            raise InputError(f"{option('model')} is a whole method. Leave out {option(given[0])}.")
+        return wrap(model, device, settings, tries=checks)
+    if isinstance(model, Foreign):
+        return model
+    weights = weights if model is None else model
+    if not isinstance(weights, Model):
+        if isinstance(weights, torch.nn.Module):
+            raise InputTypeError(
+                "A module as weights must come from load_model. Give others as model."
+            )
+        return load_model(method, weights, gdn=gdn, preset=preset, settings=settings)
+    if method not in (DEFAULT_METHOD, weights.method):
+        raise InputError(f"The module is of the method {weights.method}, not {method}.")
+    return _configured(deepcopy(weights), gdn, preset, settings)
+
+
+def _configured(model: Model, gdn: AnyPath | None, preset: str | None, settings: Any) -> Model:
     if gdn is not None:
         model = model.with_gdn(load_network(GlobalDisparityNetwork, gdn))
     model.configure(preset, settings)

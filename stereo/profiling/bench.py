@@ -1,23 +1,26 @@
 """One size of `stereo bench`: every method beside OpenCV, as figures and as tables."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from stereo import ops
 from stereo.matcher import Matcher
-from stereo.profiling.op_timing import time_ops
+from stereo.ops.common.standardize import standardize
 from stereo.profiling.op_training import time_training
-from stereo.profiling.stages import time_stages
 from stereo.profiling.timing import (
+    Timing,
     measure,
     median_milliseconds,
     raw_frame_to_depth,
     sample_pair,
     time_opencv,
+    time_stages,
 )
 
 Figures = dict[str, Any]
@@ -66,6 +69,8 @@ class Bench:
             figures["array_milliseconds"] = timed(partial(matcher, *arrays))
             figures["pipeline_milliseconds"] = timed(raw_frame_to_depth(matcher, *pair))
         figures["settings"] = asdict(matcher.settings)
+        watching = partial(Matcher(method=method, **self.options), *pair)
+        figures["watched_milliseconds"] = median_milliseconds(watching, device, self.seconds)
         if self.bandwidth:
             figures["stages"] = []
             for name, stage in time_stages(call, device).items():
@@ -78,11 +83,12 @@ class Bench:
 
 def tables(figures: Figures) -> Iterator[list[list[str]]]:
     totals = {"milliseconds": ("ms", ".3f"), "peak_megabytes": ("peak MB", ".0f")}
-    on_gpu = {
+    others = {
+        "watched_milliseconds": ("ms, with checks", ".3f"),
         "array_milliseconds": ("ms, NumPy", ".3f"),
         "pipeline_milliseconds": ("ms, raw colour to depth", ".3f"),
     }
-    yield _table("{} x {}".format(*figures["size"]), figures["timings"], totals | on_gpu)
+    yield _table("{} x {}".format(*figures["size"]), figures["timings"], totals | others)
     of_stages = {"launches": ("launches", ".0f"), **totals}
     of_stages |= {
         "moved_megabytes": ("moved MB", ".0f"),
@@ -119,3 +125,45 @@ def _table(
             for row in rows
         ),
     ]
+
+
+def correlation_lookup(left: Tensor, right: Tensor, disparity: Tensor) -> Tensor:
+    """With as many of the usual four levels as the width allows."""
+    return ops.correlation_lookup(left, right, levels=min(left.shape[3].bit_length(), 4))(disparity)
+
+
+def time_ops(left: Tensor, right: Tensor, disparities: range, seconds: float) -> list[Timing]:
+    """Each op for one view, on what the one before it gave. Features are float16 on a GPU."""
+    images = [standardize(view[None, None]) for view in (left, right)]
+    start = {"disp_min": disparities.start}
+    limits: dict[str, Any] = {**start, "disp_max": disparities.stop}
+    timings = []
+
+    def run(op: Callable[..., Any], *tensors: Tensor, **options: Any) -> Any:
+        call = partial(op, *tensors, **options)
+        timings.append(Timing(op.__name__, median_milliseconds(call, left.device, seconds)))
+        return call()
+
+    dtype = torch.float16 if left.is_cuda else torch.float32
+    shifted = torch.cat([torch.cat(images).roll(shift, 3) for shift in range(64)], 1)
+    features = run(ops.normalize, shifted.to(dtype, memory_format=torch.channels_last))
+    run(ops.correlation_volume, *features.chunk(2), **limits)
+    few = [side.contiguous() for side in features[:, :8].chunk(2)]  # Else the volumes are vast.
+    run(ops.concat_volume, *(side[:, :1] for side in few), **limits)
+    run(ops.soft_argmin, run(ops.group_correlation, *few, groups=1, **limits)[:, 0], **start)
+    run(ops.ad_cost, *images, **limits)
+    volume = run(ops.census_cost, *images, **limits)
+    arms = run(ops.cross_arms, images[0], max_length=4, threshold=0.2)
+    volume = run(ops.cross_aggregate, volume, arms, arms, **start)
+    volume = run(ops.sgm, volume, *images, p1=4, p2=32, **start)
+    disparity, _ = run(ops.winner, volume, **start)
+    other, _ = ops.winner(ops.census_cost(*images, **limits, view="right"), **start)
+    status = run(ops.left_right_status, disparity, other, **limits)
+    disparity = run(ops.fill_mismatches, run(ops.fill_occlusions, disparity, status), status)
+    disparity = run(ops.median, run(ops.subpixel, disparity, volume, **start))
+    disparity = run(ops.blur, disparity, sigma=7.74, threshold=5)
+    run(ops.warp, images[1], disparity)
+    run(ops.convex_upsample, disparity, shifted[:1, :36])
+    run(correlation_lookup, *few, disparity)
+    run(ops.remove_occluded, run(ops.remove_nonvisible, disparity))
+    return timings

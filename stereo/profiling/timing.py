@@ -1,15 +1,21 @@
-"""The time and peak memory of whole calls, on a real pair."""
+"""The time and peak memory of whole calls on a real pair, and of each kernel in them."""
 
 import gc
 import statistics
 import time
-from collections.abc import Callable
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.profiler import ProfilerActivity, profile
 
 from stereo._utils.resources import SAMPLES
 from stereo.geometry.calibration import RawCalibration
@@ -19,13 +25,58 @@ from stereo.io.images import read_image
 from stereo.io.opencv import cv2
 from stereo.matcher import Matcher
 from stereo.pipeline import Pipeline
-from stereo.profiling.peak_memory import PeakMemory
+from stereo.runtime.cpu.scratch import free_scratch
 from stereo.runtime.cuda.kernel import ceil_div
+from stereo.runtime.memory import system_figure
+from stereo.runtime.observer import observing
+
+_PROCESS = Path("/proc/self")
 
 _WARM_UP_CALLS = {"cuda": 3, "cpu": 1}  # On a GPU the second one captures the graph.
 _MIN_CALLS = 3
 _COPY_BYTES = {"cuda": 2**28, "cpu": 2**26}  # Well over the caches.
 _SGBM_MULTIPLE = 16
+
+_LIBRARIES = "torch and its libraries"
+_REPEATS = {"cuda": 5, "cpu": 1}
+
+
+class PeakMemory:
+    """Bytes taken since this was made: torch's on a GPU, else the process's. None if unknown."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._on_gpu = device, device.type == "cuda"
+        if self._on_gpu:
+            torch.cuda.empty_cache()
+        free_scratch()
+        self.restart()
+        self._start = self._start_in_use = 0
+        self._start, self._start_in_use = self.read() or 0, self.in_use() or 0
+
+    def restart(self) -> None:
+        """Forget the peak so far."""
+        if self._on_gpu:
+            torch.cuda.reset_peak_memory_stats(self._device)
+        else:
+            with suppress(OSError):
+                (_PROCESS / "clear_refs").write_text("5")
+
+    def read(self) -> int | None:
+        """The peak. On a GPU it is what torch reserves, which includes a graph's memory."""
+        if self._on_gpu:
+            return torch.cuda.max_memory_reserved(self._device) - self._start
+        return _resident("VmHWM:", self._start)
+
+    def in_use(self) -> int | None:
+        if self._on_gpu:
+            return torch.cuda.memory_allocated(self._device) - self._start_in_use
+        return _resident("VmRSS:", self._start_in_use)
+
+
+def _resident(name: str, start: int) -> int | None:
+    with suppress(OSError, ValueError):
+        return max(1024 * system_figure(_PROCESS / "status", name) - start, 0)
+    return None
 
 
 class Timing(NamedTuple):
@@ -117,3 +168,56 @@ def measure_bandwidth(device: torch.device) -> float:
         lambda: [target.copy_(source) for _ in range(repeats)], device, 0
     )
     return 2 * repeats * source.nbytes / (milliseconds / 1000)
+
+
+@dataclass
+class Stage:
+    """All launches of one kernel in a call."""
+
+    launches: float = 0
+    milliseconds: float = 0
+    moved_megabytes: float | None = None
+    """Its inputs and outputs, each counted once: the least that it can move. Only on a GPU."""
+    peak_megabytes: float | None = None
+    """What the whole call holds while it runs."""
+
+
+def time_stages(call: Callable[[], Any], device: torch.device) -> dict[str, Stage]:
+    """In the order of their first launch. Kernels run one at a time for this."""
+    stages: dict[str, Stage] = defaultdict(Stage)
+    repeats, memory, on_gpu = _REPEATS[device.type], PeakMemory(device), device.type == "cuda"
+
+    @contextmanager
+    def watch(name: str, moved: int) -> Iterator[None]:
+        stage, start = stages[name], time.perf_counter()
+        yield
+        if on_gpu:
+            stage.moved_megabytes = (stage.moved_megabytes or 0) + moved / 1e6 / repeats
+        else:
+            _add(stage, 1000 * (time.perf_counter() - start), repeats)
+        if (held := memory.in_use()) is not None:
+            stage.peak_megabytes = max(stage.peak_megabytes or 0, held / 1e6)
+
+    if on_gpu:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of the profiler's cycles, which are not used.
+            with profile(activities=[ProfilerActivity.CUDA]) as trace, observing(watch):
+                for _ in range(repeats):
+                    call()
+                torch.cuda.synchronize(device)
+        for event in trace.events():
+            if event.device_type == torch.autograd.DeviceType.CUDA:
+                name = event.name if event.name in stages else _LIBRARIES
+                _add(stages[name], event.device_time / 1000, repeats)
+    else:
+        start = time.perf_counter()
+        with observing(watch):
+            call()
+        own = sum(stage.milliseconds for stage in stages.values())
+        stages[_LIBRARIES].milliseconds = 1000 * (time.perf_counter() - start) - own
+    return dict(stages)
+
+
+def _add(stage: Stage, milliseconds: float, repeats: int) -> None:
+    stage.launches += 1 / repeats
+    stage.milliseconds += milliseconds / repeats

@@ -8,8 +8,7 @@ import pytest
 from stereo import StereoError
 from stereo.datasets import Truth
 from stereo.evaluation import BENCHMARK_NAMES
-from stereo.evaluation.benchmarks import BENCHMARKS
-from stereo.evaluation.holes import fill_background
+from stereo.evaluation.benchmarks import BENCHMARKS, fill_background
 
 NAN = np.nan
 

@@ -1,7 +1,6 @@
 import pytest
 
-from stereo.evaluation.markup import Best, Table, to_latex, to_markdown
-from stereo.evaluation.tables import ranked
+from stereo.evaluation.tables import Best, Table, ranked, to_latex, to_markdown
 
 TABLE = Table([["name", "D1 (%)"], ["a", Best("1.00")], ["b", "12.00"]])
 

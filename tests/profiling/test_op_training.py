@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from stereo.profiling.op_training import training_step
-from stereo.profiling.workloads import WORKLOADS
+from stereo.profiling.op_training import WORKLOADS, training_step
 
 
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)
