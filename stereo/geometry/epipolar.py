@@ -43,6 +43,7 @@ LENS = "zoom", "drop", "k1"
 
 _USUAL = np.array(Unknowns(0.1, 0.3, 0.1, 0.1, 0.1, 0.01, 0.02, 0.02, 0.5))
 _LIMITS = np.array(Unknowns(2, 2, 1, 1.6, math.pi, 1, 0.5, 0.4, 1))
+_UNSEEN_K1 = 0.015
 _STEPS = 30
 _NUDGE = 1e-6
 _CLEARLY_BETTER = 0.8
@@ -120,7 +121,13 @@ class EpipolarFit:
     def resolution(self, found: Unknowns, free: Collection[str]) -> Unknowns:
         """The least change of each free unknown that the matches would show."""
         linear = self._linearise(np.array(found), free)
-        information = linear.normal + np.diag((_PRIOR * self.matches.pixel / _USUAL / 3) ** 2)
+        # A distortion that was too weak to be fitted is known to be small.
+        plausible = Unknowns(*3 * _USUAL)
+        if not found.k1:
+            plausible = plausible._replace(k1=_UNSEEN_K1)
+        information = linear.normal + np.diag(
+            (_PRIOR * self.matches.pixel / np.array(plausible)) ** 2
+        )
         per_row_error = np.sqrt(np.linalg.inv(information).diagonal())
         least = max(self._by_chance(linear.noise), _LEAST_EFFECT * self.matches.pixel)
         return Unknowns(*per_row_error * np.maximum(least, _MOST_FALSE * linear.noise))

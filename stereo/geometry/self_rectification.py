@@ -36,7 +36,7 @@ _LEAST_POINTS = 40
 _MOST_ZOOM = 0.05
 _NEAREST_EPIPOLE = 1.5  # Longer sides from the middle. There, one edge is stretched by a half.
 _HARDEST_KNOCK = math.radians(5)  # Cameras that turned further are treated as hand-held.
-_DOUBTFUL_DEPTH = 0.05  # A relative uncertainty that is worth a warning.
+_DOUBTFUL_DEPTH = 0.08  # A relative uncertainty that is worth a warning.
 
 # What photographs are like, to tell their order by. People turn towards their subject.
 _USUAL_TURN_INWARDS, _USUAL_TURN_OUTWARDS = math.radians(20), math.radians(2)

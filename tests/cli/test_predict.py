@@ -44,7 +44,7 @@ def test_every_map_can_be_written():
 
 def test_without_out_it_names_its_files_and_never_replaces_one():
     first = succeed(*PAIR[:-2]).stderr
-    assert all(part in first for part in ("[0, 24)", "l-disparity.pfm", "l-preview.png"))
+    assert all(part in first for part in ("[0, 64)", "l-disparity.pfm", "l-preview.png"))
     before = files()
     succeed(*PAIR)
     assert files().keys() - before.keys() == {"l-disparity-2.pfm", "l-preview-2.png"}
