@@ -125,10 +125,8 @@ class EpipolarFit:
         plausible = Unknowns(*3 * _USUAL)
         if not found.k1:
             plausible = plausible._replace(k1=_UNSEEN_K1)
-        information = linear.normal + np.diag(
-            (_PRIOR * self.matches.pixel / np.array(plausible)) ** 2
-        )
-        per_row_error = np.sqrt(np.linalg.inv(information).diagonal())
+        prior = (_PRIOR * self.matches.pixel / np.array(plausible)) ** 2
+        per_row_error = np.sqrt(np.linalg.inv(linear.normal + np.diag(prior)).diagonal())
         least = max(self._by_chance(linear.noise), _LEAST_EFFECT * self.matches.pixel)
         return Unknowns(*per_row_error * np.maximum(least, _MOST_FALSE * linear.noise))
 

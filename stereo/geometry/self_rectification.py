@@ -2,7 +2,6 @@
 
 import logging
 import math
-import threading
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -32,6 +31,7 @@ _MOST_ROW_ERROR = 0.8  # For the median match.
 _MOST_DRIFT = 0.15  # A later pair whose rows are further out of line is rectified anew.
 _LEAST_PARALLAX = 1.0
 
+_MOST_DRIFT_PER_ERROR = 1.5  # With a poorer lens, the rows vary more from scene to scene.
 _LEAST_POINTS = 40
 _MOST_ZOOM = 0.05
 _NEAREST_EPIPOLE = 1.5  # Longer sides from the middle. There, one edge is stretched by a half.
@@ -44,7 +44,9 @@ _ODDS_OF_RIGHT_ORDER, _ODDS_OF_A_FLOOR = 3, 100
 
 
 class SelfRectifier:
-    """Gives each raw pair a calibration that lines up its rows. Threads may share it.
+    """Gives each raw pair a calibration that lines up its rows.
+
+    After the first pair, threads may share it.
 
     Args:
         calibration: what is known of the cameras. Their pose is found; the rest is kept.
@@ -69,18 +71,16 @@ class SelfRectifier:
         self._vertical = vertical or bool(calibration and calibration.vertical)
         self._needs_depth, self._follows = needs_depth, follows
         self._reference: _Solution | None = None
-        self._lock = threading.Lock()
 
     def calibration_for(self, left: np.ndarray, right: np.ndarray) -> Calibration:
         """The same object as for earlier pairs, as long as that lines up the rows."""
         check_same_size({"the left image": left, "the right image": right})
         rig = _Rig(self._given or _guess(size_of(left)), self._vertical)
         check_size("The left image", size_of(left), rig.raw_size)
-        with self._lock:
-            if not self._reference or self._reference.rig.raw_size != rig.raw_size:
-                self._reference = self._solve(rig, match_keypoints(left, right))
-                return self._reference.calibration
-            reference = self._reference
+        reference = self._reference
+        if not reference or reference.rig.raw_size != rig.raw_size:
+            self._reference = self._solve(rig, match_keypoints(left, right))
+            return self._reference.calibration
 
         if reference.lines_up(track_corners(left, right, reference.matches)):
             return reference.calibration
@@ -92,7 +92,7 @@ class SelfRectifier:
         except InputError as error:
             # A rig's last pose is likely to hold, and a blank frame must not end a stream.
             is_blank = isinstance(error, TooFewMatchesError)
-            if self._hand_held and (self._needs_depth or not is_blank):
+            if not reference.is_knock and (self._needs_depth or not is_blank):
                 raise
             _log.warning("%s An earlier pair's rectification is used.", error)
             return reference.calibration
@@ -165,9 +165,8 @@ class _Rig:
         points = list(matches[:2])
         for side, warp in enumerate(self.camera.warps):
             points[side] = undistort(warp.lens, points[side], warp.view)
-        if (
-            self.camera.warps
-        ):  # The rim of a wide lens is calibrated least well, and stretched most.
+        # The rim of a wide lens is calibrated least well, and stretched most.
+        if self.camera.warps:
             size = np.array(self.camera.size)
             is_shown = (np.abs(np.array(points) - size / 2) < size / 2).all(axis=(0, 2))
             if is_shown.sum() >= _LEAST_POINTS:
@@ -178,13 +177,16 @@ class _Rig:
 
 
 class _Solution:
-    """The pose that was found for one pair, and what follows from it."""
+    """The pose that was found for one pair, and what follows from it.
+
+    `is_knock` says that it only corrects a rig's calibration, whose views then stay.
+    """
 
     def __init__(
         self, rig: _Rig, matches: Matches, found: Unknowns, free: list[str], is_knock: bool
     ) -> None:
         self.rig, self.matches = rig, matches
-        self._fit, self._found, self._is_knock = rig.fit(matches), found, is_knock
+        self._fit, self._found, self.is_knock = rig.fit(matches), found, is_knock
         # An uncalibrated lens may distort though the matches do not show it, which shifts the yaw.
         doubtful = {*free, "yaw"} if is_knock or rig.camera.warps else {*free, "yaw", "k1"}
         self._yaw_resolution = self._fit.resolution(found, doubtful).yaw
@@ -206,18 +208,18 @@ class _Solution:
         """Whether it serves another pair, which has these matches."""
         if len(matches.left) < _LEAST_POINTS:
             return False
-        limit = max(_MOST_DRIFT * matches.pixel, 1.5 * self._row_error)
+        limit = max(_MOST_DRIFT * matches.pixel, _MOST_DRIFT_PER_ERROR * self._row_error)
         return self.rig.fit(matches).misalignment(self._found) < limit
 
     @cached_property
     def calibration(self) -> Calibration:
         rig, given = self.rig, self.rig.camera
-        if self._is_knock and not any(self._found):
+        if self.is_knock and not any(self._found):
             return given
         lenses, rotations = self._fit.cameras(self._found)
         lenses = [replace(lens, matrix=rig.exchanged(lens.matrix)) for lens in lenses]
         rotations = list(map(rig.exchanged, rotations))
-        if self._is_knock:
+        if self.is_knock:
             views, size = list(map(RectifiedCamera, rotations, rig.matrices)), given.size
         else:
             views, size = self._frame(lenses, rotations)
@@ -264,7 +266,8 @@ class _Solution:
         # Where no match is cut off, a little more may go to keep the disparities positive.
         in_right = (self._points[:, 0] - self._parallax) * focal / self._focal
         cuts_matches = np.percentile(in_right + views[1].matrix[axis, 2], 1) < 0
-        if lost_overlap(lenses, size, views, size, axis) > NEARLY_PARALLEL * (2 - cuts_matches):
+        tolerance = NEARLY_PARALLEL if cuts_matches else 2 * NEARLY_PARALLEL
+        if lost_overlap(lenses, size, views, size, axis) > tolerance:
             return converging_views(lenses, rotations, size, axis)
         return views, size
 
@@ -282,7 +285,7 @@ class _Solution:
         doubt = self._focal * self._yaw_resolution
         # With a known focal length a flat scene will do, as long as it is clearly not at infinity.
         is_near = self.rig.camera.unit and np.median(np.abs(self._parallax)) > least + doubt
-        if not (is_near or self._is_knock) and self._relief() < least:
+        if not (is_near or self.is_knock) and self._relief() < least:
             return (
                 "The views have no parallax: the scene is flat or far, or the camera only turned. "
                 "Take a longer step to the right."
@@ -330,7 +333,8 @@ class _Solution:
         exchanged = evidence(-highest - added_parallax, yaws)
         # What is lower in a photograph is mostly nearer. That settles what the pose leaves open.
         rows = self._points[:, 0 if self.rig.vertical else 1]
-        lower_is_nearer = np.nan_to_num(np.corrcoef(rows, self._parallax)[0, 1])
+        with np.errstate(invalid="ignore", divide="ignore"):  # A flat wall has no correlation.
+            lower_is_nearer = np.nan_to_num(np.corrcoef(rows, self._parallax)[0, 1])
         return exchanged > as_given * _ODDS_OF_RIGHT_ORDER * _ODDS_OF_A_FLOOR**lower_is_nearer
 
     def report(self, is_sound: bool) -> None:
@@ -348,7 +352,7 @@ class _Solution:
         if self.rig.vertical:  # With x and y exchanged, each turn also changes its sense.
             pitch, yaw, roll = -yaw, -pitch, -roll
         angles = f"pitch {pitch + 0:+.2f}, yaw {yaw + 0:+.2f} and roll {roll + 0:+.2f} degrees"
-        if self._is_knock:
+        if self.is_knock:
             _log.info(
                 f"Against the calibration, the right camera is turned from the left one by "
                 f"{angles}. The baseline of {camera.baseline:g} {camera.unit} is kept."
@@ -358,7 +362,7 @@ class _Solution:
 
         # A wrong yaw adds to every disparity: this is the median depth's relative error per radian.
         leverage = self._focal / max(abs(float(np.median(self._parallax))), _LEAST_PARALLAX)
-        if self._is_knock and not found.yaw:
+        if self.is_knock and not found.yaw:
             _log.info(
                 "A turn of the cameras towards each other by under "
                 f"{math.degrees(self._yaw_resolution):.2f} degrees would not show in these rows, "
@@ -366,7 +370,7 @@ class _Solution:
                 f"{100 * self._yaw_resolution * leverage:.1f} %."
             )
         elif is_sound and (doubt := self._yaw_uncertainty * leverage) > _DOUBTFUL_DEPTH:
-            remedy = "Calibrate again" if self._is_knock else "Take a longer step, or go nearer"
+            remedy = "Calibrate again" if self.is_knock else "Take a longer step, or go nearer"
             _log.warning(
                 "The matches tell the cameras' turn only roughly, so depths may be off by "
                 f"{100 * doubt:.0f} %. {remedy}."
