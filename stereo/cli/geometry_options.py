@@ -164,6 +164,7 @@ _OR = {
     **dict.fromkeys(("min_confidence", "max_depth"), " or --drop-doubtful"),
     "baseline": " or --self-rectify",
 }
+_EXIF_UNCERTAINTY = 0.01  # The equivalent focal length is rounded to whole millimetres.
 _MOST_FOCUS_BREATHING = 0.05  # Focusing changes the focal length that some cameras record.
 _GIVE_A_CAMERA = "give --calib, or --focal and --baseline."
 
@@ -263,10 +264,13 @@ class GeometryOptions:
 
         if not self.self_rectify:
             return None
+        hand_held = bool(self.for_camera) or not (calibration and calibration.unit == "m")
+        is_by_exif = hand_held and "focal" not in self.for_camera
         return SelfRectifier(
             calibration,
             vertical,
-            hand_held=bool(self.for_camera) or not (calibration and calibration.unit == "m"),
+            hand_held=hand_held,
+            focal_uncertainty=_EXIF_UNCERTAINTY if is_by_exif else 0,
             needs_depth=self.camera_user is not None,
             follows=follows,
         )

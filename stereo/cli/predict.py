@@ -1,5 +1,6 @@
 """`stereo predict`: its options, what it does for each pair, and the run for a single one."""
 
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,6 +32,10 @@ if TYPE_CHECKING:
     from stereo.pipeline import DepthFrame, Pipeline
     from stereo.sequences.frames import Frame
     from stereo.sequences.inputs import Inputs, Views
+
+_log = logging.getLogger(__name__)
+
+_PIXELS_FOR_A_PAGE = 1_500_000
 
 
 def _check_scale(_context: click.Context, _option: click.Parameter, scale: Any) -> Any:
@@ -133,7 +138,12 @@ def command(
     with distributed.process_group(options["device"]) as device:
         options["device"] = device
         window = context.with_resource(Window()) if show and distributed.rank() == 0 else None
-        prediction = Prediction(inputs, paths, geometry, preview_scale, options, window)
+        # A global disparity network is tied to the input's size.
+        is_default = context.get_parameter_source("scale") is click.core.ParameterSource.DEFAULT
+        is_scale_open = is_default and not options["gdn"]
+        prediction = Prediction(
+            inputs, paths, geometry, preview_scale, options, window, is_scale_open
+        )
         if is_many:
             predict_sequence(prediction, recheck)
         elif distributed.rank() == 0:
@@ -150,6 +160,8 @@ class Prediction:
     preview_scale: tuple[float, float] | None
     matcher_options: dict[str, Any]
     window: "Window | None"
+    is_scale_open: bool
+    """Whether the size at which pairs are matched is ours to choose."""
     camera_digest: str = ""
     """All of the camera that the frames' maps depend on."""
     _focal_in_exif: float | None = None
@@ -173,6 +185,14 @@ class Prediction:
         is_depth_png = (depth := self.paths.get("depth")) and depth.suffix.lower() == ".png"
         if is_depth_png and camera and camera.unit == "steps":
             raise InputError(f"{depth} would hold millimetres. Give --baseline, or write .tif.")
+
+        if self._wants_only_a_page():
+            pixels = views[0].shape[0] * views[0].shape[1]
+            options["scale"] = min(round(math.sqrt(_PIXELS_FOR_A_PAGE / pixels), 2), 1.0)
+            if options["scale"] < 1:
+                _log.info(
+                    f"A page holds too few points to need more than --scale {options['scale']}."
+                )
 
         # Only now, so that a mistyped name is reported without waiting for torch.
         from stereo.matcher import Matcher
@@ -231,10 +251,14 @@ class Prediction:
         device = describe(pipeline.matcher.device)
         return f"Matched with {self.matcher_options['method']} on {device}"
 
+    def _wants_only_a_page(self) -> bool:
+        suffixes = [path.suffix.lower() for name, path in self.paths.items() if name != "preview"]
+        return suffixes == [".html"] and self.is_scale_open
+
     def _outputs(self, frame: "DepthFrame", title: str = "") -> "FrameOutputs":
         from stereo.cli.outputs import FrameOutputs
 
-        scale = self.matcher_options.get("scale") or 1.0
+        scale = self.matcher_options["scale"]
         return FrameOutputs(frame, self.geometry, self.preview_scale, scale, title)
 
 

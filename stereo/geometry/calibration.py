@@ -128,15 +128,16 @@ class Calibration:
     def points(self, depth: Any) -> Any:
         """Each pixel's x, y and z, (..., H, W, 3), for a depth map. NaN where it is not finite."""
         self._check_map("depth", depth)
-        (width, height), (cx, cy) = self.size, self.principal_point
-        across = (np.arange(width, dtype=np.float32) - cx) / self.focal
-        down = (np.arange(height, dtype=np.float32)[:, None] - cy) / self.focal_y
         if isinstance(depth, np.ndarray):
             points = np.empty((*depth.shape, 3), np.float32)
-        else:  # A tensor, whose own methods spare us importing torch.
+            columns, rows = (np.arange(side, dtype=np.float32) for side in self.size)
+        else:  # A tensor. Its own methods need neither torch's import nor a copy to its device.
+            depth = depth.float()
             points = depth.new_empty((*depth.shape, 3))
-            across, down = depth.new_tensor(across), depth.new_tensor(down)
-        z = depth * 1
+            columns, rows = (depth.new_ones(side).cumsum(0) - 1 for side in self.size)
+        cx, cy = self.principal_point
+        across, down = (columns - cx) / self.focal, (rows[:, None] - cy) / self.focal_y
+        z = depth * 1  # A copy.
         z[abs(z) == math.inf] = math.nan
         points[..., 0], points[..., 1], points[..., 2] = across * z, down * z, z
         return points

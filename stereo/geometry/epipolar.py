@@ -39,11 +39,10 @@ class Unknowns(NamedTuple):
 
 
 POSE = "heading", "slope", "pitch", "yaw", "roll"
-LENS = "zoom", "drop", "k1"
 
 _USUAL = np.array(Unknowns(0.1, 0.3, 0.1, 0.1, 0.1, 0.01, 0.02, 0.02, 0.5))
 _LIMITS = np.array(Unknowns(2, 2, 1, 1.6, math.pi, 1, 0.5, 0.4, 1))
-_UNSEEN_K1 = 0.015
+_UNSEEN_K1 = 0.007
 _STEPS = 30
 _NUDGE = 1e-6
 _CLEARLY_BETTER = 0.8
@@ -51,9 +50,9 @@ _SIGNIFICANT = 4  # Standard deviations.
 # Real lenses bend the rows in patterns that no number of matches averages out, and that can look
 # like yaw or distortion. These are in units of a match's median error, as measured on the
 # well calibrated rigs of KITTI, Middlebury and ETH3D.
-_MOST_FALSE = np.array(Unknowns(*[0.5] * len(Unknowns._fields))._replace(yaw=1, drop=1, k1=1.5))
+_MOST_FALSE, _MOST_FALSE_OTHERWISE = {"yaw": 1.0, "drop": 1.0, "k1": 0.75}, 0.5
 SIGMAS_PER_RESOLUTION = 2.5
-"""The yaw's `resolution` is so many standard deviations of its error on those rigs."""
+"""`yaw_resolution` is so many standard deviations of the error on those rigs."""
 # In pixels:
 _NOISE = 0.5  # Matches that are farther off count less and less.
 _PRIOR = 0.03  # An unknown of its usual size costs at least as much as this row error.
@@ -97,38 +96,40 @@ class EpipolarFit:
         other = min(others, key=self._loss)
         return other if self._loss(other) < _CLEARLY_BETTER * self._loss(sideways) else sideways
 
-    def simplest(
-        self, found: Unknowns, free: Collection[str], optional: Collection[str]
-    ) -> tuple[Unknowns, list[str]]:
-        """Set those of `optional` to 0 that the matches cannot tell, the least certain first.
+    def add_needed(self, found: Unknowns, optional: Collection[str]) -> Unknowns:
+        """Fit the pose, and with it only those of `optional` that clearly line the rows up better.
 
-        Several unknowns bend the rows alike. Noise in one that is not needed would spoil the yaw,
-        and with it every depth. Also gives the unknowns that stay free.
+        Several unknowns bend the rows alike, above all in a flat scene. One that is not needed
+        would drift together with the pose, and spoil every depth.
         """
-        free = list(free)
-        while True:
-            found = self._refine(found, free, keeps_near_start=False)
-            limits = self.resolution(found, free)
-            clarity = {
-                n: abs(getattr(found, n)) / getattr(limits, n) for n in optional if n in free
-            }
-            weakest = min(clarity, key=clarity.__getitem__, default=None)
-            if weakest is None or clarity[weakest] > 1:
-                return found, free
-            free.remove(weakest)
-            found = found._replace(**{weakest: 0.0})
+        found = self._polish(found, POSE)
+        while rest := [name for name in optional if not getattr(found, name)]:
+            trials = {name: self._polish(found, {*POSE, *in_use(found), name}) for name in rest}
+            merits = {name: self._merit(name, trial, found) for name, trial in trials.items()}
+            if merits[best := max(rest, key=merits.__getitem__)] < 1:
+                break
+            found = trials[best]
+        return found
 
-    def resolution(self, found: Unknowns, free: Collection[str]) -> Unknowns:
-        """The least change of each free unknown that the matches would show."""
-        linear = self._linearise(np.array(found), free)
+    def drop_needless(self, found: Unknowns) -> Unknowns:
+        """Set those angles to 0 that the matches cannot tell."""
+        for name in ("heading", "slope", "yaw", "roll", "pitch"):  # The hardest to tell first.
+            without = found._replace(**{name: 0.0})
+            without = self._polish(without, in_use(without))
+            if self._merit(name, found, without) < 1:
+                found = without
+        return found
+
+    def yaw_resolution(self, found: Unknowns, free: Collection[str]) -> float:
+        """The least change of the yaw that the matches would show, while `free` may change too."""
+        linear = self._linearise(np.array(found), {*free, "yaw"})
         # A distortion that was too weak to be fitted is known to be small.
         plausible = Unknowns(*3 * _USUAL)
         if not found.k1:
             plausible = plausible._replace(k1=_UNSEEN_K1)
         prior = (_PRIOR * self.matches.pixel / np.array(plausible)) ** 2
-        per_row_error = np.sqrt(np.linalg.inv(linear.normal + np.diag(prior)).diagonal())
-        least = max(self._by_chance(linear.noise), _LEAST_EFFECT * self.matches.pixel)
-        return Unknowns(*per_row_error * np.maximum(least, _MOST_FALSE * linear.noise))
+        variances = Unknowns(*np.linalg.inv(linear.normal + np.diag(prior)).diagonal())
+        return math.sqrt(variances.yaw) * self._least_effect("yaw", linear.noise)
 
     def misalignment(self, found: Unknowns) -> float:
         """By how many pixels a better pose would move the rows, beyond what noise suggests."""
@@ -150,6 +151,19 @@ class EpipolarFit:
         lengths = np.sqrt((in_right[:, :2] ** 2 + in_left[:, :2] ** 2).sum(axis=1) / 2)
         return (right * in_right).sum(axis=1) / lengths.clip(min=1e-9) * lenses[0].matrix[0, 0]
 
+    def _merit(self, name: str, fitted: Unknowns, without: Unknowns) -> float:
+        """How much an unknown takes off the errors, over what chance or a lens's flaws would."""
+        after, before = np.abs(self.errors(fitted)), np.abs(self.errors(without))
+        noise = float(np.median(after))
+        cap = max(4 * noise, _NOISE * self.matches.pixel)  # Wrong matches have no say.
+        gain = np.mean(before.clip(max=cap) ** 2 - after.clip(max=cap) ** 2)
+        return math.sqrt(max(gain, 0)) / self._least_effect(name, noise)
+
+    def _least_effect(self, name: str, noise: float) -> float:
+        """By so many pixels an unknown must move the rows to be believed."""
+        of_flaws = _MOST_FALSE.get(name, _MOST_FALSE_OTHERWISE) * noise
+        return max(self._by_chance(noise), of_flaws, _LEAST_EFFECT * self.matches.pixel)
+
     def _by_chance(self, noise: float) -> float:
         """The most that fitting an unknown to noise takes off the errors."""
         deviation = 1.5 * noise  # A normal distribution's, from its median size.
@@ -162,6 +176,9 @@ class EpipolarFit:
         step = np.linalg.solve(self.matrices[0], np.linalg.svd(fundamental)[2][2])
         x, y, z = step * math.copysign(1, step[0])
         return Unknowns(math.atan2(z, math.hypot(x, y)), math.atan2(y, x))
+
+    def _polish(self, start: Unknowns, free: Collection[str]) -> Unknowns:
+        return self._refine(start, free, keeps_near_start=False)
 
     def _refine(
         self, start: Unknowns, free: Collection[str], keeps_near_start: bool = True
@@ -197,6 +214,11 @@ class EpipolarFit:
         """Blind to a few wrong matches, which an epipole can be placed to suit."""
         errors = np.abs(self.errors(found)) / self.matches.pixel
         return math.hypot(np.percentile(errors, 75), 2 * _PRIOR)
+
+
+def in_use(found: Unknowns) -> list[str]:
+    """The names of the unknowns that were fitted."""
+    return [name for name, value in found._asdict().items() if value]
 
 
 def _normalised(lens: Lens, pixels: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from stereo._utils.spelling import how_to_exchange, option
 from stereo.errors import InputError
 from stereo.geometry.calibration import Calibration, RawCalibration, check_size
 from stereo.geometry.cameras import Lens, Size, camera_matrix
-from stereo.geometry.epipolar import LENS, POSE, SIGMAS_PER_RESOLUTION, EpipolarFit, Unknowns
+from stereo.geometry.epipolar import POSE, SIGMAS_PER_RESOLUTION, EpipolarFit, Unknowns, in_use
 from stereo.geometry.keypoints import Matches, TooFewMatchesError, match_keypoints, track_corners
 from stereo.geometry.rectification import (
     NEARLY_PARALLEL,
@@ -33,6 +33,7 @@ _LEAST_PARALLAX = 1.0
 
 _MOST_DRIFT_PER_ERROR = 1.5  # With a poorer lens, the rows vary more from scene to scene.
 _LEAST_POINTS = 40
+_SHARE_BEYOND = 0.05  # Of the matches. Fewer beyond infinity may be wrong ones.
 _MOST_ZOOM = 0.05
 _NEAREST_EPIPOLE = 1.5  # Longer sides from the middle. There, one edge is stretched by a half.
 _HARDEST_KNOCK = math.radians(5)  # Cameras that turned further are treated as hand-held.
@@ -53,6 +54,7 @@ class SelfRectifier:
         vertical: the left image is from the upper camera.
         hand_held: the calibration says nothing of the pose. Otherwise it is a rig's, and only
             those angles change that the matches can tell.
+        focal_uncertainty: one standard deviation, as a share of the focal length.
         needs_depth: refuse pairs that give none, such as swapped ones, rather than warn of them.
         follows: compare each pair with the last that was rectified anew. Otherwise compare it with
             the first, so that the order of the others changes no result.
@@ -64,18 +66,20 @@ class SelfRectifier:
         vertical: bool = False,
         *,
         hand_held: bool = False,
+        focal_uncertainty: float = 0.0,
         needs_depth: bool = False,
         follows: bool = True,
     ) -> None:
         self._given, self._hand_held = calibration, hand_held or not calibration
         self._vertical = vertical or bool(calibration and calibration.vertical)
         self._needs_depth, self._follows = needs_depth, follows
+        self._focal_uncertainty = focal_uncertainty
         self._reference: _Solution | None = None
 
     def calibration_for(self, left: np.ndarray, right: np.ndarray) -> Calibration:
         """The same object as for earlier pairs, as long as that lines up the rows."""
         check_same_size({"the left image": left, "the right image": right})
-        rig = _Rig(self._given or _guess(size_of(left)), self._vertical)
+        rig = _Rig(self._given or _guess(size_of(left)), self._vertical, self._focal_uncertainty)
         check_size("The left image", size_of(left), rig.raw_size)
         reference = self._reference
         if not reference or reference.rig.raw_size != rig.raw_size:
@@ -101,20 +105,23 @@ class SelfRectifier:
         return solution.calibration
 
     def _solve(self, rig: "_Rig", matches: Matches) -> "_Solution":
-        fit, is_metric = rig.fit(matches), rig.camera.unit is not None
-        free = [*POSE, *(() if rig.camera.warps else LENS), *(() if is_metric else ["log_focal"])]
-        found = fit.solve(free)
+        fit, is_knock = rig.fit(matches), False
+        if rig.camera.unit is None:  # Only the rows matter, so every unknown may help.
+            found = fit.solve(Unknowns._fields)
+        else:
+            found = fit.solve(POSE)
+            is_rig = not self._hand_held and _is_small(found.pitch, found.yaw, found.roll)
+            # A knock does not distort a lens, and a false k1 would bring a false yaw.
+            of_lenses = ("zoom", "drop") if is_rig else ("zoom", "drop", "k1")
+            found = fit.add_needed(found, () if rig.camera.warps else of_lenses)
+            if is_rig:
+                simpler = fit.drop_needless(found)
+                # Matches beyond infinity tell of a yaw that the rows are too noisy to show.
+                if simpler.yaw or not _Solution(rig, matches, simpler, True).passes_infinity():
+                    found = simpler
+                is_knock = _is_small(found.heading, found.slope)
         _check_step(found, fit.cameras(found)[0][0], rig)
-        is_rig = is_metric and not self._hand_held and _is_small(found.pitch, found.yaw, found.roll)
-        if is_rig:  # A knock does not distort a lens, and a false k1 would bring a false yaw.
-            found = found._replace(k1=0.0)
-            free = [name for name in free if name != "k1"]
-        if is_metric:
-            found, free = fit.simplest(found, free, optional=LENS)
-        if is_rig:
-            found, free = fit.simplest(found, free, optional=POSE)
-        is_knock = is_rig and _is_small(found.heading, found.slope)
-        solution = _Solution(rig, matches, found, free, is_knock)
+        solution = _Solution(rig, matches, found, is_knock)
         solution.check_rows()
         if fault := solution.fault(focal_is_given=self._given is not None):
             if self._needs_depth:
@@ -144,6 +151,7 @@ class _Rig:
 
     camera: Calibration
     vertical: bool
+    focal_uncertainty: float = 0.0
 
     @property
     def raw_size(self) -> Size:
@@ -182,15 +190,15 @@ class _Solution:
     `is_knock` says that it only corrects a rig's calibration, whose views then stay.
     """
 
-    def __init__(
-        self, rig: _Rig, matches: Matches, found: Unknowns, free: list[str], is_knock: bool
-    ) -> None:
+    def __init__(self, rig: _Rig, matches: Matches, found: Unknowns, is_knock: bool) -> None:
         self.rig, self.matches = rig, matches
         self._fit, self._found, self.is_knock = rig.fit(matches), found, is_knock
         # An uncalibrated lens may distort though the matches do not show it, which shifts the yaw.
-        doubtful = {*free, "yaw"} if is_knock or rig.camera.warps else {*free, "yaw", "k1"}
-        self._yaw_resolution = self._fit.resolution(found, doubtful).yaw
-        self._yaw_uncertainty = self._yaw_resolution / SIGMAS_PER_RESOLUTION
+        free = in_use(found) if is_knock or rig.camera.warps else [*in_use(found), "k1"]
+        self._yaw_resolution = self._fit.yaw_resolution(found, free)
+        # The rows tell yaw / focal, and disparities shift by yaw x focal: its error counts twice.
+        of_focal = 2 * rig.focal_uncertainty * found.yaw
+        self._yaw_uncertainty = math.hypot(self._yaw_resolution / SIGMAS_PER_RESOLUTION, of_focal)
 
         # The matches in views with the principal point at 0, where infinity has disparity 0.
         lenses, rotations = self._fit.cameras(found)
@@ -266,10 +274,14 @@ class _Solution:
         # Where no match is cut off, a little more may go to keep the disparities positive.
         in_right = (self._points[:, 0] - self._parallax) * focal / self._focal
         cuts_matches = np.percentile(in_right + views[1].matrix[axis, 2], 1) < 0
-        tolerance = NEARLY_PARALLEL if cuts_matches else 2 * NEARLY_PARALLEL
+        tolerance = NEARLY_PARALLEL if cuts_matches or self.rig.camera.unit else 2 * NEARLY_PARALLEL
         if lost_overlap(lenses, size, views, size, axis) > tolerance:
             return converging_views(lenses, rotations, size, axis)
         return views, size
+
+    def passes_infinity(self) -> bool:
+        tolerance = _LEAST_PARALLAX * self.matches.pixel
+        return bool(np.sum(self._parallax < -tolerance) > _SHARE_BEYOND * len(self._parallax))
 
     def check_rows(self) -> None:
         if self._row_error > _MOST_ROW_ERROR * self.matches.pixel:
@@ -370,7 +382,7 @@ class _Solution:
                 f"{100 * self._yaw_resolution * leverage:.1f} %."
             )
         elif is_sound and (doubt := self._yaw_uncertainty * leverage) > _DOUBTFUL_DEPTH:
-            remedy = "Calibrate again" if self.is_knock else "Take a longer step, or go nearer"
+            remedy = "Calibrate again" if self.is_knock else "Take a longer step, or turn less"
             _log.warning(
                 "The matches tell the cameras' turn only roughly, so depths may be off by "
                 f"{100 * doubt:.0f} %. {remedy}."

@@ -54,7 +54,7 @@ def cloud_depth(
     keep = camera.within_limits(depth, result.confidence, min_confidence, max_depth)
     if not keep_doubtful:
         measured = camera.is_measured(result.disparity, result.status)
-        keep &= on_surfaces_gpu(result.disparity, measured, image)
+        keep &= surface_pixels(result.disparity, measured, image)
     return depth.where(keep | depth.isneginf(), torch.nan)
 
 
@@ -64,7 +64,7 @@ def cloud(camera: Calibration, depth: Tensor, colours: Tensor) -> tuple[Tensor, 
     return camera.points(depth)[kept], colours[kept]
 
 
-def on_surfaces_gpu(disparity: Tensor, trusted: Tensor, image: Tensor) -> Tensor:
+def surface_pixels(disparity: Tensor, trusted: Tensor, image: Tensor) -> Tensor:
     """`on_surfaces` without the blank areas. Maps are (H, W), and the image (C, H, W)."""
     smooth, kept = (torch.empty_like(disparity, dtype=torch.uint8).contiguous() for _ in range(2))
     inputs = dense(disparity), dense(trusted.byte()), dense(image.float())

@@ -179,6 +179,17 @@ def test_two_photographs_give_metres(left, right):
     assert np.percentile(np.abs(errors), 80) < 0.02
 
 
+@pytest.mark.parametrize("lean", [(0, 0), (2, 1)], ids=["frontal", "slanted"])
+def test_a_flat_wall_gives_metres_too(lean):
+    wall = (((-4, -3, 1.5 - sum(lean) / 2), (8, 0, lean[0]), (0, 6, lean[1])),)
+    cameras = Camera(degrees=(3, 8, 0)), Camera((0.15, 0, 0), (-4, -2, 6))
+    pipeline = stereo.Pipeline(known(cameras[0], 0.15), census(), self_rectify=True)
+    frame = pipeline(*(camera.photograph(wall) for camera in cameras))
+    assert (
+        abs(np.median(depth_errors(frame.cloud()[0], frame.calibration, cameras[0], wall))) < 0.01
+    )
+
+
 @pytest.mark.parametrize("focal", [None, 400])
 def test_what_converging_photographs_share_stays_in_both_views(focal):
     cameras = Camera(degrees=(0, 5, 0)), Camera((0.5, 0, 0), (2, -20, 1))
@@ -329,6 +340,14 @@ def test_photographs_that_would_give_wrong_lengths_are_refused(options, message)
     save_photograph("turned.jpg", replace(PHONE, degrees=(0, -3, 1)).photograph())
     save_photograph("zoomed.jpg", phone_pair()[1], 35)
     assert message in refusal(*f"{PHOTOGRAPHS} {options}".split())
+
+
+@pytest.mark.usefixtures("photographs")
+def test_large_photographs_are_matched_smaller_only_for_a_page(monkeypatch):
+    monkeypatch.setattr("stereo.cli.predict._PIXELS_FOR_A_PAGE", 240 * 180)
+    assert "--scale 0.5" in succeed(*f"{PHOTOGRAPHS} --cloud c.html".split()).stderr
+    for more in ("--scale 1", "--depth z.tif"):
+        assert "--scale" not in succeed(*f"{PHOTOGRAPHS} --cloud c.html {more}".split()).stderr
 
 
 def test_each_take_in_a_folder_has_its_own_pose_and_resuming_changes_nothing(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from stereo.geometry.calibration import is_blank, on_surfaces
 from stereo.geometry.cameras import Lens, camera_matrix
 from stereo.geometry.rectification import RectifiedCamera, Warp
 from stereo.io.opencv import cv2
-from stereo.ops.geometry import GpuWarp, on_surfaces_gpu
+from stereo.ops.geometry import GpuWarp, surface_pixels
 
 pytestmark = pytest.mark.gpu
 
@@ -43,4 +43,4 @@ def test_it_keeps_what_opencv_keeps(trusted_share):
     expected = on_surfaces(disparity, trusted & ~is_blank(image))
     inputs = (torch.from_numpy(a).cuda() for a in (disparity, trusted, image.transpose(2, 0, 1)))
     assert 0 < expected.sum() < trusted.sum()
-    np.testing.assert_array_equal(on_surfaces_gpu(*inputs).cpu(), expected)
+    np.testing.assert_array_equal(surface_pixels(*inputs).cpu(), expected)
