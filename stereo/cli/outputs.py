@@ -13,7 +13,7 @@ from stereo.cli.geometry_options import GeometryOptions
 from stereo.errors import InputError
 from stereo.geometry.calibration import Calibration
 from stereo.io.clouds import UNIT_NAMES, Cloud, check_cloud_path, encode_cloud
-from stereo.io.disparity import check_disparity_path, encode_map
+from stereo.io.disparity import check_disparity_path, encode_map, exceeds_kitti_png
 from stereo.io.files import check_outputs, check_suffix
 from stereo.io.images import encode_image
 from stereo.io.npy import encode_npy, encode_npz
@@ -29,7 +29,8 @@ _log = logging.getLogger(__name__)
 _MOST_MILLIMETRES = 2**16 - 1
 _USUAL_UNCERTAINTY = 0.5  # Pixels of disparity, for a method that gives none.
 _IMAGE_DESCRIPTION = 270  # A TIFF tag.
-_MOST_SAMPLES = 100_000
+_MOST_SAMPLES = 100_000  # For the depths that are reported.
+_MOST_STRAY_MATCHES = 0.005  # Of a map.
 
 
 class Output(NamedTuple):
@@ -110,7 +111,7 @@ class FrameOutputs:
         self.costs = self._result.cost_volume, self._result.disparities
 
     def encode(self, name: str, path: Path, georeference: list[Any]) -> bytes:
-        output, suffix, camera = OUTPUTS[name], path.suffix.lower(), self.camera
+        output, suffix = OUTPUTS[name], path.suffix.lower()
         value = getattr(self._result if hasattr(self._result, output.field) else self, output.field)
         if name == "cloud" and suffix == ".html":
             value = self._with_uncertainty(value)
@@ -120,14 +121,27 @@ class FrameOutputs:
                     value, [(_IMAGE_DESCRIPTION, "s", 0, f"unit: {UNIT_NAMES['steps']}")]
                 )
             return encode_tiff(value, georeference)
-        is_png_map = suffix == ".png" and name in ("out", "right_out")
-        if is_png_map and camera and camera.doffs > 0 and (value < 0).any():
+        if suffix == ".png" and name in ("out", "right_out"):
+            value = self._for_kitti_png(value, path)
+        return output.encode(path, value)
+
+    def _for_kitti_png(self, disparity: np.ndarray, path: Path) -> np.ndarray:
+        """Guesses and stray matches that the format cannot hold become unknown. A scene may not."""
+        if not (count := np.count_nonzero(misfits := exceeds_kitti_png(disparity))):
+            return disparity
+        measured = exceeds_kitti_png(self._result.disparity) & (self._result.status == Status.OK)
+        if measured.mean() < _MOST_STRAY_MATCHES and count < disparity.size / 2:
+            _log.info(
+                f"A KITTI PNG holds disparities from 0 to 256. {count:,} pixels are left out."
+            )
+            return np.where(misfits, np.float32(np.nan), disparity)
+        if (camera := self.camera) and camera.doffs > 0 and (disparity < 0).any():
             raise InputError(
                 f"{path} cannot hold this map's negative disparities: with doffs, the scene may "
                 f"reach to {-camera.doffs:g}. Write .pfm or .tif; or give --disp-min 0, if nothing "
                 f"is farther than {camera.depth_at(0):.3g} {camera.unit}."
             )
-        return output.encode(path, value)
+        return disparity  # The encoder refuses it, and names its span.
 
     @cached_property
     def depth(self) -> np.ndarray:

@@ -91,14 +91,12 @@ def _check_scale(_context: click.Context, _option: click.Parameter, scale: Any) 
 @click.option(
     "--recheck",
     type=click.IntRange(min=1),
-    default=25,
-    show_default=True,
     metavar="N",
-    help="In a sequence, check the pair and find the range again every N frames.",
+    help="In a sequence, also examine every Nth pair as `stereo check` does.",
 )
 @click.pass_context
 def command(
-    context: click.Context, /, recheck: int, preview_scale: Any, show: bool, **options: Any
+    context: click.Context, /, recheck: int | None, preview_scale: Any, show: bool, **options: Any
 ) -> None:
     """Compute disparity, depth and point clouds.
 
@@ -211,8 +209,7 @@ class Prediction:
 
         if "depth_uncertainty" in paths and frame.result.uncertainty is None:
             raise click.UsageError(
-                f"--depth-uncertainty needs a method that estimates it, which "
-                f"{self.matcher_options['method']} does not with these weights and settings. Use "
+                "--depth-uncertainty needs a method that estimates it, and this one does not. Use "
                 "the default method and weights, or write --confidence."
             )
         if self._focal_in_exif and self.inputs.is_sequence:
@@ -249,7 +246,7 @@ class Prediction:
         from stereo.runtime.devices import describe
 
         device = describe(pipeline.matcher.device)
-        return f"Matched with {self.matcher_options['method']} on {device}"
+        return f"Matched with {pipeline.matcher.runner.model.method} on {device}"
 
     def _wants_only_a_page(self) -> bool:
         suffixes = [path.suffix.lower() for name, path in self.paths.items() if name != "preview"]

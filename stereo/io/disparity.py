@@ -75,6 +75,10 @@ def as_disparity_map(disparity: Any, source: object = "The disparity") -> np.nda
     return values
 
 
+def exceeds_kitti_png(disparity: np.ndarray) -> np.ndarray:
+    return (disparity < 0) | (disparity >= _KITTI_LIMIT)
+
+
 def _encode_pfm(disparity: np.ndarray) -> bytes:
     # The benchmarks that use PFM mark unknown with +inf.
     return encode_pfm(np.where(np.isnan(disparity), np.inf, disparity))
@@ -110,7 +114,7 @@ def _check_is_data(image: np.ndarray, path: AnyPath, has_scale: bool, remedy: st
 
 
 def _encode_kitti_png(disparity: np.ndarray) -> bytes:
-    if (disparity < 0).any() or (disparity >= _KITTI_LIMIT).any():
+    if exceeds_kitti_png(disparity).any():
         raise InputError(
             f"A KITTI PNG holds disparities from 0 to just under {_KITTI_LIMIT}, but this map "
             f"spans {np.nanmin(disparity):g} to {np.nanmax(disparity):g}. Write .pfm or .tif."

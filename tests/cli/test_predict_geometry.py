@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from stereo import Matcher, read_calibration, read_disparity
+from stereo import Matcher, Status, read_calibration, read_disparity
 from stereo.cli import main
 from stereo.io.images import read_image
 from tests.commands import succeed
@@ -93,6 +93,24 @@ def test_only_the_named_files_are_written_and_the_previews_scale_is_in_metres(tm
     metres, pixels = read_image("metres.png"), read_image("pixels.png")
     np.testing.assert_array_equal(metres[:240], pixels[:240])
     assert (metres[240:] != pixels[240:]).any()
+
+
+@pytest.mark.parametrize(
+    ("rows", "status", "is_written"),
+    [(30, Status.MISMATCHED, True), (1, Status.OK, True), (30, Status.OK, False)],
+)
+def test_a_png_leaves_out_strays_that_it_cannot_hold_but_no_object(
+    rows, status, is_written, monkeypatch
+):
+    def with_a_patch(*arguments, match=Matcher.__call__):
+        result = match(*arguments)
+        result.disparity[:rows, :30], result.status[:rows, :30] = 300, status
+        return result
+
+    monkeypatch.setattr(Matcher, "__call__", with_a_patch)
+    assert "KITTI PNG holds" in predict("--out d.png").stderr
+    assert Path("d.png").exists() == is_written
+    assert not is_written or np.isnan(read_disparity("d.png")).sum() == 30 * rows
 
 
 def test_a_float_image_is_not_cut_down_to_a_png():
