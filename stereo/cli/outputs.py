@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -95,7 +94,7 @@ def check_paths(paths: Mapping[str, Path], inputs: Iterable[Path | None]) -> Non
 
 @dataclass
 class FrameOutputs:
-    """What can be written of one frame. Nothing is computed until it is asked for."""
+    """What can be written of one frame. A cloud or preview is made only when asked for."""
 
     frame: "DepthFrame"
     geometry: GeometryOptions
@@ -109,6 +108,10 @@ class FrameOutputs:
         self._unit = str(camera and camera.unit)
         self.left, self.right = self.frame.left, self.frame.right
         self.costs = self._result.cost_volume, self._result.disparities
+        if self.camera and self.geometry.drops_doubtful:
+            self.depth = self.frame.cloud_depth(**self.geometry.for_cloud)
+        elif self.camera:
+            self.depth = self.frame.depth
 
     def encode(self, name: str, path: Path, georeference: list[Any]) -> bytes:
         output, suffix = OUTPUTS[name], path.suffix.lower()
@@ -143,12 +146,6 @@ class FrameOutputs:
             )
         return disparity  # The encoder refuses it, and names its span.
 
-    @cached_property
-    def depth(self) -> np.ndarray:
-        if self.geometry.drops_doubtful:
-            return self.frame.cloud_depth(**self.geometry.for_cloud)
-        return self.frame.depth
-
     @property
     def depth_uncertainty(self) -> np.ndarray:
         return np.where(np.isfinite(self.depth), self.frame.depth_uncertainty, np.float32(np.nan))
@@ -170,13 +167,13 @@ class FrameOutputs:
         depth, pixels = self.frame.cloud_depth(**self.geometry.for_cloud), self._result.uncertainty
         if pixels is None:
             pixels = _USUAL_UNCERTAINTY / self.matching_scale
+        focal_times_baseline = self.camera.depth_at(1 - self.camera.doffs)
         return cloud._replace(
             uncertainty=self.camera.depth_uncertainty(depth, pixels)[np.isfinite(depth)],
-            inverse_depth_uncertainty=self.camera.doffs_uncertainty
-            / self.camera.depth_at(1 - self.camera.doffs),
+            inverse_depth_uncertainty=self.camera.doffs_uncertainty / focal_times_baseline,
         )
 
-    @cached_property
+    @property
     def preview(self) -> np.ndarray:
         """The colours follow the disparity, whatever the scale's unit."""
         disparity, depths = self._result.disparity, None

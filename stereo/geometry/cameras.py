@@ -20,7 +20,7 @@ class Lens:
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """Files describe the raw camera, its rectified view, or both. The rest is None."""
+    """A file describes the raw camera, its rectified view, or both. What it lacks is None."""
 
     name: str
     size: Size | None = None
@@ -36,7 +36,7 @@ class Camera:
     projection_field: str | None = None
     """The file's name for `projection`, if it holds one."""
     frame: str | None = None
-    """What `pose` starts from, in a file whose cameras need not share that."""
+    """The name of the frame that `pose` starts from, where a file's cameras may differ in it."""
 
 
 def camera_matrix(focal_x: float, focal_y: float, cx: float, cy: float) -> np.ndarray:

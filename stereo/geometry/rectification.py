@@ -14,7 +14,7 @@ from stereo.io.images import blank_outside, describe_size
 from stereo.io.opencv import cv2
 
 _MAX_SIDE = 2**15 - 2  # cv2.remap's limit.
-_MAX_GROWTH = 4
+_MAX_GROWTH = 4  # A view that is larger than this against its raw image comes from a wrong size.
 NEARLY_PARALLEL = 0.1  # The most `lost_overlap` with which two views keep one principal point.
 _MOST_FRAMING_GROWTH = 2  # Of the views of converging cameras, against the raw images.
 _SQUEEZED = 1.2  # The ratio of the two focal lengths.

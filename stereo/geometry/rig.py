@@ -86,7 +86,8 @@ def _translation_fault(left: Camera, right: Camera, axis: int) -> str | None:
     if left.projection is None or right.projection is None or not right.projection_field:
         return None
     name, value = ("Tx", "Ty")[axis], right.projection[axis, 3]
-    if left.projection[axis, 3] or right.pose is not None:  # The order is wrong, or T agrees.
+    # If the left camera has an offset too, or T says the same, then the cameras' order is at fault.
+    if left.projection[axis, 3] or right.pose is not None:
         return None
     stated = f"has {name} = {value + 0:g} in {right.projection_field} of {right.name}"
     rule = f"{name}, the last number of row {axis + 1}, is -focal x baseline for the right camera"

@@ -89,7 +89,7 @@ def _read_map(path: AnyPath, options: ReadOptions, scale: float | None, remedy: 
     suffix, content = Path(path).suffix.lower(), read_bytes(path)
     if suffix in (".pfm", ".npy"):
         values = (decode_pfm if suffix == ".pfm" else decode_npy)(content, path)
-        if suffix == ".npy" and set(values.shape[:-2]) == {1}:  # As a network gave it.
+        if suffix == ".npy" and set(values.shape[:-2]) == {1}:  # Such as (1, 1, H, W).
             values = values.reshape(values.shape[-2:])
         if values.ndim == 2 and values.dtype.kind in "fiu":
             values = mask_nodata(values, options.nodata)

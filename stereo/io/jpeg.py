@@ -34,7 +34,7 @@ def check_whole(content: bytes, pixels: int) -> None:
     try:
         decode_jpeg(SIGNATURE + tables + scans, "GRAY", min_height=1, min_width=1)  # At 1/8 size.
     except ValueError as error:
-        # Look behind the flaw for what a failed copy leaves: no end, or zeros among the pixels.
+        # A harmless flaw may hide what a failed copy leaves: no end marker, or a run of zeros.
         scans, end, _ = scans.partition(_END_OF_IMAGE)
         stray = re.search(r"(\d+) extraneous bytes", str(error))
         decoded = scans[: -int(stray[1])] if stray else b""
