@@ -29,6 +29,8 @@ _SECTIONS = {
     "Installation": ("doctor", "compile"),
 }
 COMMANDS = tuple(chain(*_SECTIONS.values()))
+_MODULES = {"summarize": "evaluate", "score": "evaluate", "submit": "evaluate", "compile": "doctor"}
+"""For the commands that have no module of their own name."""
 
 
 def tune_process() -> None:
@@ -69,11 +71,13 @@ def exiting_on_signals() -> Iterator[None]:
 
 
 def _load(name: str) -> click.Command:
-    return import_module(f"stereo.cli.{name.replace('-', '_')}").command
+    module = import_module(f"stereo.cli.{_MODULES.get(name, name.replace('-', '_'))}")
+    commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+    return next(command for command in commands if command.name == name)
 
 
 class _Commands(click.Group):
-    """Finds each command in the module of its name, and turns our errors into one message."""
+    """Finds each command in its module, and turns our errors into one message."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)

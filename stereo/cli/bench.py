@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from stereo.cli import scoring
+from stereo.cli.console import print_table
 from stereo.cli.options import (
     device_option,
     graphs_option,
@@ -15,7 +16,6 @@ from stereo.cli.options import (
     method_options,
     network_files,
 )
-from stereo.cli.tables import print_table
 from stereo.models import METHODS
 
 _SIDE = click.IntRange(1, 2**15)

@@ -15,9 +15,8 @@ from stereo.boards.picture import draw_calibration
 from stereo.boards.result import BoardCalibration, check_calibration_path
 from stereo.boards.run import NEEDS, calibrate_collection, sample
 from stereo.boards.views import Collection
-from stereo.cli.console import echo, track
+from stereo.cli.console import echo, print_table, track
 from stereo.cli.input_options import take_inputs
-from stereo.cli.tables import print_table
 from stereo.io.files import check_outputs, unused_names, write_files
 from stereo.io.images import describe_size, encode_image
 from stereo.io.preview import check_preview_path

@@ -1,10 +1,10 @@
-"""What commands show on standard error: the library's log and progress bars."""
+"""What commands show: the library's log and progress bars on standard error, and tables."""
 
 import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
 from typing import Any, TextIO, TypeVar
 
@@ -105,3 +105,22 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
     """Iterate under a progress bar, which shows only on a terminal."""
     with progress_bars() as bars:
         yield from bars.track(items, total, description=description)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print text in columns beneath the first row: names to the left, figures to the right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    # As Text, so that brackets in a name are not read as markup.
+    header, *body = ([Text(printable(cell)) for cell in row] for row in rows)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(title, justify="right" if index else "left", overflow="fold")
+    for row in body:
+        table.add_row(*row)
+    # A file or a pipe has no width to wrap at.
+    console = Console()
+    (console if console.is_terminal else Console(width=10_000)).print(table)

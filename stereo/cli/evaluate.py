@@ -1,13 +1,15 @@
-from functools import partial
+"""`stereo evaluate`, `summarize`, `score` and `submit`: the commands that compare with truth."""
+
+import functools
 from pathlib import Path
 from typing import Any
 
 import click
 
 from stereo.cli import scoring
-from stereo.cli.console import track
-from stereo.cli.options import PATH, dataset_range_options
-from stereo.cli.read_options import take_read_options, truth_options
+from stereo.cli.console import echo, print_table, track
+from stereo.cli.options import PATH, dataset_range_options, matcher_options
+from stereo.cli.read_options import image_options, take_read_options, truth_options
 from stereo.cli.sections import SectionedCommand, heading
 
 
@@ -36,7 +38,7 @@ from stereo.cli.sections import SectionedCommand, heading
     type=PATH,
     help="Keep disparity, error and truth in colour, at full size, in this new or empty folder.",
 )
-def command(
+def evaluate(
     root: Path,
     resolution: str | None,
     benchmark: str | None,
@@ -90,7 +92,7 @@ def command(
                 rules,
                 skip_broken=skip_broken,
                 observers=[*savers, *([report] if report_path else [])],
-                track=partial(track, description="Scoring"),
+                track=functools.partial(track, description="Scoring"),
             )
     if not comparison:
         return
@@ -104,3 +106,162 @@ def command(
     records.write_texts({path: write(comparison) for path, write in writers.items() if path})
     # Last, so that a closed pipe cannot cost the files.
     scoring.print_comparison(comparison, per_pair)
+
+
+@click.command("summarize", cls=SectionedCommand)
+@click.argument("root", type=PATH)
+@scoring.source_options
+@heading("Data")
+@truth_options
+@scoring.table_options
+def summarize(
+    root: Path,
+    json_path: Path | None,
+    markdown_path: Path | None,
+    latex_path: Path | None,
+    **options: Any,
+) -> None:
+    """Score methods on KITTI, Middlebury and ETH3D in one table.
+
+    ROOT holds KITTI 2015, MiddEval3's trainingQ and ETH3D, or any part of them. The rules are
+    fixed, so that methods compare: grey views, each set's range, non-occluded pixels.
+    `stereo evaluate` lets you choose.
+
+    \b
+    Example:
+      stereo summarize data/val --method census --method learned --markdown table.md
+    """
+    from stereo.datasets import find_datasets
+    from stereo.evaluation import summary, tables
+    from stereo.evaluation.matching import match_with
+    from stereo.evaluation.records import write_texts
+    from stereo.io.files import check_outputs
+
+    def run(matcher: dict[str, Any]) -> summary.GreyRun:
+        matcher = matcher | {"device": scoring.settled_device(matcher["device"])}
+        return summary.GreyRun(match_with(**matcher), scoring.describe_method(matcher))
+
+    reading = take_read_options(options)
+    files = [json_path, markdown_path, latex_path]
+    check_outputs(files, scoring.compared_files(find_datasets(root), options))
+    sources = scoring.choose_sources(options, run)
+    summaries = summary.summarize_each(
+        root, sources, functools.partial(track, description="Scoring"), reading
+    )
+
+    table = summary.table(summaries)
+    texts = summary.to_json(summaries), tables.to_markdown(table), tables.to_latex(table)
+    write_texts({path: text for path, text in zip(files, texts, strict=True) if path})
+    # Last, so that a closed pipe cannot cost the files.
+    for name, source in sources.items():
+        echo(tables.labelled(name, source.description) if len(sources) > 1 else source.description)
+    print_table(summary.rows(summaries))
+
+
+@click.command("score")
+@click.option("--estimate", type=PATH, required=True, help="A .pfm, KITTI .png, .npy or .tif.")
+@click.option("--truth", type=PATH, required=True, help="The true disparity, in any such format.")
+@click.option("--mask", type=PATH, help="An image that is white where pixels are to be scored.")
+@click.option(
+    "--benchmark",
+    type=scoring.benchmark_choice,
+    default="plain",
+    show_default=True,
+    help="The benchmark whose rules apply. plain fills holes as KITTI does, and gives D1 and the "
+    "usual measures.",
+)
+@truth_options
+@scoring.json_option
+@click.option("--error-map", type=PATH, help="Draw the errors in KITTI's colours, as a .png.")
+def score(
+    estimate: Path,
+    truth: Path,
+    mask: Path | None,
+    benchmark: str,
+    json_path: Path | None,
+    error_map: Path | None,
+    **options: Any,
+) -> None:
+    """Score one disparity file against its truth.
+
+    \b
+    Example:
+      stereo score --estimate disparity.pfm --truth truth.png
+    """
+    from stereo.evaluation.benchmarks import BENCHMARKS
+    from stereo.evaluation.maps import evaluate_files
+    from stereo.evaluation.pictures import draw_error
+    from stereo.evaluation.records import to_json
+    from stereo.io.files import check_outputs, check_suffix, write_files
+    from stereo.io.images import encode_image
+
+    check_outputs([json_path, error_map], inputs=[estimate, truth, mask])
+    if error_map:
+        check_suffix(error_map, [".png"], "suitable")
+    rules = BENCHMARKS[benchmark]
+    reading = take_read_options(options)
+    evaluation, disparity, known = evaluate_files(estimate, truth, mask, rules, reading)
+    comparison = {estimate.name: evaluation}
+    files = {json_path: to_json(comparison).encode()} if json_path else {}
+    if error_map:
+        files[error_map] = encode_image(".png", draw_error(disparity, known, rules))
+    write_files(files)
+    # Last, so that a closed pipe cannot cost the files.
+    scoring.print_comparison(comparison)
+
+
+@click.command("submit", cls=SectionedCommand)
+@click.argument("root", type=PATH)
+@heading("What to submit")
+@matcher_options
+@dataset_range_options
+@scoring.results_option
+@heading("Data")
+@image_options
+@scoring.resolution_option
+@heading("Archive")
+@click.option("--out", type=PATH, required=True, help="The .zip file to write.")
+@click.option("--name", help="Middlebury: the NAME in disp0NAME.pfm.  [default: stereo]")
+@click.option("--sparse", is_flag=True, help="Middlebury: the maps may have holes.")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, 1e9),
+    help="With --results: the time to state for a pair that has no time file.",
+)
+@click.option("--partial", is_flag=True, help="Write a trial archive although ROOT lacks pairs.")
+def submit(
+    root: Path,
+    out: Path,
+    results: Path | None,
+    resolution: str | None,
+    name: str | None,
+    sparse: bool,
+    seconds: float | None,
+    partial: bool,
+    **matcher: Any,
+) -> None:
+    """Write the zip file that a benchmark's server takes.
+
+    ROOT holds KITTI 2012 or 2015, MiddEval3 or ETH3D, with its test pairs. Names, sizes and
+    completeness are checked. Nothing is uploaded.
+
+    \b
+    Examples:
+      stereo submit data/kitti2015 --out kitti.zip
+      stereo submit data/MiddEval3 --resolution H --name MINE --out middlebury.zip
+    """
+    from stereo.datasets import open_dataset
+    from stereo.evaluation.submission import SubmissionOptions, write_submission
+    from stereo.io.files import check_outputs
+
+    dataset = open_dataset(root, resolution, options=take_read_options(matcher))
+    check_outputs([out], scoring.input_files([dataset], [results] if results else [], matcher))
+    if dataset.kind != "middeval3":
+        scoring.refuse_options(["name", "sparse"], "is for Middlebury only")
+    if results is None:
+        scoring.refuse_options(["seconds"], "needs --results; a method that runs is timed")
+    source = scoring.choose_source(results, f"{name}_s" if name and sparse else name, matcher)
+    options = SubmissionOptions(name or "stereo", sparse, seconds, partial)
+    progress = functools.partial(track, description="Packing")
+    count = write_submission(out, dataset, source, options, progress)
+    echo(f"Wrote {out}. Pairs: {count}.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from stereo.cli.console import echo
+from stereo.cli.console import echo, print_table
 from stereo.cli.options import PATH, combined, compared_options, network_files
 from stereo.cli.sections import heading
 from stereo.evaluation import BENCHMARK_NAMES
@@ -122,7 +122,6 @@ def refuse_options(names: Sequence[str], reason: str) -> None:
 
 
 def print_comparison(comparison: "Comparison", per_pair: bool = False) -> None:
-    from stereo.cli.tables import print_table
     from stereo.evaluation import tables
 
     first = tables.first_of(comparison)
