@@ -43,7 +43,8 @@ from stereo.runtime.memory import parse_bytes
 
 _log = logging.getLogger(__name__)
 
-_FINE_CELL, _CELL = 2, 4  # Pixels, of the coarse match that finds a range and of every frame's.
+# Pixels a side, for the coarse match: to find a range, to watch a frame, and that with less time.
+_FINE_CELL, _CELL, _QUICK_CELL = 2, 3, 4
 _DEAR_VOLUME = 2**31  # Pixels times disparities, from which on any method's range is kept tight.
 
 Views = Callable[[], tuple[Tensor, Tensor]]
@@ -123,6 +124,7 @@ class Matcher:
                 f"scaled. Leave out {option('scale')}, and shrink the images instead."
             )
         self._right_view, self._checks, self._uses_graphs = right_view, checks, cuda_graphs
+        self._watch_cell = round((_QUICK_CELL if model.is_light else _CELL) / min(scale, 1))
         budget = None if max_memory is None else parse_bytes(max_memory)
 
         self._warnings: list[str] = []
@@ -213,7 +215,7 @@ class Matcher:
             shape = rig.alignment.shape_of(warps[0].shape_of(raw[0]) if warps else raw[0].shape)
             may_wait = not (self.runner.on_gpu and pair.left.is_cuda)
             is_watched = self._checks and min(shape[2:]) >= LEAST_SIDE
-            cell = self._cell(shape, round(_CELL / min(self.runner.scale, 1))) if is_watched else 0
+            cell = self._cell(shape, self._watch_cell) if is_watched else 0
 
             def match() -> tuple[Outputs, range]:
                 is_counted = self.runner.model.disparity_count or self.runner.keeps_volumes
@@ -278,7 +280,9 @@ class Matcher:
             if is_first or is_dear or is_cramped:
                 scene = self._scan(views(), _FINE_CELL)
             elif may_wait and not (self._checks or searched.first.get(width)):
-                glimpse = self._scan(views(), _CELL)  # With checks, `_widen` does this if need be.
+                glimpse = self._scan(
+                    views(), self._watch_cell
+                )  # With checks, `_widen` does this if need be.
             is_tight = is_cramped or (is_dear and (scene is None or scene.is_whole))
             searched.limits = searched.choose(width, scene or glimpse, is_tight)
         if is_first:
@@ -297,7 +301,7 @@ class Matcher:
         if searched.is_given or all(Signs(*row).fits_range for row in signs.tolist()):
             return False
         (start, stop), shape = searched.limits, views()[0].shape
-        if not (scene := self._scan(views(), _CELL)):
+        if not (scene := self._scan(views(), self._watch_cell)):
             return False
         wider = searched.choose(shape[3], scene, self._is_cramped(shape))
         if is_wider := wider[0] < start or wider[1] > stop:

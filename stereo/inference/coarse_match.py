@@ -1,6 +1,6 @@
 """A census match of the shrunk views over a wide range: it sees what a method's own range hides.
 
-It is the same for every method, and takes about a tenth of the time of `census`. Only `scan` waits
+It needs nothing from the method, and takes about a tenth of the time of `census`. Only `scan` waits
 for the GPU.
 """
 
@@ -24,13 +24,14 @@ LEAST_SIDE = 32
 
 _CENSUS = Census()
 _CENSUS.configure(None, {"p1": 10, "p2": 50})  # Low penalties keep small objects.
+_TILT = 0.05  # For each cell, in mean steps of intensity.
 _SURE = 0.5  # The confidence that chance matches stay below.
-_FAINT = 1.7  # Over the cell's side: the share of the mean texture below which it is faint.
+_FAINT = 2.0  # Over the cell's side: the share of the mean texture below which it is faint.
 # A pair has this share of its texture matched, or else this correlation. Unrelated views of one
 # street reach 0.08 and 0.32.
 _LEAST_MATCHED, _LEAST_CORRELATION = 0.12, 0.42
 _MOSTLY_MATCHED = 0.6
-_LEAST_CELLS = 10  # Of an object. A textured square of 8 x 8 cells has more sure ones.
+_LEAST_CELLS, _LEAST_PIXELS = 10, 180  # That are sure, for an object.
 _SURELY = 5  # Times as many.
 _FEWEST_CELLS, _MOST_CELLS = 24, 640  # Along the shorter side, and along a row.
 _FAR_SHARE = 0.02  # Less than this at the far end of a scene is chance.
@@ -135,14 +136,21 @@ def match_coarsely(left: Tensor, right: Tensor, cell: int, start: int, stop: int
     small = torch.cat([_shrunk(view, cell) for view in (left, right)])
     is_complete = all(not v.is_floating_point() and v.shape[1] != _RGBA for v in (left, right))
     both = Intensity(standardize(small)) if is_complete else Intensity.of(small)
-    columns = small.shape[3]
+    slopes = both.values[:, 0].diff()
+    texture, (rows, columns) = slopes.abs(), small.shape[2:]
+    # Census sees only noise on a blank surface. Tilted a little, that looks alike in both views,
+    # and unlike any texture, so a blank box is found by its shape.
+    x, y = (torch.arange(count, device=small.device) for count in (columns, rows))
+    tilt = _TILT * texture.mean((1, 2))[:, None, None, None]
+    both = both._replace(values=both.values.addcmul(tilt, x + math.sqrt(2) * y[:, None]))
     first = max(start // cell, 1 - columns)
     count = _LANES * math.ceil((stop / cell - first) / _LANES)
     last = min(first + min(count, MAX_DISPARITIES), columns)
     result = _CENSUS(*both.halves(), disp_min=first, disp_max=last)
-    disparity, slopes = result.disparity * cell, both.values[:, 0].diff().unflatten(0, (2, -1))
+    disparity = result.disparity * cell
     sure = disparity.where(result.confidence > _SURE, math.nan)
-    return CoarseMatch(disparity, sure, slopes, slopes.abs(), cell)
+    slopes, texture = (each.unflatten(0, (2, -1)) for each in (slopes, texture))
+    return CoarseMatch(disparity, sure, slopes, texture, cell)
 
 
 def _shrunk(view: Tensor, cell: int) -> Tensor:
@@ -151,7 +159,8 @@ def _shrunk(view: Tensor, cell: int) -> Tensor:
         rows = view.unfold(2, cell, cell).sum(4, dtype=torch.int16 if cell < 128 else torch.int32)
     else:
         rows = to_grey(view).unfold(2, cell, cell).sum(4)
-    return rows.unfold(3, cell, cell).sum((1, 4), dtype=torch.float32)[:, None]
+    # Cells overlap along the row, or fine texture would not match at a shift between two of them.
+    return rows.unfold(3, cell + cell // 2, cell).sum((1, 4), dtype=torch.float32)[:, None]
 
 
 def scan(left: Tensor, right: Tensor, cell: int) -> Scene | None:
@@ -184,20 +193,21 @@ def judge(left: Tensor, right: Tensor, cell: int, searched: range) -> Verdict:
     matched = coarse.share(coarse.sure > searched.start - cell)
     too_far = coarse.share(coarse.sure <= searched.start - cell)
     is_pair, beyond = matched >= _LEAST_MATCHED, searched.stop + cell / 4
-    largest = coarse.sure.nan_to_num(-math.inf).amax((1, 2))
     checksums = coarse.texture.sum((2, 3))
-    if left.is_cpu and is_pair.all() and (largest <= beyond).all():  # A GPU cannot take shortcuts.
-        signs = torch.stack([is_pair, matched, too_far, largest * math.nan, *checksums], 1)
+    if left.is_cpu and is_pair.all() and not (coarse.sure > beyond).any():  # A GPU cannot skip.
+        signs = torch.stack([is_pair, matched, too_far, matched * math.nan, *checksums], 1)
         return Verdict(signs, coarse.sure)
     is_pair |= (coarse.correlation() >= _LEAST_CORRELATION) & (too_far < _LEAST_MATCHED)
 
     # One false mark would stop a robot, so a frame has none unless it surely shows a near object.
     # Then every doubt goes the other way: outlines, blank parts and the range's last value count.
-    has_near = is_pair & ((coarse.strong() > beyond).sum((1, 2)) >= _LEAST_CELLS)
+    least = max(_LEAST_CELLS, _LEAST_PIXELS / max(cell, 2) ** 2)
+    strong = coarse.strong().nan_to_num(-math.inf)
+    has_near = is_pair & ((strong > beyond).sum((1, 2)) >= least)
     end = torch.where(has_near, searched.stop - 1.5, math.inf)[:, None, None]
-    grown = F.max_pool2d((coarse.disparity > end + 1).float(), 3, 1, 1).byte()
+    grown = F.max_pool2d((coarse.disparity > end + 1).float(), 5, 1, 2).byte()
     too_near = F.interpolate(grown[:, None], (height, width))[:, 0].view(torch.bool)
-    nearest = largest.where(has_near, math.nan)
+    nearest = strong.amax((1, 2)).where(has_near, math.nan)
     signs = torch.stack([is_pair, matched, too_far, nearest, *checksums], 1)
     return Verdict(signs, coarse.sure, (~is_pair[:, None, None], too_near, end))
 

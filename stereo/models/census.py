@@ -38,7 +38,7 @@ class CensusSettings:
 class Census(Model):
     architecture = "census"
     settings = CensusSettings()
-    has_volumes = False
+    has_volumes, is_light = False, True
 
     def forward(
         self, left: Images, right: Images, *, disp_max: int, disp_min: int = 0

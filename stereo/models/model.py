@@ -34,6 +34,8 @@ class Model(Network):
     has_volumes: ClassVar[bool] = True
     has_dear_range: ClassVar[bool] = False
     """Whether its time grows so much with the range that each pair is worth a coarse look first."""
+    is_light: ClassVar[bool] = False
+    """Whether it is so fast that the coarse match beside it has to be coarser than usual."""
     is_capturable: ClassVar[bool] = True
     """Whether `forward` may be captured in a CUDA graph."""
     disparity_count: int | None = None

@@ -120,6 +120,15 @@ def test_one_small_thing_before_a_blank_wall_is_a_pair():
     assert np.median(result.disparity[90:150, 200:260]) == pytest.approx(20, abs=0.2)
 
 
+@pytest.mark.parametrize("size", [(32, 64), (48, 128), (75, 200), (120, 220)])
+def test_the_finest_texture_is_a_sound_pair_at_any_shift(size):
+    matcher = Matcher(**QUICK, disp_max=24)
+    for shift in range(2, 24):
+        result = matcher(*shifted_noise(shift, *size, seed=shift))
+        assert result.warnings == (), shift
+        assert np.median(result.disparity) == pytest.approx(shift, abs=0.1)
+
+
 def test_a_pattern_that_fills_the_view_is_a_pair():
     y, x = np.indices((160, 320))
     pair = [np.uint8(40 + 170 * (((x + shift) // 15 + y // 15) % 2)) for shift in (0, 12)]
@@ -151,6 +160,16 @@ def test_an_obstacle_is_marked_in_the_frame_in_which_it_appears(options, device)
         status = turn(matcher(*(turn(torch.tensor(view, device=device)) for view in pair)).status)
     assert (status[30:90, 110:170] == Status.TOO_NEAR).float().mean() > 0.95
     assert (status[:, 185:] == Status.OK).float().mean() > 0.95
+
+
+@pytest.mark.parametrize("options", [QUICK, {"preset": "fast"}])
+@pytest.mark.parametrize("disparity", [50, 103])
+def test_a_blank_box_beyond_the_range_is_too_near(disparity, options, device):
+    left, right = (view[:160, :320].astype(np.float32) for view in (LEFT, LEFT[:, 10:]))
+    left[40:120, 150:230] = right[40:120, 150 - disparity : 230 - disparity] = 230
+    pair = left, right + RANDOM.normal(0, 1.5, right.shape)
+    status = stereo.predict(*pair, **options, disp_max=24, device=device).status
+    assert (status[40:120, 150:230] == Status.TOO_NEAR).mean() > 0.9
 
 
 def test_without_checks_nothing_is_marked_or_said(caplog):

@@ -120,7 +120,7 @@ def test_dark_rooms_with_blank_walls_get_no_false_obstacle(scene, gain, quality,
     ]
     start, stop = Matcher(**QUICK).scene_range(*pair)
     assert start == 0
-    assert 16 < stop <= 640 * 2 / 3
+    assert 16 < stop <= 80
     result = stereo.predict(*pair, **QUICK, disp_max=64)
     assert not any("exceeds" in fault for fault in result.warnings)
     assert result.status.max() < stereo.Status.NO_DATA
