@@ -1,29 +1,37 @@
-// The upsampler's last step. `head` is (B, H, W, QUAD, HEAD), `neighbours` is (NEIGHBOURS, B, H, W)
-// and `output` is (2, B, 2 H, 2 W): the disparity, held between `low` and `high`, and its
-// confidence. A thread for each fine pixel.
-#include "common/common.cuh"
+// The upsampler's last step. `head` is (B, H, W, QUAD, UPSAMPLER_HEAD), `neighbours` is
+// (NEIGHBOURS, B, H, W) and `estimate` is (3, B, 2 H, 2 W). A thread for each fine pixel.
+#include "learned/estimate.cuh"
 
-FROM_PYTHON(stereo.ops.learned.blend_neighbours, QUAD, NEIGHBOURS, RESIDUAL, CONFIDENCE, HEAD);
+FROM_PYTHON(stereo.models.learned.features, NEIGHBOURS);
+FROM_PYTHON(stereo.models.learned.networks, QUAD, UPSAMPLER_HEAD);
 
 KERNEL blend_neighbours(const half* __restrict__ head, const float* __restrict__ neighbours,
-                        float* __restrict__ output, i64 pixels, int width, float low, float high) {
+                        float* __restrict__ estimate, i64 pixels, int width, float radius,
+                        float low, float high) {
     const Pixel coarse(thread_index() / QUAD, 1, width);
     if (coarse.index >= pixels) return;
-    const auto pairs = load_words<HEAD / 2>(head + thread_index() * HEAD);
-    float values[HEAD], highest = -INF, total = 0, blend = 0;
+    const auto pairs = load_words<UPSAMPLER_HEAD / 2>(head + thread_index() * UPSAMPLER_HEAD);
+    float values[UPSAMPLER_HEAD], around[NEIGHBOURS], highest = -INF, mode = 0, total = 0,
+                                                      blend = 0;
 #pragma unroll
-    for (int i = 0; i < HEAD; ++i) {
+    for (int i = 0; i < UPSAMPLER_HEAD; ++i) {
         const float2 pair = unpack_halves(pairs[i / 2]);
         values[i] = i % 2 ? pair.y : pair.x;
-        if (i < NEIGHBOURS) highest = fmaxf(highest, values[i]);
     }
 #pragma unroll
     for (int i = 0; i < NEIGHBOURS; ++i) {
-        const float weight = exp_to_normal(values[i] - highest);
-        total += weight, blend += weight * neighbours[i * pixels + coarse.index];
+        around[i] = neighbours[i * pixels + coarse.index];
+        if (values[i] > highest) highest = values[i], mode = around[i];
+    }
+#pragma unroll
+    for (int i = 0; i < NEIGHBOURS; ++i) {
+        const float weight =
+            fabsf(around[i] - mode) > radius ? 0 : exp_to_normal(values[i] - highest);
+        total += weight, blend += weight * around[i];
     }
     const int member = threadIdx.x % QUAD;
     const i64 fine = (2 * i64(coarse.image) + member / 2) * 2 * width + 2 * coarse.x + member % 2;
-    output[fine] = fminf(fmaxf(blend / total + values[RESIDUAL], low), high);
-    output[QUAD * pixels + fine] = 1 / (1 + __expf(-values[CONFIDENCE]));
+    const float* tail = values + NEIGHBOURS;
+    store_estimate(estimate, QUAD * pixels, fine, blend / total + tail[0], tail[1], tail[2], low,
+                   high);
 }

@@ -6,13 +6,14 @@
 
 #include "common/cells.cuh"
 
-FROM_PYTHON(stereo.ops.learned.describe_candidates, QUAD, SLOTS, CANDIDATES, FEATURES_PER_SLOT,
-            SIGNED_FEATURES);
+FROM_PYTHON(stereo.models.learned.networks, QUAD);
+FROM_PYTHON(stereo.models.learned.accelerated.candidates, SLOTS, CANDIDATES, HEAD);
+constexpr int FEATURES_PER_SLOT = CELLS;
 
-// The refiner's head holds a logit for each slot, and a query whose dot product with a candidate's
-// features is added to its logit. The query has one part for magnitudes and one for signs.
-FROM_PYTHON(stereo.ops.learned.select_candidates, MAGNITUDE_QUERY, SIGNED_QUERY, RESIDUAL,
-            CONFIDENCE, HEAD, RESIDUAL_SCALE);
+// The refiner's head holds a logit for each slot, and then a tail. That has a query whose dot
+// product with a candidate's features is added to its logit: one part for magnitudes, one for signs.
+FROM_PYTHON(stereo.models.learned.candidates, SIGNED_FEATURES, MAGNITUDE_QUERY, SIGNED_QUERY,
+            RESIDUAL, CONFIDENCE, UNCERTAINTY, RESIDUAL_SCALE, MOST_COST);
 
 __device__ inline float queried(const float (&features)[FEATURES_PER_SLOT],
                                 const float (&by_magnitude)[CELLS], const float (&by_sign)[CELLS]) {

@@ -1,9 +1,10 @@
-// Weighted means of maps (B, H, W) over cells, in two steps. `sums` is (2, B, rows, columns): each
-// cell's mean of value times weight, and its mean weight.
+// Weighted means of maps (B, H, W) over cells, in two steps. `sums` and `weight_sums` are (B, rows,
+// columns): each cell's mean of value times weight, and its mean weight.
 // shrink_to_cells: four lanes for each cell. enlarge_cells: a thread for each pixel.
 #include "common/common.cuh"
 
-FROM_PYTHON(stereo.ops.learned.cell_means, MIN_WEIGHT, LANES_PER_CELL);
+FROM_PYTHON(stereo.models.learned.evidence, MIN_WEIGHT);
+FROM_PYTHON(stereo.models.learned.accelerated.maps, LANES_PER_CELL);
 
 // Pixel `index` of a side that is resized from `source` to `target` pixels.
 struct Resampled {
@@ -32,8 +33,8 @@ __device__ inline float2 bilinear(Resampled y, Resampled x, i64 corner, int widt
 // The maps are stretched until cells of `step` pixels tile them. If they are `raw` they hold values
 // and weights, and otherwise the sums of smaller cells.
 KERNEL shrink_to_cells(const float* __restrict__ values, const float* __restrict__ weights,
-                       float* __restrict__ sums, int batch, int height, int width, int step,
-                       bool raw) {
+                       float* __restrict__ sums, float* __restrict__ weight_sums, int batch,
+                       int height, int width, int step, bool raw) {
     const int rows = ceil_div(height, step), columns = ceil_div(width, step);
     const i64 cells = i64(batch) * rows * columns;
     const Pixel cell(thread_index() / LANES_PER_CELL, rows, columns);
@@ -58,17 +59,19 @@ KERNEL shrink_to_cells(const float* __restrict__ values, const float* __restrict
         sum.y += __shfl_xor_sync(ALL_LANES, sum.y, distance);
     }
     if (cell.index < cells && threadIdx.x % LANES_PER_CELL == 0)
-        sums[cell.index] = sum.x / (step * step), sums[cells + cell.index] = sum.y / (step * step);
+        sums[cell.index] = sum.x / (step * step), weight_sums[cell.index] = sum.y / (step * step);
 }
 
-KERNEL enlarge_cells(const float* __restrict__ sums, float* __restrict__ means,
-                     float* __restrict__ weights, int batch, int height, int width, int rows,
-                     int columns) {
+// Fills one plane of the means and of the mean weights in `output`, which is (2, planes, B, H, W).
+KERNEL enlarge_cells(const float* __restrict__ sums, const float* __restrict__ weight_sums,
+                     float* __restrict__ output, int plane, int planes, int batch, int height,
+                     int width, int rows, int columns) {
     const Pixel p(thread_index(), height, width);
     if (p.image >= batch) return;
-    const i64 cells = i64(batch) * rows * columns;
+    const i64 pixels = i64(batch) * height * width;
     const float2 sum =
         bilinear({p.y, rows, height}, {p.x, columns, width}, i64(p.image) * rows * columns, columns,
-                 [&](i64 i) { return float2{sums[i], sums[cells + i]}; });
-    means[p.index] = sum.x / sum.y, weights[p.index] = sum.y;
+                 [&](i64 i) { return float2{sums[i], weight_sums[i]}; });
+    output[plane * pixels + p.index] = sum.x / sum.y;
+    output[(planes + plane) * pixels + p.index] = sum.y;
 }

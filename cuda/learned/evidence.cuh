@@ -1,12 +1,13 @@
-// The features of a candidate (see candidates.cuh), from the tensors of Evidence in
-// describe_candidates.py.
+// The features of a candidate (see candidates.cuh), as describe_candidates in candidates.py gives
+// them.
 #pragma once
 
 #include "learned/candidates.cuh"
-#include "learned/squash.cuh"
+#include "learned/features.cuh"
 
-FROM_PYTHON(stereo.ops.learned.describe_candidates, Map, COST_OUT_OF_FRAME, OFFSET_GAIN, VIEW_GAIN,
-            PHOTO_GAIN, COST_GAIN, SGM_GAIN, STEP_GAIN);
+FROM_PYTHON(stereo.models.learned.evidence, Map);
+FROM_PYTHON(stereo.models.learned.accelerated.candidates, OFFSET_GAIN, VIEW_GAIN, PHOTO_GAIN,
+            COST_GAIN, TOTAL_GAIN, STEP_GAIN);
 
 // The two values around a position in a row of `count`, for linear interpolation.
 template <class T> struct Between {
@@ -29,31 +30,36 @@ template <class T> struct Between {
     }
 };
 
+// Without `totals` the level has no volume, and `costs` comes from candidate_costs.cu.
 struct Evidence {
-    const float *proposals, *confidences, *maps, *context;
-    const half *correlations, *totals, *wide_totals;
+    const float *proposals, *confidences, *views, *maps, *planes;
+    const half *costs, *totals, *coarse_totals;
     u32 pixels;
-    int height, width, disp_min, count, wide_min, wide_count;
+    int height, width, disp_min, count, coarse_min, coarse_count;
+    int coarse_shift;  // how often this size is halved to give that of the coarse totals
 };
 
 // What lies where a candidate comes from.
 struct Origin {
-    float proposal, shift, confidence, intensity;
+    float proposal, shift, confidence, colour[COLOURS];
 };
 
 // And what lies where it points.
 struct Samples {
-    float disparity, confidence, intensity;
+    float disparity, confidence, step;
     Between<float> right_winner, right;
-    Between<half> correlation, total, wide_total;
+    Between<half> coarse_total;
+    Between<half> correlation, total;  // with a volume
+    Between<float> blue, red;          // without one
+    half cost;
 };
 
 // Each of its three steps waits for the loads of the one before, so callers overlap them.
-class Describer {
+template <bool HAS_VOLUME> class Describer {
     const Evidence& all;
     const int y, x;
-    const u32 pixel, quad;
-    const float current, intensity, levelled, lowest, wide_lowest;
+    const u32 pixel, coarse_pixel;
+    const float current, colour[COLOURS], compensated, lowest, coarse_lowest;
 
     __device__ const float* at(const float* planes, u32 plane, u32 index) const {
         return offset_by(planes, plane * all.pixels + index, sizeof(float));
@@ -68,47 +74,67 @@ public:
           y(y),
           x(x),
           pixel((image * all.height + y) * all.width + x),
-          quad((image * (all.height / 2) + y / 2) * (all.width / 2) + x / 2),
+          coarse_pixel(((image * all.height + y) >> all.coarse_shift) *
+                           (all.width >> all.coarse_shift) +
+                       (x >> all.coarse_shift)),
           current(all.proposals[pixel]),
-          intensity(*at(all.maps, LEFT, pixel)),
-          levelled(*at(all.maps, LEVELLED_LEFT, pixel)),
-          lowest(*at(all.maps, LOWEST, pixel)),
-          wide_lowest(*at(all.maps, WIDE_LOWEST, pixel)) {}
+          colour{*at(all.views, 0, pixel), *at(all.views, 1, pixel), *at(all.views, 2, pixel)},
+          compensated(colour[0] - *at(all.maps, BRIGHTER_BY, pixel)),
+          lowest(HAS_VOLUME ? *at(all.maps, LOWEST, pixel) : 0),
+          coarse_lowest(*at(all.maps, COARSE_LOWEST, pixel)) {}
 
     __device__ Origin locate(Candidate candidate) const {
         const u32 origin = pixel + candidate.away(y, x, all.height, all.width);
-        return {*at(all.proposals, candidate.plane, origin), 0.5f * candidate.halves,
-                *at(all.confidences, candidate.plane, origin), *at(all.maps, LEFT, origin)};
+        return {*at(all.proposals, candidate.plane, origin),
+                0.5f * candidate.halves,
+                *at(all.confidences, candidate.plane, origin),
+                {*at(all.views, 0, origin), *at(all.views, 1, origin), *at(all.views, 2, origin)}};
     }
 
-    __device__ Samples sample(Origin origin) const {
-        const float disparity = origin.proposal + origin.shift, cell = disparity - all.disp_min;
-        const float wide_cell = disparity / 2 - all.wide_min;
-        return {disparity,
-                origin.confidence,
-                origin.intensity,
-                {at(all.maps, RIGHT_WINNER, pixel - x), x - disparity, all.width},
-                {at(all.maps, RIGHT, pixel - x), x - disparity, all.width},
-                {at(all.correlations, pixel, all.count), cell, all.count},
-                {at(all.totals, pixel, all.count), cell, all.count},
-                {at(all.wide_totals, quad, all.wide_count), wide_cell, all.wide_count}};
+    __device__ Samples sample(int slot, Origin origin) const {
+        const float disparity = origin.proposal + origin.shift, partner = x - disparity;
+        const float coarse_cell = disparity * __fdividef(1, 1 << all.coarse_shift) - all.coarse_min;
+        Samples own{
+            disparity,
+            origin.confidence,
+            colour_distance(origin.colour, colour),
+            {at(all.maps, RIGHT_WINNER, pixel - x), partner, all.width},
+            {at(all.views, COLOURS, pixel - x), partner, all.width},
+            {at(all.coarse_totals, coarse_pixel, all.coarse_count), coarse_cell, all.coarse_count}};
+        if constexpr (HAS_VOLUME) {
+            const float cell = disparity - all.disp_min;
+            own.correlation = {at(all.costs, pixel, all.count), cell, all.count};
+            own.total = {at(all.totals, pixel, all.count), cell, all.count};
+        } else {
+            own.blue = {at(all.views, COLOURS + 1, pixel - x), partner, all.width};
+            own.red = {at(all.views, COLOURS + 2, pixel - x), partner, all.width};
+            own.cost = at(all.costs, pixel, SLOTS)[min(slot, CANDIDATES - 1)];
+        }
+        return own;
     }
 
-    // Fills in a slot's features, and returns its candidate less the current disparity.
+    // Fills in a slot's features, and returns its candidate minus the current disparity.
     __device__ float describe(int slot, const Samples& own,
                               float (&values)[FEATURES_PER_SLOT]) const {
         const float partner = x - own.disparity;
         const bool in_frame = partner >= 0 && partner <= all.width - 1;
         values[0] = squash(own.disparity - current, OFFSET_GAIN);
         values[1] = in_frame * squash(own.right_winner.value() - own.disparity, VIEW_GAIN);
-        values[2] = in_frame * squash(levelled - own.right.value(), PHOTO_GAIN);
-        values[3] = squash(1 + own.correlation.value_under(COST_OUT_OF_FRAME - 1), COST_GAIN);
-        values[4] = squash(own.total.value() - lowest, SGM_GAIN);
-        values[5] = squash(own.wide_total.value() - wide_lowest, SGM_GAIN);
-        values[6] = squash(fabsf(own.intensity - intensity), STEP_GAIN);
+        values[2] = in_frame * squash(compensated - own.right.value(), PHOTO_GAIN);
+        if constexpr (HAS_VOLUME) {
+            values[3] = squash(1 + own.correlation.value_under(MOST_COST - 1), COST_GAIN);
+            values[4] = squash(own.total.value() - lowest, TOTAL_GAIN);
+        } else {
+            const float error =
+                fabsf(colour[1] - own.blue.value()) + fabsf(colour[2] - own.red.value());
+            values[3] = squash(own.cost, COST_GAIN);
+            values[4] = in_frame * squash(error, PHOTO_GAIN);
+        }
+        values[5] = squash(own.coarse_total.value() - coarse_lowest, TOTAL_GAIN);
+        values[6] = squash(own.step, STEP_GAIN);
         values[7] = own.confidence;
         if (slot == CANDIDATES)
-            load_cells(offset_by(all.context, pixel, sizeof(values))).unpack(values);
+            load_cells(offset_by(all.planes, pixel, sizeof(values))).unpack(values);
         return own.disparity - current;
     }
 };

@@ -4,6 +4,7 @@
 // mma.cuh). A lane has every fourth slot. A slot's features are one piece of the stem's input, so
 // they go from registers into the product. `features` keeps them for the output, lane by lane.
 // Size: 32 48 64 96
+#include "learned/estimate.cuh"
 #include "learned/evidence.cuh"
 #include "common/mma.cuh"
 
@@ -37,27 +38,23 @@ __device__ inline i64 feature_place(int own_slot, int side) {
 }
 
 #if FEATURES >= 75
-// describe_candidates, then the stem.
-KERNEL __launch_bounds__(QUAD* WARP, INPUT_BLOCKS)
-refiner_input(const int* __restrict__ candidates, const float* __restrict__ proposals,
-              const float* __restrict__ confidences, const float* __restrict__ maps,
-              const float* __restrict__ context, const half* __restrict__ correlations,
-              const half* __restrict__ totals, const half* __restrict__ wide_totals,
-              const half* __restrict__ stem, const half* __restrict__ stem_bias,
-              half* __restrict__ features, half* __restrict__ full, i64 pixels, int height,
-              int width, int disp_min, int count, int wide_min, int wide_count) {
-    const Evidence evidence{proposals, confidences, maps,        context,   correlations,
-                            totals,    wide_totals, u32(pixels), height,    width,
-                            disp_min,  count,       wide_min,    wide_count};
-    const Place places[] = {{0, height, width}, {1, height, width}};
-    const Describer describers[] = {{evidence, places[0].image, places[0].y, places[0].x},
-                                    {evidence, places[1].image, places[1].y, places[1].x}};
+template <bool HAS_VOLUME>
+__device__ inline void describe_and_multiply(const Evidence& evidence,
+                                             const int* __restrict__ candidates,
+                                             const half* __restrict__ stem,
+                                             const half* __restrict__ stem_bias,
+                                             half* __restrict__ features, half* __restrict__ full) {
+    const Place places[] = {{0, evidence.height, evidence.width},
+                            {1, evidence.height, evidence.width}};
+    const Describer<HAS_VOLUME> describers[] = {
+        {evidence, places[0].image, places[0].y, places[0].x},
+        {evidence, places[1].image, places[1].y, places[1].x}};
     // A slot's samples are asked for while the one before it is multiplied.
     const auto candidate = [&](int i) {
         return Candidate::of(candidates, 4 * i + quarter_index());
     };
-    Samples samples[] = {describers[0].sample(describers[0].locate(candidate(0))),
-                         describers[1].sample(describers[1].locate(candidate(0)))};
+    Samples samples[] = {describers[0].sample(quarter_index(), describers[0].locate(candidate(0))),
+                         describers[1].sample(quarter_index(), describers[1].locate(candidate(0)))};
     TileSums<CHANNELS> tile;
 #pragma unroll 1
     for (int i = 0; i < OWN_SLOTS; ++i) {
@@ -68,7 +65,7 @@ refiner_input(const int* __restrict__ candidates, const float* __restrict__ prop
         for (int side = 0; side < 2; ++side) {
             float values[FEATURES_PER_SLOT];
             describers[side].describe(4 * i + quarter_index(), samples[side], values);
-            samples[side] = describers[side].sample(next[side]);
+            samples[side] = describers[side].sample(4 * (i + 1) + quarter_index(), next[side]);
 #pragma unroll
             for (int j = 0; j < 4; ++j)
                 pieces[side][j] = pack_halves(values[2 * j], values[2 * j + 1]);
@@ -86,15 +83,33 @@ refiner_input(const int* __restrict__ candidates, const float* __restrict__ prop
     }
 }
 
-// The layer back to full size, the head, then select_candidates. `output` is (2, B, H, W): the new
-// disparity, held between `low` and `high`, and its confidence.
+// describe_candidates, then the stem.
+KERNEL __launch_bounds__(QUAD* WARP, INPUT_BLOCKS)
+refiner_input(const int* __restrict__ candidates, const float* __restrict__ proposals,
+              const float* __restrict__ confidences, const float* __restrict__ views,
+              const float* __restrict__ maps, const float* __restrict__ planes,
+              const half* __restrict__ costs, const half* __restrict__ totals,
+              const half* __restrict__ coarse_totals, const half* __restrict__ stem,
+              const half* __restrict__ stem_bias, half* __restrict__ features,
+              half* __restrict__ full, i64 pixels, int height, int width, int disp_min, int count,
+              int coarse_min, int coarse_count, int coarse_shift) {
+    const Evidence evidence{proposals, confidences,   views,        maps,        planes, costs,
+                            totals,    coarse_totals, u32(pixels),  height,      width,  disp_min,
+                            count,     coarse_min,    coarse_count, coarse_shift};
+    if (totals)
+        describe_and_multiply<true>(evidence, candidates, stem, stem_bias, features, full);
+    else
+        describe_and_multiply<false>(evidence, candidates, stem, stem_bias, features, full);
+}
+
+// The layer back to full size, the head, select_candidates and to_estimate.
 KERNEL __launch_bounds__(QUAD* WARP, OUTPUT_BLOCKS)
 refiner_output(const int* __restrict__ candidates, const float* __restrict__ proposals,
                const half* __restrict__ features, const half* __restrict__ full,
                const half* __restrict__ hidden, const half* __restrict__ double_up,
                const half* __restrict__ head, const half* __restrict__ head_bias,
-               float* __restrict__ output, i64 pixels, int height, int width, float low,
-               float high) {
+               float* __restrict__ estimate, i64 pixels, int height, int width, float radius,
+               float low, float high) {
     using Layout = Quarter<CHANNELS>;
     const Place places[] = {{0, height, width}, {1, height, width}};
 
@@ -121,11 +136,11 @@ refiner_output(const int* __restrict__ candidates, const float* __restrict__ pro
     for (int side = 0; side < 2; ++side) {
         const Place& place = places[side];
         const i64 pixel = (i64(place.image) * height + place.y) * width + place.x;
-        const auto shared = [&](int index) { return heads.at(side, OWN_SLOTS + index - SLOTS); };
+        const auto tail = [&](int index) { return heads.at(side, OWN_SLOTS + index); };
         float by_magnitude[CELLS], by_sign[CELLS], logits[OWN_SLOTS], highest = -INF;
 #pragma unroll
         for (int j = 0; j < CELLS; ++j)
-            by_magnitude[j] = shared(MAGNITUDE_QUERY + j), by_sign[j] = shared(SIGNED_QUERY + j);
+            by_magnitude[j] = tail(MAGNITUDE_QUERY + j), by_sign[j] = tail(SIGNED_QUERY + j);
 #pragma unroll
         for (int i = 0; i < OWN_SLOTS; ++i) {
             float values[FEATURES_PER_SLOT];
@@ -137,21 +152,25 @@ refiner_output(const int* __restrict__ candidates, const float* __restrict__ pro
         highest = max_of_quarters(highest);
 
         const float current = proposals[pixel];
-        float total = 0, move = 0;
+        float moves[OWN_SLOTS], mode = -INF, total = 0, move = 0;
 #pragma unroll
         for (int i = 0; i < OWN_SLOTS; ++i) {
             const Candidate candidate = Candidate::of(candidates, 4 * i + quarter_index());
             const i64 origin =
                 candidate.plane * pixels + pixel + candidate.away(place.y, place.x, height, width);
-            const float weight = __expf(logits[i] - highest);
-            total += weight;
-            move += weight * (proposals[origin] + 0.5f * candidate.halves - current);
+            moves[i] = proposals[origin] + 0.5f * candidate.halves - current;
+            if (logits[i] == highest) mode = moves[i];
         }
-        move = sum_of_quarters(move) / sum_of_quarters(total) + RESIDUAL_SCALE * shared(RESIDUAL);
-        if (place.exists && quarter_index() == 0) {
-            output[pixel] = fminf(fmaxf(current + move, low), high);
-            output[pixels + pixel] = 1 / (1 + __expf(-shared(CONFIDENCE)));
+        mode = max_of_quarters(mode);
+#pragma unroll
+        for (int i = 0; i < OWN_SLOTS; ++i) {
+            const float weight = fabsf(moves[i] - mode) > radius ? 0 : __expf(logits[i] - highest);
+            total += weight, move += weight * moves[i];
         }
+        move = sum_of_quarters(move) / sum_of_quarters(total) + RESIDUAL_SCALE * tail(RESIDUAL);
+        if (place.exists && quarter_index() == 0)
+            store_estimate(estimate, pixels, pixel, current + move, tail(CONFIDENCE),
+                           tail(UNCERTAINTY), low, high);
     }
 }
 #endif

@@ -6,7 +6,7 @@
 #include "sgm/integer_path.cuh"
 #include "sgm/segments.cuh"
 
-FROM_PYTHON(stereo.ops.learned.guided_sgm, COST_OUT_OF_FRAME, MOST_STEPS, MOST_CELLS);
+FROM_PYTHON(stereo.ops.guided_sgm, COST_OUT_OF_FRAME, MOST_STEPS, MOST_CELLS);
 constexpr int STEPS = SIZE * MOST_STEPS <= MOST_CELLS ? MOST_STEPS
                       : SIZE < MOST_CELLS             ? MOST_CELLS / SIZE
                                                       : 1;

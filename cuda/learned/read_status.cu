@@ -2,7 +2,7 @@
 // occluded. Maps are (B, H, W). A thread for each pixel.
 #include "common/common.cuh"
 
-FROM_PYTHON(stereo.ops.learned.read_status, DOUBTFUL_BELOW);
+FROM_PYTHON(stereo.models.learned.maps, DOUBTFUL_BELOW);
 
 KERNEL read_status(const float* __restrict__ disparity, const float* __restrict__ confidence,
                    const float* __restrict__ visible, u8* __restrict__ status, i64 pixels,

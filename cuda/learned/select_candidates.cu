@@ -1,16 +1,22 @@
 // Blends each pixel's candidates as the refiner's head asks, and the gradient of that.
-// The head is (pixels, HEAD), see candidates.cuh. `output` is (3, pixels): the change of disparity,
-// the confidence logit, and for training the softmax's mean of exp(-|offset - target|).
+// The head is (pixels, HEAD), see candidates.cuh. `output` is (4, pixels), as select_candidates in
+// candidates.py gives it.
 // Eight lanes share a pixel, each with four slots.
 // Scalar: half bfloat16 float
 #include "learned/candidates.cuh"
 
-FROM_PYTHON(stereo.ops.learned.select_candidates, LANES);
+FROM_PYTHON(stereo.models.learned.accelerated.candidates, LANES);
 constexpr int OWN = SLOTS / LANES;
 
 __device__ inline float team_sum(float value) {
     for (int distance = LANES / 2; distance > 0; distance /= 2)
         value += __shfl_xor_sync(ALL_LANES, value, distance);
+    return value;
+}
+
+__device__ inline float team_max(float value) {
+    for (int distance = LANES / 2; distance > 0; distance /= 2)
+        value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, distance));
     return value;
 }
 
@@ -24,15 +30,15 @@ struct Blend {
     __device__ int slot(int i) const { return member + i * LANES; }
 
     __device__ Blend(const Scalar* head, const Scalar* features, const float* offsets,
-                     const float* targets, i64 pixels) {
+                     const float* targets, i64 pixels, float radius) {
         pixel = thread_index() / LANES;
         member = threadIdx.x % LANES;
         exists = pixel < pixels;
         if (!exists) pixel = pixels - 1;
 
         float by_magnitude[CELLS], by_sign[CELLS], highest = -INF;
-        load_cells(head + pixel * HEAD + MAGNITUDE_QUERY).unpack(by_magnitude);
-        load_cells(head + pixel * HEAD + SIGNED_QUERY).unpack(by_sign);
+        load_cells(head + pixel * HEAD + SLOTS + MAGNITUDE_QUERY).unpack(by_magnitude);
+        load_cells(head + pixel * HEAD + SLOTS + SIGNED_QUERY).unpack(by_sign);
 #pragma unroll
         for (int i = 0; i < OWN; ++i) {
             load_cells(features + (pixel * SLOTS + slot(i)) * FEATURES_PER_SLOT).unpack(keys[i]);
@@ -40,15 +46,19 @@ struct Blend {
                 head[pixel * HEAD + slot(i)] + queried(keys[i], by_magnitude, by_sign);
             weights[i] = slot(i) < CANDIDATES ? logit : -INF;
             highest = fmaxf(highest, weights[i]);
-            moves[i] = offsets[pixel * SLOTS + slot(i)];
+            moves[i] = offsets[pixel * CANDIDATES + min(slot(i), CANDIDATES - 1)];
             closeness[i] = targets ? __expf(-fabsf(moves[i] - targets[pixel])) : 0;
         }
-        for (int distance = LANES / 2; distance > 0; distance /= 2)
-            highest = fmaxf(highest, __shfl_xor_sync(ALL_LANES, highest, distance));
+        highest = team_max(highest);
 
-        float sum = 0;
+        float mode = -INF, sum = 0;
 #pragma unroll
-        for (int i = 0; i < OWN; ++i) sum += weights[i] = __expf(weights[i] - highest);
+        for (int i = 0; i < OWN; ++i)
+            if (weights[i] == highest) mode = moves[i];
+        mode = team_max(mode);
+#pragma unroll
+        for (int i = 0; i < OWN; ++i)
+            sum += weights[i] = fabsf(moves[i] - mode) > radius ? 0 : __expf(weights[i] - highest);
         const float scale = 1 / team_sum(sum);
 #pragma unroll
         for (int i = 0; i < OWN; ++i) {
@@ -63,13 +73,14 @@ struct Blend {
 
 KERNEL select_candidates(const Scalar* __restrict__ head, const Scalar* __restrict__ features,
                          const float* __restrict__ offsets, const float* __restrict__ targets,
-                         float* __restrict__ output, i64 pixels) {
-    const Blend blend(head, features, offsets, targets, pixels);
+                         float* __restrict__ output, i64 pixels, float radius) {
+    const Blend blend(head, features, offsets, targets, pixels, radius);
     if (!blend.exists || blend.member != 0) return;
-    const Scalar* own = head + blend.pixel * HEAD;
-    output[blend.pixel] = blend.move + RESIDUAL_SCALE * own[RESIDUAL];
-    output[pixels + blend.pixel] = own[CONFIDENCE];
-    output[2 * pixels + blend.pixel] = blend.support;
+    const Scalar* tail = head + blend.pixel * HEAD + SLOTS;
+    output[blend.pixel] = blend.move + RESIDUAL_SCALE * tail[RESIDUAL];
+    output[pixels + blend.pixel] = tail[CONFIDENCE];
+    output[2 * pixels + blend.pixel] = tail[UNCERTAINTY];
+    output[3 * pixels + blend.pixel] = blend.support;
 }
 
 KERNEL select_candidates_backward(const Scalar* __restrict__ head,
@@ -77,9 +88,9 @@ KERNEL select_candidates_backward(const Scalar* __restrict__ head,
                                   const float* __restrict__ offsets,
                                   const float* __restrict__ targets,
                                   const float* __restrict__ of_output, Scalar* __restrict__ of_head,
-                                  i64 pixels) {
-    const Blend blend(head, features, offsets, targets, pixels);
-    const float of_move = of_output[blend.pixel], of_support = of_output[2 * pixels + blend.pixel];
+                                  i64 pixels, float radius) {
+    const Blend blend(head, features, offsets, targets, pixels, radius);
+    const float of_move = of_output[blend.pixel], of_support = of_output[3 * pixels + blend.pixel];
     Scalar* own = of_head + blend.pixel * HEAD;
 
     float by_magnitude[CELLS] = {}, by_sign[CELLS] = {};
@@ -103,6 +114,7 @@ KERNEL select_candidates_backward(const Scalar* __restrict__ head,
     if (!blend.exists || blend.member != 0) return;
     by_sign[RESIDUAL - SIGNED_QUERY] = RESIDUAL_SCALE * of_move;
     by_sign[CONFIDENCE - SIGNED_QUERY] = of_output[pixels + blend.pixel];
-    store_cells(own + MAGNITUDE_QUERY, by_magnitude);
-    store_cells(own + SIGNED_QUERY, by_sign);
+    by_sign[UNCERTAINTY - SIGNED_QUERY] = of_output[2 * pixels + blend.pixel];
+    store_cells(own + SLOTS + MAGNITUDE_QUERY, by_magnitude);
+    store_cells(own + SLOTS + SIGNED_QUERY, by_sign);
 }

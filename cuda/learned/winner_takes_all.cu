@@ -5,7 +5,7 @@
 // Size: 4 8 16 32 128
 #include "common/row_sweep.cuh"
 
-FROM_PYTHON(stereo.ops.learned.winner_takes_all, WARPS);
+FROM_PYTHON(stereo.models.learned.accelerated.winners, WARPS);
 constexpr int PAIRS = SIZE == 4 ? 2 : 4;  // in one load; D is a multiple of eight
 
 struct PlainOrder {

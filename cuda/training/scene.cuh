@@ -8,7 +8,8 @@ FROM_PYTHON(stereo.training.scenes.layout, GROUPS, PARTS, MATERIALS, WALLS, FLOO
 
 struct alignas(16) Material {
     int tile, rough_tile;
-    float scale, contrast, albedo, variety, gloss, shininess, mirror, bump;
+    float scale, contrast, period, colourfulness, hue[2], albedo, variety, gloss, shininess, mirror,
+        bump;
     float hole_scale, hole_level, offset;
 };
 
@@ -21,7 +22,7 @@ struct Part : Sphere {
     Axes axes;
     Vector half;
     int shape, material;
-    float tint, offset;
+    float tint, offset, hue[2];
 };
 
 struct Group : Sphere {
@@ -38,7 +39,8 @@ struct Scene {
     Axes camera;
     float focal, principal_x, principal_y, shift;
     Vector lamps[2];
-    float lamp_gains[2], lamp_reach, softness, ambient, ambient_reach, sky, sky_gradient, clouds;
+    float lamp_gains[2], lamp_reach, softness, ambient, ambient_reach;
+    float ambient_hue[2], sky, sky_hue[2], sky_gradient, clouds;
     Vector projector;
     Axes projector_axes;
     float dot_gain, dot_reach, dot_radius, dot_share, dot_jitter;

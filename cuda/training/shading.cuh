@@ -6,13 +6,21 @@
 
 struct Surface {
     Vector point, normal, bumped;  // Both normals face the ray.
-    float albedo, gloss, shininess, mirror;
+    Vector albedo;                 // Red, green and blue, as all light is.
+    float gloss, shininess, mirror;
 };
 
+// The colour of a hue, at about the brightness of white.
+__device__ inline Vector colour_of(float red, float blue) {
+    const float green = -0.3f * red - 0.11f * blue;
+    return {__expf(green + red), __expf(green), __expf(green + blue)};
+}
+
 // It depends on the direction alone, so it has the disparity of infinity.
-__device__ inline float sky(const Scene& scene, const float* textures, Vector ray) {
+__device__ inline Vector sky(const Scene& scene, const float* textures, Vector ray) {
     const float clouds = texel(textures, 0, 150 * ray.x, 400 * ray.y);
-    return scene.sky * __expf(scene.clouds * clouds + scene.sky_gradient * ray.y);
+    const float brightness = scene.sky * __expf(scene.clouds * clouds + scene.sky_gradient * ray.y);
+    return colour_of(scene.sky_hue[0], scene.sky_hue[1]) * brightness;
 }
 
 // Three octaves, each fading out before it would alias. `footprint` is a pixel's size in texels.
@@ -27,20 +35,26 @@ __device__ inline float pattern(const float* textures, int tile, float s, float 
            coarse * texel(textures, tile, s * 0.05f, t * 0.05f + 30);
 }
 
+// Between -1 and 1, and fading out as a pattern's octaves do.
+__device__ inline float stripes(float period, float s, float footprint) {
+    const float wave = sinpif(2 * s / period) * period / (6 * footprint);
+    return fminf(fmaxf(wave, -1), 1) * __saturatef(period / (2 * footprint) - 1);
+}
+
 __device__ inline Surface surface_at(const Scene& scene, const float* textures, Vector origin,
                                      Vector ray, Hit hit) {
     const Vector point = origin + ray * hit.distance;
     // `local` and `facing` are the point and the normal along the part's own axes.
     Vector facing{float(hit.face == 0), float(hit.face == 1), float(hit.face == 2)};
     Vector local = point, normal = facing;
-    float tint = 1, offset = 0;
+    float tint = 1, offset = 0, hue[2] = {};
     const Material* material;
     if (hit.group == WALL) {
         material = &scene.walls[hit.part];
     } else {
         const Part& part = scene.groups[hit.group].parts[hit.part];
         material = &scene.groups[hit.group].materials[part.material];
-        tint = part.tint, offset = part.offset;
+        tint = part.tint, offset = part.offset, hue[0] = part.hue[0], hue[1] = part.hue[1];
         const Vector in_cube = part.axes.to_local(point - part.centre);
         if (hit.face == CURVED) facing = in_cube * Vector{1, float(part.shape != CYLINDER), 1};
         local = in_cube * part.half, normal = unit(part.axes.to_world(facing));
@@ -58,14 +72,23 @@ __device__ inline Surface surface_at(const Scene& scene, const float* textures, 
     const float distance = length(point),
                 slant = fmaxf(fabsf(dot(normal, point)) / distance, 0.02f);
     const float footprint = distance / scene.focal * material->scale * rsqrtf(slant);
-    const float paint = material->contrast * pattern(textures, material->tile, s, t, footprint);
+    const float paint = material->period > 0 ? stripes(material->period, s, footprint)
+                                             : pattern(textures, material->tile, s, t, footprint);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+        hue[i] += material->hue[i];
+        if (material->colourfulness > 0)
+            hue[i] += material->colourfulness * material->contrast *
+                      pattern(textures, material->tile + 1 + i, s, t, footprint);
+    }
     Vector bumped = normal;
     if (material->bump > 0) {
         const float a = pattern(textures, material->rough_tile, s, t, footprint);
         const float b = pattern(textures, material->rough_tile, t + 50, s, footprint);
         bumped = unit(normal + Vector{a, b, a - b} * (material->bump / 2));
     }
-    const float albedo = material->albedo * tint * __expf(paint);
+    const Vector albedo =
+        colour_of(hue[0], hue[1]) * (material->albedo * tint * __expf(material->contrast * paint));
     return {point, normal, bumped, albedo, material->gloss, material->shininess, material->mirror};
 }
 
@@ -104,8 +127,8 @@ __device__ inline float projected(const Scene& scene, const float* textures, con
 
 // Each of a pixel's samples probes to another side, which softens shadows without any noise that
 // would differ between the views. What is seen in a mirror, not directly, gets no probes.
-__device__ inline float shade(const Scene& scene, const float* textures, const Surface& surface,
-                              Vector ray, int view, int sample, bool is_direct) {
+__device__ inline Vector shade(const Scene& scene, const float* textures, const Surface& surface,
+                               Vector ray, int view, int sample, bool is_direct) {
     const Vector point = surface.point, normal = surface.normal, bumped = surface.bumped;
     const Vector to_lamp = unit(scene.lamps[view] - point);
     const float distance = length(scene.lamps[view] - point);
@@ -127,6 +150,8 @@ __device__ inline float shade(const Scene& scene, const float* textures, const S
     const float ambient = scene.ambient * openness * (0.7f + dot(bumped, {0.12f, -0.25f, -0.05f}));
     const float highlight =
         __powf(fmaxf(dot(bumped, unit(to_lamp - ray)), 1e-4f), surface.shininess);
-    const float diffuse = ambient + dots + lamp * fmaxf(dot(bumped, to_lamp), 0);
-    return surface.albedo * diffuse + lamp * surface.gloss * highlight;
+    const Vector white{1, 1, 1}, around = colour_of(scene.ambient_hue[0], scene.ambient_hue[1]);
+    const Vector diffuse =
+        around * ambient + white * (dots + lamp * fmaxf(dot(bumped, to_lamp), 0));
+    return surface.albedo * diffuse + white * (lamp * surface.gloss * highlight);
 }

@@ -1,5 +1,5 @@
 // Ray-traces stereo scenes with their truth. Scenes are (B) of Scene, and textures (N, TILE, TILE).
-// Light is (B, 2, H, W), and the truth is (B, H, W). A thread for each pixel of each view.
+// Light is (B, 2, 3, H, W), and the truth is (B, H, W). A thread for each pixel of each view.
 #include "training/shading.cuh"
 
 FROM_PYTHON(stereo.training.scenes.render, BLOCK_WIDTH, BLOCK_HEIGHT);
@@ -16,16 +16,17 @@ __device__ inline Vector camera_ray(const Scene& scene, float x, float y, int vi
 }
 
 // What a sample sees directly, and what it sees mirrored in that.
-__device__ inline float light_at(const Scene& scene, const float* textures, float x, float y,
-                                 int view, int sample) {
+__device__ inline Vector light_at(const Scene& scene, const float* textures, float x, float y,
+                                  int view, int sample) {
     Vector origin = scene.camera.x * view, ray = camera_ray(scene, x, y, view);
-    float total = 0, weight = 1;
+    Vector total{};
+    float weight = 1;
 #pragma unroll 1
     for (int bounce = 0; bounce < 2; ++bounce) {
         const Hit hit = trace(scene, textures, origin, ray, FAR, NEAREST);
-        if (hit.group == NOTHING) return total + weight * sky(scene, textures, ray);
+        if (hit.group == NOTHING) return total + sky(scene, textures, ray) * weight;
         const Surface surface = surface_at(scene, textures, origin, ray, hit);
-        total += weight * shade(scene, textures, surface, ray, view, sample, bounce == 0);
+        total = total + shade(scene, textures, surface, ray, view, sample, bounce == 0) * weight;
         if (surface.mirror == 0) break;
         const float cosine = -dot(surface.normal, ray);
         weight =
@@ -56,11 +57,13 @@ KERNEL trace_scenes(const u8* __restrict__ scenes, const float* __restrict__ til
     const float* tilt = tilts + 3 * pair;
     const float centre = y + view * (tilt[0] + tilt[1] * x + tilt[2] * y);
 
-    float total = 0;
+    Vector total{};
 #pragma unroll 1
     for (int i = 0; i < SAMPLES; ++i)
-        total += light_at(scene, textures, x + SAMPLE_X[i], centre + SAMPLE_Y[i], view, i);
-    light[(i64(block.image) * height + y) * width + x] = total / SAMPLES;
+        total = total + light_at(scene, textures, x + SAMPLE_X[i], centre + SAMPLE_Y[i], view, i);
+#pragma unroll
+    for (int colour = 0; colour < 3; ++colour)
+        light[((3 * i64(block.image) + colour) * height + y) * width + x] = total[colour] / SAMPLES;
     if (view == 1) return;
 
     const float disparity = disparity_at(scene, textures, x, y, 0), partner = x - disparity;

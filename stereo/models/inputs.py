@@ -22,7 +22,7 @@ class StandardizedPair(NamedTuple):
     disparities: range
 
     def result(
-        self, disparity: Tensor, confidence: Tensor, status: Tensor, **volumes: Any
+        self, disparity: Tensor, confidence: Tensor, status: Tensor, **others: Any
     ) -> Result[Tensor]:
         """The maps, with the pixels marked that have no data in either view."""
         if self.right.known is not None:
@@ -33,8 +33,10 @@ class StandardizedPair(NamedTuple):
             disparity = disparity.where(self.left.known, torch.nan)
             confidence = confidence * self.left.known
             status = status.where(self.left.known, Status.NO_DATA.value)
+            if "uncertainty" in others:
+                others["uncertainty"] = others["uncertainty"].where(self.left.known, torch.nan)
         maps = {"disparity": disparity, "confidence": confidence, "status": status}
-        return Result(**maps, **volumes, disparities=self.disparities)  # type: ignore[arg-type]
+        return Result(**maps, **others, disparities=self.disparities)  # type: ignore[arg-type]
 
 
 def standardized(

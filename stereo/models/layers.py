@@ -104,19 +104,17 @@ class Tower(nn.Module):
         return images
 
     def forward(self, images: Tensor) -> Tensor:
-        last, features = self._hidden(images)
-        return last.normalized(features)
+        return cast(Convolution, self.convs[-1]).normalized(self.hidden(images))
 
     def unnormalized(self, images: Tensor) -> Tensor:
-        last, features = self._hidden(images)
-        return last(features)
+        return self.convs[-1](self.hidden(images))
 
-    def _hidden(self, images: Tensor) -> tuple[Convolution, Tensor]:
-        *hidden, last = cast(Sequence[Convolution], self.convs)
+    def hidden(self, images: Tensor) -> Tensor:
+        """What the last layer reads."""
         features = self.inputs(images)
-        for conv in hidden:
+        for conv in cast(Sequence[Convolution], [*self.convs][:-1]):
             features = conv.relu(features)
-        return last, features
+        return features
 
 
 def count_convolutions(module: nn.Module) -> int:

@@ -16,7 +16,7 @@ ROWS = slice(1, None, 4)  # Neighbouring rows teach a descriptor nearly the same
 class Batch(NamedTuple):
     left: Tensor
     right: Tensor
-    """Standardised, (B, 1, H, W)."""
+    """Standardised, (B, C, H, W)."""
     truth: Tensor
     """(B, H, W), NaN where unknown or outside the range."""
     visible: Tensor
@@ -24,10 +24,13 @@ class Batch(NamedTuple):
     disparities: range
 
 
-class Objective(NamedTuple):
-    name: str
-    trained: Sequence[nn.Module]
-    loss: Callable[[Any], Metrics]
+Loss = Callable[[Any], Metrics]
+
+
+class Objective:
+    def __init__(self, name: str, trained: Sequence[nn.Module], *losses: Loss) -> None:
+        """Several `losses` take turns, one a step. Each must reach all that is `trained`."""
+        self.name, self.trained, self.losses = name, trained, losses
 
 
 def cosine_loss(features: Tensor, batch: Batch, sharpness: float) -> Metrics:

@@ -1,10 +1,11 @@
 """What every network with a weights file has in common."""
 
-from collections.abc import Iterable
-from typing import ClassVar, NamedTuple, TypeVar
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from stereo.errors import InputError
 from stereo.models.layers import Packable
@@ -27,8 +28,6 @@ class Network(nn.Module):
     is_shipped: ClassVar[bool] = True
     format_version: ClassVar[int] = 1
     """Of its weights files and checkpoints."""
-    widenable: ClassVar[tuple[str, ...]] = ()
-    """The sizes that trained weights can grow in."""
     provenance = Provenance()
 
     def __init__(self, **config: int) -> None:
@@ -36,19 +35,32 @@ class Network(nn.Module):
         super().__init__()
         for name, size in config.items():
             check_whole(name, size, 1, _MAX_SIZE)
-        self.config = config
+        self.config: dict[str, Any] = config
 
     @classmethod
-    def of_version(cls, version: int) -> "type[Network]":
-        """The class whose weights the files of that version hold."""
-        return cls
+    def migrated(
+        cls, version: int, config: Mapping[str, Any], tensors: Mapping[str, Tensor]
+    ) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """What a file of that version holds, as this release builds and names it."""
+        return dict(config), dict(tensors)
+
+    @classmethod
+    def size_types(cls) -> dict[str, Any]:
+        """What `stereo train --set` can choose about a new network."""
+        names = inspect.signature(cls).parameters.keys() - {"disparities"}
+        return dict.fromkeys(sorted(names), int)
+
+    @classmethod
+    def widenable(cls) -> set[str]:
+        """The sizes that trained weights can grow in."""
+        return set()
 
     @classmethod
     def check_widening(cls, sizes: Iterable[str]) -> None:
-        if fixed := [name for name in sizes if name not in cls.widenable]:
+        if fixed := [name for name in sizes if name not in cls.widenable()]:
             raise InputError(f"The weights to start from fix {', '.join(fixed)}. Leave that out.")
 
-    def widened(self, **sizes: int) -> "Network":
+    def widened(self, **sizes: Any) -> "Network":
         raise NotImplementedError
 
     def placed(self: AnyNetwork, device: torch.device, dtype: torch.dtype) -> AnyNetwork:

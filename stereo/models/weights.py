@@ -18,7 +18,7 @@ from stereo.io.torch7 import decode_torch7, is_torch7
 from stereo.models.mc_cnn.torch7_import import import_network
 from stereo.models.network import AnyNetwork, Network, Provenance
 
-NEWEST_VERSION = 2
+NEWEST_VERSION = 3
 OTHER_NETWORKS = "A network of your own runs as a callable in stereo.evaluate, in Python."
 
 
@@ -67,10 +67,10 @@ def load_network(kind: type[AnyNetwork], path: AnyPath | None = None) -> AnyNetw
     version = read_version(metadata, path)
     _check_architecture(metadata["architecture"], kind, path)
     try:
-        config = json.loads(metadata["config"])
-    except (KeyError, ValueError, RecursionError) as error:
+        config, tensors = kind.migrated(version, json.loads(metadata["config"]), tensors)
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise _damaged(path, "its description is unreadable") from error
-    network: Any = _build(kind.of_version(version), config, tensors, path)
+    network = _build(kind, config, tensors, path)
     network.provenance = Provenance(**{k: metadata[k] for k in Provenance._fields if k in metadata})
     return network
 
@@ -130,9 +130,19 @@ def _build(
         # On the meta device no parameter can keep a random value, and no claimed size costs memory.
         with torch.device("meta"):
             network = kind(**config)
-        network.load_state_dict({name: t.float() for name, t in tensors.items()}, assign=True)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise _damaged(source, f"its tensors do not fit {kind.architecture}") from error
+        raise InputError(
+            f"{source} describes a network that this release cannot build ({error})."
+        ) from error
+    shapes, found = ({k: t.shape for k, t in d.items()} for d in (network.state_dict(), tensors))
+    if unlike := sorted(name for name in shapes | found if shapes.get(name) != found.get(name)):
+        raise InputError(
+            f"{source} does not fit the configuration that it states: {len(unlike)} tensors "
+            f"differ, such as {unlike[0]}. If the module's layers were changed before it was saved, "
+            "change a module in the same way and give it these tensors with `load_state_dict`. "
+            "A Matcher takes that module as its weights."
+        )
+    network.load_state_dict({name: t.float() for name, t in tensors.items()}, assign=True)
     return network
 
 

@@ -26,6 +26,8 @@ class Checkpoint:
     optimizers: Mapping[str, Tensor]
     version: int
     """That of the network's weights files."""
+    config: Mapping[str, Any] | None = None
+    """The network's. Before version 3 it followed from the run."""
 
     def save(self, path: Path) -> None:
         tensors = {
@@ -38,6 +40,7 @@ class Checkpoint:
             "run": json.dumps(self.run),
             "inputs": self.inputs,
             "step": str(self.step),
+            "config": json.dumps(self.config),
         }
         write_files({path: safetensors.torch.save(tensors, metadata)})
 
@@ -46,6 +49,7 @@ class Checkpoint:
         tensors, metadata = decode_safetensors(read_bytes(path), path)
         try:
             stored, step = dict(json.loads(metadata["run"])), int(metadata["step"])
+            config = json.loads(metadata.get("config", "null"))
         except (KeyError, ValueError, TypeError) as error:
             raise InputError(f"{path} is not a checkpoint of `stereo train`.") from error
         version = read_version(metadata, path)
@@ -59,4 +63,4 @@ class Checkpoint:
             {name.removeprefix(part): t for name, t in tensors.items() if name.startswith(part)}
             for part in ("network.", "optimizers.")
         )
-        return cls(stored, metadata.get("inputs", ""), step, network, optimizers, version)
+        return cls(stored, metadata.get("inputs", ""), step, network, optimizers, version, config)

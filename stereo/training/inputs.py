@@ -18,8 +18,9 @@ from stereo.io.files import read_bytes
 from stereo.io.options import ReadOptions
 from stereo.models.loading import load_model, network_class
 from stereo.models.model import Model
-from stereo.models.network import Provenance
+from stereo.models.network import Network, Provenance
 from stereo.models.weights import load_network
+from stereo.training.checkpoint import Checkpoint
 from stereo.training.plan import Plan
 
 _log = logging.getLogger(__name__)
@@ -56,14 +57,13 @@ def shipped_weights(method: str, network: str) -> Path:
 
 
 def initial_model(
-    plan: Plan, start: Path | None, weights: Path | None, version: int | None = None
+    plan: Plan, start: Path | None, weights: Path | None, last: Checkpoint | None = None
 ) -> Model:
-    """The network to train comes from `start`. A gdn reads the costs of the method's `weights`.
+    """The network to train comes from `start`, or from the `last` checkpoint of a stopped run.
 
-    `version` is that of a checkpoint, which may be older than a new or a shipped network.
+    A gdn reads the costs of the method's `weights`.
     """
     kind, sizes = network_class(plan.method, plan.network), dict(plan.sizes)
-    kind = kind.of_version(version or kind.format_version)
     if plan.network == "gdn":
         sizes["disparities"] = plan.as_dict()["disparity_count"]
     with torch.device("meta"):
@@ -77,17 +77,34 @@ def initial_model(
     network = load_network(kind, start) if start else kind(**sizes)
     if start and plan.sizes:
         network = network.widened(**plan.sizes)
-    if version and version != network.format_version:  # The checkpoint holds all its weights.
-        provenance, network = network.provenance, kind(**sizes)
-        network.provenance = provenance
+    if last:
+        network = _restored(network, last, sizes, is_tuned=bool(start) and start.parent != NETS)  # type: ignore[union-attr]
     if (own := network.config.get("disparities")) != sizes.get("disparities"):
         raise InputError(f"{start} was trained for {own} disparities. Give --disparities {own}.")
     model: Any = network
     if plan.network == "gdn":
         model = load_model(plan.method, weights).with_gdn(network)
-    # The loss is that of one run. The median of several has none.
-    model.configure(plan.preset, {"runs": 1} if plan.method == "learned" else None)
+    model.configure(plan.preset, None)
     return model
+
+
+def _restored(network: Network, last: Checkpoint, sizes: dict[str, Any], is_tuned: bool) -> Network:
+    """An older checkpoint states no configuration. It has that of the weights that were tuned.
+
+    The shipped ones may have changed since, but had the default one of their version.
+    """
+    is_own = is_tuned or last.version == network.format_version
+    config = last.config or (network.config if is_own else sizes)
+    config, tensors = network.migrated(last.version, config, last.network)
+    try:
+        restored = type(network)(**config)
+        restored.load_state_dict(tensors)
+    except (TypeError, RuntimeError) as error:
+        raise InputError(
+            "The checkpoint holds a network of other sizes. Resume with its first options."
+        ) from error
+    restored.provenance = network.provenance
+    return restored
 
 
 def provenance_of(

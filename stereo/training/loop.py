@@ -58,7 +58,7 @@ def run_phases(
         draws = map_ahead(lambda step: batches.draw(step, rank), steps, _DRAWING_THREADS, _AHEAD)
         for step, drawn in zip(steps, draws, strict=True):
             rate = plan.rate * phase.rate(step - begin)
-            metrics = train_step(drawn, rate, seed=hash((plan.seed, step, rank)) % 2**32)
+            metrics = train_step(step, drawn, rate, seed=hash((plan.seed, step, rank)) % 2**32)
             history.append(torch.stack(list(metrics.values())))
             if (step + 1) % schedule.steps_per_report and step + 1 < end:
                 continue

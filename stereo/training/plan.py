@@ -23,7 +23,7 @@ class Plan:
     network: str = "matching"
     """The method's own, or gdn, which reads the volumes of that one."""
     preset: str | None = None
-    sizes: Mapping[str, int] = field(default_factory=dict)
+    sizes: Mapping[str, Any] = field(default_factory=dict)
     """Of a new network, where they are not its class's."""
     rate: float = 1.0
     """A factor on all learning rates."""

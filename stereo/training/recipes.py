@@ -1,6 +1,5 @@
 """Chooses a recipe, and turns the user's choices into its plan."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -47,8 +46,7 @@ def make_plan(
         if name in chosen:
             raise InputError(f"The {recipe} recipe has no use for {option}. Leave it out.")
 
-    names = inspect.signature(kind).parameters.keys() - {"disparities"}
-    size_types = dict.fromkeys(sorted(names), int)
+    size_types = kind.size_types()
     types = setting_types(method, network) if recipe == "published" else {}
     changes = parsed(settings or {}, size_types | types, "This training")
     sizes = {name: changes.pop(name) for name in size_types if name in changes}

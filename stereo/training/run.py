@@ -17,7 +17,6 @@ from stereo._utils.resources import NETS
 from stereo.errors import InputError
 from stereo.io.files import check_distinct, check_writable, write_files
 from stereo.io.options import AS_TAGGED, ReadOptions
-from stereo.models.network import Network
 from stereo.models.weights import save_network
 from stereo.runtime.devices import explaining_full_memory
 from stereo.training import inputs
@@ -82,13 +81,13 @@ def train(
         raise InputError("--validate-every needs pairs to score. Name a folder with --validate.")
     digest = inputs.data_digest(datasets, distributed.world_size())
     last = _stopped_run(run, digest)
-    model = inputs.initial_model(run.plan, run.start, run.weights, last.version if last else None)
+    model = inputs.initial_model(run.plan, run.start, run.weights, last)
     network = model.for_training(device).network
     earlier = network.provenance if run.start else None
     provenance = inputs.provenance_of(run.plan, datasets, earlier, run.licence)
-    if last:
-        _restore(network, last, run.checkpoint)
-    origin = Checkpoint(_description(run), digest, 0, {}, {}, network.format_version)
+    origin = Checkpoint(
+        _description(run), digest, 0, {}, {}, network.format_version, network.config
+    )
     last = last or origin
     with explaining_full_memory(device, "Train on fewer pairs."):
         schedule = schedule_of(run.plan, model, [d.pairs for d in datasets], device)
@@ -170,15 +169,6 @@ def _stopped_run(run: Run, data_digest: str) -> Checkpoint | None:
     if last.inputs != data_digest:  # No error: the user may have had to remove a broken pair.
         _log.warning("The data or the number of processes is not that of the stopped run.")
     return last
-
-
-def _restore(network: Network, last: Checkpoint, path: Path) -> None:
-    try:
-        network.load_state_dict(last.network)
-    except RuntimeError as error:
-        raise InputError(
-            f"{path} holds a network of other sizes. Resume with the options that started it."
-        ) from error
 
 
 def _cut_log(log: Path, step: int) -> None:

@@ -27,4 +27,4 @@ class Sampler:
         return np.less(self.random.random(self.shape), probability)
 
     def one_of(self, choices: range) -> np.ndarray:
-        return self.random.integers(choices.start, choices.stop, self.shape)
+        return choices.start + choices.step * self.random.integers(0, len(choices), self.shape)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from stereo import distributed
-from stereo.models.losses import Metrics, Objective
+from stereo.models.losses import Loss, Metrics, Objective
 from stereo.runtime.cuda.capture import capture
 from stereo.training.plan import Batches, Phase
 
@@ -21,37 +21,43 @@ class _Loss(nn.Module):
 
     def __init__(self, objective: Objective) -> None:
         super().__init__()
-        self.trained, self._loss = nn.ModuleList(objective.trained), objective.loss
+        self.trained = nn.ModuleList(objective.trained)
 
-    def forward(self, batch: Any) -> Metrics:
-        return self._loss(batch)
+    def forward(self, loss: Loss, batch: Any) -> Metrics:
+        return loss(batch)
 
 
 class TrainStep:
     """On a single GPU the whole step, with the making of its batch, replays as one CUDA graph."""
 
     def __init__(self, phase: Phase, batches: Batches, device: torch.device) -> None:
-        loss = _Loss(phase.objective)
-        self.optimizer = phase.make_optimizer(dict(loss.named_parameters()))
-        self._batches = batches
-        self._device = device
-        self._loss = DistributedDataParallel(loss) if distributed.world_size() > 1 else loss
-        self._graph: torch.cuda.CUDAGraph | None = None
-        self._can_capture = self._device.type == "cuda" and distributed.world_size() == 1
+        module = _Loss(phase.objective)
+        self.optimizer = phase.make_optimizer(dict(module.named_parameters()))
+        self._losses, self._batches, self._device = phase.objective.losses, batches, device
+        self._module = DistributedDataParallel(module) if distributed.world_size() > 1 else module
+        self._graphs: dict[Loss, tuple[torch.cuda.CUDAGraph, Metrics]] = {}
+        self._can_capture = device.type == "cuda" and distributed.world_size() == 1
         self._steps_taken = 0
         self._inputs: dict[str, Tensor] = {}
-        self._metrics: Metrics = {}
 
-    def __call__(self, drawn: Mapping[str, np.ndarray], rate: float, seed: int) -> Metrics:
+    def __call__(
+        self, step: int, drawn: Mapping[str, np.ndarray], rate: float, seed: int
+    ) -> Metrics:
         """The metrics are valid until the next step."""
         self.optimizer.set_rate(rate)
         self._upload(self._batches.load(drawn))
         torch.manual_seed(seed)
-        if self._can_capture and self._steps_taken == _EAGER_STEPS:
-            self._graph, _ = capture(self._device, self._step)
-        (self._graph.replay if self._graph else self._step)()
+        loss = self._losses[step % len(self._losses)]
         self._steps_taken += 1
-        return self._metrics
+        if not self._can_capture or self._steps_taken <= max(_EAGER_STEPS, len(self._losses)):
+            return self._step(loss)
+        if loss not in self._graphs:
+            # A step leaves nothing for the next in its graph's memory, so all can use the same.
+            pool = next((graph.pool() for graph, _ in self._graphs.values()), None)
+            self._graphs[loss] = capture(self._device, lambda: self._step(loss), pool=pool)
+        graph, metrics = self._graphs[loss]
+        graph.replay()
+        return metrics
 
     def _upload(self, loaded: Mapping[str, Tensor]) -> None:
         for name, tensor in loaded.items():
@@ -60,9 +66,9 @@ class TrainStep:
             source = tensor if tensor.device == self._device else tensor.pin_memory()
             self._inputs[name].copy_(source, non_blocking=True)
 
-    def _step(self) -> None:
-        self._loss.zero_grad()
-        metrics = self._loss(self._batches.make(self._inputs))
+    def _step(self, loss: Loss) -> Metrics:
+        self._module.zero_grad()
+        metrics = self._module(loss, self._batches.make(self._inputs))
         metrics["loss"].backward()
         self.optimizer.step()
-        self._metrics = {name: value.detach() for name, value in metrics.items()}
+        return {name: value.detach() for name, value in metrics.items()}

@@ -7,9 +7,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from stereo.models.learned.semi_global import halved_range
 from stereo.ops._volumes import padded
-from stereo.ops.learned.describe_candidates import PROPOSALS, Evidence
 
 
 class Case(NamedTuple):
@@ -110,23 +108,6 @@ def assert_matches(actual, expected, tolerance=None):
 def as_learned_volume(volume, device):
     """Padded, and of the type that the learned method uses on the device."""
     return padded(volume.to(device, learned_dtype(device)))
-
-
-def random_evidence(case, device):
-    """With proposals that reach a little past the range, and their confidences."""
-    count, wide_range = len(case.disparities), halved_range(case.disparities)
-    proposals = case.disp_min - 2 + torch.rand(PROPOSALS, *case.shape) * (count + 4)
-    volumes = [
-        case.volume() / 2 - 0.5,
-        torch.rand(*case.shape, count),
-        torch.rand(case.batch, case.height // 2, case.width // 2, len(wide_range)),
-    ]
-    evidence = Evidence(
-        *on(device, torch.rand(6, *case.shape), torch.randn(*case.shape, 8)),
-        *(as_learned_volume(volume.half(), device) for volume in volumes),
-        [case.disp_min, count, wide_range.start, len(wide_range)],
-    )
-    return evidence, *on(device, proposals, torch.rand_like(proposals))
 
 
 def learned_dtype(device):

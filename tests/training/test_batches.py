@@ -4,10 +4,13 @@ import torch
 
 from stereo.datasets import find_datasets
 from stereo.io.opencv import cv2
-from stereo.training.quick.batches import widen_outlines
+from stereo.training.quick.batches import CropBatches
 from stereo.training.quick.borders import add_borders, draw_borders
 from stereo.training.quick.camera import compressed
 from stereo.training.quick.crops import RealCrops
+from stereo.training.quick.glare import add_glare
+from stereo.training.recipes import make_plan
+from stereo.training.scenes.render import render
 
 
 def best_offset(left, right, truth, visible):
@@ -26,14 +29,27 @@ def test_the_truth_of_a_real_crop_follows_its_warp(pairs_folder):
     crops = RealCrops([find_datasets(pairs_folder)[0].pairs], (64, 96), range(-4, 28))
     random = np.random.default_rng(0)
     for _ in range(10):
-        assert best_offset(*crops.draw(random, tilt=np.zeros(3))) == 0
+        assert best_offset(*crops.draw(random, tilt=np.zeros(3))[[1, 4, 6, 7]]) == 0
 
 
-def test_only_the_chosen_scenes_get_wider_outlines_and_never_over_the_sky():
-    truth = torch.tensor([0.0, 0.5, 1, 1.5, 9, 9, 0]).expand(2, 1, 7)
-    _, widened, visible = widen_outlines(truth, truth, truth >= 0, torch.tensor([True, False]))
-    assert widened[:, 0].tolist() == [[0, 0.5, 9, 9, 9, 9, 0], [0, 0.5, 1, 1.5, 9, 9, 0]]
-    assert torch.equal(visible, widened == truth)
+def test_a_generated_batch_keeps_the_rendered_outlines_and_mixes_grey_with_colour():
+    plan = make_plan(
+        "learned", steps=1, batch=24, crop=(48, 32), disparity_count=16, has_data=False
+    )
+    batches = CropBatches(plan, [], torch.device("cpu"), channels=3)
+    loaded = batches.load(batches.draw(0, 0))
+    batch = batches.make(loaded)
+    _, truth, _ = render(loaded["scenes"], loaded["tilts"], batches._textures, plan.crop)
+    assert torch.equal(batch.truth[batch.truth.isfinite()], truth[batch.truth.isfinite()])
+    is_grey = (batch.left[:, 0] == batch.left[:, 2]).flatten(1).all(1)
+    assert 0.1 < is_grey.float().mean() < 0.6
+
+
+def test_glare_spares_most_pairs_and_differs_between_the_views():
+    light = add_glare(torch.ones(200, 2, 3, 12, 16))
+    is_changed = (light - 1).abs().flatten(1).amax(1) > 0.01
+    assert 0.1 < is_changed.float().mean() < 0.3
+    assert (light[is_changed, 0] != light[is_changed, 1]).flatten(1).any(1).all()
 
 
 def test_compression_flattens_faint_blocks_and_a_step_of_zero_does_nothing():
@@ -50,7 +66,8 @@ def test_a_border_is_black_or_repeats_the_last_pixel_of_the_scene(is_black):
     images, borders = 1 + torch.rand(1, 2, 12, 16), torch.zeros(1, 2, 3, 4)
     borders[0, 0, 0] = torch.tensor([3, 0, 0, 2])
     borders[:, :, 2] = is_black
-    ((left, right),), shows_scene = add_borders(images, borders)
+    bordered, shows_scene = add_borders(images[:, :, None], borders)
+    left, right = bordered[0, :, 0]
     scene = images[0, 0, :-2, 3:].numpy()
     expected = np.pad(scene, ((0, 2), (3, 0)), "constant" if is_black else "edge")
     assert np.array_equal(left, expected)
@@ -60,5 +77,5 @@ def test_a_border_is_black_or_repeats_the_last_pixel_of_the_scene(is_black):
 
 def test_most_pairs_have_no_border():
     borders = torch.from_numpy(draw_borders(np.random.default_rng(0), 400))
-    _, shows_scene = add_borders(torch.ones(400, 2, 16, 16), borders)
+    _, shows_scene = add_borders(torch.ones(400, 2, 1, 16, 16), borders)
     assert 0.8 < shows_scene.flatten(1).all(1).float().mean() < 0.95

@@ -9,7 +9,7 @@ from stereo.runtime.cuda.sources import read_headers
 from stereo.training.scenes import layout
 from stereo.training.scenes.render import render
 from stereo.training.scenes.sampling import draw_scenes, draw_tilts
-from stereo.training.scenes.textures import make_textures
+from stereo.training.scenes.textures import PLANES, make_textures
 
 SIZE, RANGE, TEXTURES = (48, 72), range(-4, 20), 16
 
@@ -20,24 +20,23 @@ def textures():
 
 
 def draw(count, seed=0, size=SIZE, disparities=RANGE):
-    return draw_scenes(np.random.default_rng(seed), count, size, disparities, TEXTURES)
+    return draw_scenes(np.random.default_rng(seed), count, size, disparities, PLANES * TEXTURES)
 
 
 def records(drawn):
-    return drawn["scenes"].view(layout.SCENE)[:, 0]
+    return drawn.view(layout.SCENE)[:, 0]
 
 
 def rendered(drawn, textures, device="cpu", size=SIZE, tilts=None):
-    tilts = np.zeros((len(drawn["scenes"]), 3), np.float32) if tilts is None else tilts
-    tensors = {name: torch.from_numpy(array).to(device) for name, array in drawn.items()}
-    others = (torch.from_numpy(array).to(device) for array in (tilts, textures))
-    return [tensor.cpu().numpy() for tensor in render(tensors, *others, size)]
+    tilts = np.zeros((len(drawn), 3), np.float32) if tilts is None else tilts
+    tensors = (torch.from_numpy(array).to(device) for array in (drawn, tilts, textures))
+    return [tensor.cpu().numpy() for tensor in render(*tensors, size)]
 
 
 def mismatch(light, truth, visible, across=0.0, down=0.0):
     """How much the detail of the left views differs from the right ones', warped by the truth."""
     errors, (y, x) = [], np.indices(truth.shape[1:], np.float32)
-    for (left, right), disparity, mask in zip(np.log(light), truth, visible, strict=True):
+    for (left, right), disparity, mask in zip(np.log(light.mean(2)), truth, visible, strict=True):
         difference = cv2.remap(right, x - disparity - across, y + down, cv2.INTER_CUBIC) - left
         errors.append(np.abs(difference - cv2.blur(difference, (5, 5)))[mask])
     return np.concatenate(errors).mean()
@@ -45,7 +44,7 @@ def mismatch(light, truth, visible, across=0.0, down=0.0):
 
 def board_before_a_wall():
     """Both blank. The wall is at 4 px, and the board at 10 px, in columns 31 to 50."""
-    drawn = {"scenes": np.zeros((1, layout.SCENE_BYTES), np.uint8)}
+    drawn = np.zeros((1, layout.SCENE_BYTES), np.uint8)
     scene = records(drawn)[0]
     scene["camera"], scene["focal"], scene["principal_x"] = np.eye(3), 100, 40.5
     scene["low"], scene["high"], scene["count"] = -100, (100, 100, 25), 1
@@ -95,16 +94,27 @@ def test_dots_lie_on_surfaces_and_are_shadowed(textures, device):
     scene["projector"], scene["projector_axes"] = (1, 0, 0), np.diag([25, 25, 1])
     scene["dot_gain"], scene["dot_reach"], scene["dot_radius"] = 3, 25, 0.5
     scene["dot_share"], scene["dot_jitter"] = 0.7, 1
-    left, right = rendered(drawn, textures, device)[0][0]
+    left, right = rendered(drawn, textures, device)[0][0, :, 1]
     for columns, disparity in ((np.arange(4, 24), 4), (np.arange(32, 50), 10)):
         assert left[:, columns].std() > 0.3
         np.testing.assert_allclose(left[:, columns], right[:, columns - disparity], atol=0.02)
     assert np.ptp(left[:, 25:31]) < 1e-3
 
 
+def test_a_hue_colours_its_material_and_stripes_repeat(textures, device):
+    drawn = board_before_a_wall()
+    scene = records(drawn)[0]
+    scene["groups"][0]["materials"]["hue"] = np.log([2, 0.5])
+    scene["walls"]["scale"], scene["walls"]["period"], scene["walls"]["contrast"] = 4, 8, 0.5
+    red, green, blue = rendered(drawn, textures, device)[0][0, 0]
+    np.testing.assert_allclose([red[:, 40], 4 * blue[:, 40]], [2 * green[:, 40]] * 2, rtol=1e-4)
+    np.testing.assert_allclose(red[:, :16], blue[:, 8:24], rtol=0.01)
+    assert red[:, :16].max() > 2 * red[:, :16].min()
+
+
 def test_the_sky_has_the_disparity_of_infinity(textures, device):
     drawn = draw(12)
-    drawn = {name: array[drawn["is_outdoor"]] for name, array in drawn.items()}
+    drawn = drawn[records(drawn)["is_outdoor"] > 0]
     _, truth, _ = rendered(drawn, textures, device)
     beyond = truth - records(drawn)["shift"][:, None, None]
     assert beyond.min() > -1e-5
@@ -120,8 +130,8 @@ def test_nearly_all_truth_lies_in_the_range(textures, size, disparities):
 
 def test_a_seed_repeats():
     first, again, other = draw(4), draw(4), draw(4, seed=1)
-    assert all(np.array_equal(first[name], again[name]) for name in first)
-    assert not np.array_equal(first["scenes"], other["scenes"])
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
 
 
 @pytest.mark.gpu

@@ -1,66 +1,63 @@
 """The default method: learned descriptors, SGM and a learned refiner, from coarse to fine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, get_args, get_type_hints
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from stereo.errors import InputError
 from stereo.models.inputs import Images, standardized
-from stereo.models.learned import losses
-from stereo.models.learned.descriptor import Descriptor
-from stereo.models.learned.ensemble import match_ensemble
-from stereo.models.learned.evidence import gather_evidence
-from stereo.models.learned.losses import PassLoss
-from stereo.models.learned.proposals import Proposal
-from stereo.models.learned.refiner import Refiner, enlarged
-from stereo.models.learned.semi_global import (
-    SemiGlobalMatch,
-    SemiGlobalTotals,
-    correlate,
-    halved,
-    halved_range,
-    match_semi_globally,
+from stereo.models.learned import accelerated, losses, memory
+from stereo.models.learned.config import (
+    EVERYWHERE,
+    OLDER_CONFIGS,
+    Config,
+    LearnedSettings,
+    presets_for,
 )
-from stereo.models.learned.settings import PRESETS
-from stereo.models.learned.upsampler import Upsampler
-from stereo.models.learned.widening import widen
+from stereo.models.learned.ensemble import match_ensemble
+from stereo.models.learned.evidence import (
+    Map,
+    evidence_with_volume,
+    evidence_without_volume,
+    proposals_around,
+)
+from stereo.models.learned.features import views_of
+from stereo.models.learned.levels import Level, in_bands
+from stereo.models.learned.losses import LevelLoss
+from stereo.models.learned.maps import grow_near_objects, read_status
+from stereo.models.learned.networks import Descriptor, Refiner, Upsampler
+from stereo.models.learned.semi_global import SemiGlobalMatcher, halved, halved_range
+from stereo.models.learned.widening import renamed, widen
 from stereo.models.losses import Objective
 from stereo.models.model import Footprint, Model
-from stereo.models.network import Network
-from stereo.ops._checks import MAX_DISPARITIES
-from stereo.ops.learned.guided_sgm import checkpoint_bytes
-from stereo.ops.learned.read_status import read_status
 from stereo.result import Result
-from stereo.runtime.cuda.streams import side_by_side
 
-
-class _Level(NamedTuple):
-    """What one level of the pyramid hands to the next finer one."""
-
-    match: SemiGlobalTotals
-    maps: list[Tensor]
-    """Disparity, confidence, and by how much the left view is the brighter."""
-    state: Tensor
+# The number of levels in each of twelve steps of training. Large images run with three or four.
+_TRAINED_LEVELS = (2, 2, 2, 3, 2, 2, 2, 3, 2, 2, 2, 4)
+_UPGRADE = "`stereo train --weights OLD --set refiner_channels=192` makes a pyramid of these."
 
 
 class Learned(Model):
     architecture = "learned"
-    format_version = 2
-    widenable = ("refiner_channels",)
-    settings, presets = PRESETS["balanced"], PRESETS
-    widths: tuple[float, ...] = (1 / 3, 1 / 3, 2 / 3, 1, 1, 1)
-    """The refiner's channels from the full size down to 1/32, as shares of the most."""
+    format_version = 3
+    presets = presets_for(Config())
+    settings = presets["balanced"]
 
-    def __init__(self, descriptor_channels: int = 32, refiner_channels: int = 192) -> None:
-        super().__init__(descriptor_channels=descriptor_channels, refiner_channels=refiner_channels)
-        widths = [max(int(refiner_channels * share), 1) for share in self.widths]
-        self.local = Descriptor(descriptor_channels, dilations=(1, 1, 1, 1))
-        self.wide = Descriptor(descriptor_channels, dilations=(1, 1, 2, 4, 1))
-        self.refiner = Refiner(*widths)
-        self.upsampler = Upsampler(max(refiner_channels // 4, 1), state_channels=widths[1])
+    def __init__(self, **changes: Any) -> None:
+        """`changes` are fields of `Config`."""
+        super().__init__()
+        self.layout = config = Config(**changes)
+        self.config, self.presets = asdict(config), presets_for(config)
+        self.settings = self.presets["balanced"]
+        self.local = Descriptor(config.descriptor_channels, (1, 1, 1, 1))
+        self.wide = Descriptor(config.descriptor_channels, (1, 1, 2, 4, 1), config.wide_scales)
+        self.refiner = Refiner(config, has_volume=True)
+        self.upsampler = Upsampler(config) if config.pyramid else None
+        self.fine_refiner = Refiner(config, has_volume=False) if config.fine_scales else None
 
     def forward(
         self,
@@ -70,111 +67,166 @@ class Learned(Model):
         disp_max: int,
         disp_min: int = 0,
         cost_volume: bool = False,
-        _loss: PassLoss | None = None,
+        _band_pixels: int | None = None,
+        _losses: Sequence[LevelLoss] = (),
     ) -> Result[Tensor]:
-        """Gradients reach refiner and upsampler. The descriptors have a loss of their own."""
-        pair = standardized(left, right, disp_min, disp_max)
-        images = torch.cat([pair.left.values, pair.right.values])
-        if self.settings.runs == 1:
-            disparity, confidence = self.match(images, pair.disparities, loss=_loss)
+        """Gradients reach refiners and upsampler. The descriptors have a loss of their own."""
+        pair, settings = standardized(left, right, disp_min, disp_max, self.inputs), self.settings
+        images = pair.left.values, pair.right.values
+        levels = len(_losses) or settings.levels_for(images[0].shape[2] * images[0].shape[3])
+        match = partial(self.match, band_pixels=_band_pixels, level_losses=_losses)
+        if settings.runs == 1 or _losses:  # The median of several runs has no loss.
+            estimate = match(*images, pair.disparities, levels)
         else:
-            runs = self.settings.sizes_and_flips()
-            disparity, confidence = match_ensemble(self.match, images, pair.disparities, runs)
-        volumes = self._sgm(self.local, images, pair.disparities)().volumes() if cost_volume else {}
-        return pair.result(disparity, confidence, read_status(disparity, confidence), **volumes)
+            runs = settings.sizes_and_flips()
+            estimate = match_ensemble(match, *images, pair.disparities, levels, runs)
+        if settings.margin:
+            estimate = grow_near_objects(estimate, settings.margin)
+
+        disparity, confidence, uncertainty = estimate
+        others = {"uncertainty": uncertainty} if self.layout.uncertainty else {}
+        if cost_volume:
+            _, full_size = self._sgm(self.local.frozen, views_of(*images, 1), pair.disparities)
+            others |= full_size.volumes()
+        return pair.result(disparity, confidence, read_status(disparity, confidence), **others)
 
     def match(
         self,
-        images: Tensor,
+        left: Tensor,
+        right: Tensor,
         disparities: range,
-        is_enlarged: bool = False,
-        loss: PassLoss | None = None,
-    ) -> Proposal:
-        """One run through the pyramid, for left views and then right ones, (2 B, 1, H, W)."""
-        passes = self.settings.passes_by_level(is_enlarged)
-        (height, width), cell = images.shape[2:], 2 ** len(passes)
-        images = F.pad(images, (0, -width % cell, 0, -height % cell), "replicate")
-        if passes[0]:
-            maps: Any = self._refine(images, disparities, passes, loss).maps[:2]
+        levels: int,
+        band_pixels: int | None = None,
+        level_losses: Sequence[LevelLoss] = (),
+    ) -> Tensor:
+        """One run from coarse to fine: disparity, confidence and uncertainty, (3, B, H, W)."""
+        pyramid = [(views_of(left, right, 2**levels), disparities)]
+        while len(pyramid) < levels:
+            pyramid.append((halved(pyramid[-1][0]), halved_range(pyramid[-1][1])))
+
+        level: Any = None
+        for depth in reversed(range(levels)):
+            views, searched = pyramid.pop()
+            loss = level_losses[depth] if level_losses else None
+            match_level = partial(self._match_level, disparities=searched, depth=depth, loss=loss)
+            if band_pixels and level and self.fine_refiner:
+                level = in_bands(match_level, views, level, band_pixels)
+            else:
+                level = match_level(views, level)
+        return torch.stack([plane[:, : left.shape[2], : left.shape[3]] for plane in level[:3]])
+
+    def _match_level(
+        self,
+        views: Tensor,
+        coarser: Level | None,
+        disparities: range,
+        depth: int,
+        loss: LevelLoss | None,
+    ) -> Level:
+        """Start from the coarser level's map, gather evidence and refine. Depth 0 is the finest."""
+        passes = self.settings.coarse_passes if depth else self.settings.passes
+        # Only the very last step commits to one surface. Before, a blend keeps both in play.
+        last_radius = EVERYWHERE if depth or loss else self.layout.blend_radius
+        planes, refiner, start, state = self.layout.planes, self.refiner, None, None
+
+        if coarser and self.upsampler:
+            maps = coarser.disparity, coarser.confidence, coarser.brighter_by
+            radius = EVERYWHERE if passes else last_radius
+            estimate = self.upsampler(views, disparities, maps, coarser.state, radius, loss)
+            if not passes:
+                return Level(*estimate, *coarser[3:])
+            start, state = estimate[:2].detach(), _enlarged(coarser.state)
+
+        if not coarser:
+            descriptors = self.local.frozen, self.wide.frozen
+            costs, match, wide = self._sgm.at_two_sizes(*descriptors, views, disparities)
+            evidence = evidence_with_volume(views, costs, match, wide, None, planes)
+        elif not self.fine_refiner:
+            costs, match = self._sgm(self.local.frozen, views, disparities)
+            evidence = evidence_with_volume(views, costs, match, coarser.match, start, planes)
         else:
-            _, maps, _ = self._from_coarser(images, disparities, passes[1:], loss)
-        return Proposal(*(plane[:, :height, :width].contiguous() for plane in maps))
+            assert start is not None
+            refiner, match, vectors = self.fine_refiner, coarser.match, self.local.frozen(views)
+            inherited = match, start, coarser.brighter_by
+            evidence = evidence_without_volume(views, disparities, vectors, *inherited, planes)
 
-    def _refine(
-        self, images: Tensor, disparities: range, passes: Sequence[int], loss: PassLoss | None
-    ) -> _Level:
-        """`passes` are those of this level and of each coarser one."""
-        sgm = partial(self._sgm, self.local, images, disparities)
-        from_coarser = partial(self._from_coarser, images, disparities, passes[1:], loss)
-        # The smaller piece of work takes the other stream, whose memory cannot be reused here.
-        if passes[1:]:
-            coarser, match = side_by_side(images.device, from_coarser, sgm())
-        else:
-            match, coarser = side_by_side(images.device, lambda: sgm()(), from_coarser, hurry=True)
-        wide, start, state = coarser
-        evidence, proposals, brighter_by = gather_evidence(images, match, wide, start)
-        estimate: Any = None
-        state = None if state is None else enlarged(state)
-        for _ in range(passes[0]):
-            estimate, state = self.refiner(evidence, *proposals.around(estimate), state, loss)
-        return _Level(match.without_costs(), [*estimate, brighter_by], state)
+        estimate = evidence.proposals[:, 0]
+        for remaining in reversed(range(passes)):
+            proposals = proposals_around(evidence, estimate[:2].detach(), self.layout.background)
+            radius = EVERYWHERE if remaining else last_radius
+            estimate, state = refiner(evidence, proposals, state, radius, loss)
+        return Level(*estimate, evidence.maps[Map.BRIGHTER_BY.value], state, match)
 
-    def _from_coarser(
-        self, images: Tensor, disparities: range, passes: Sequence[int], loss: PassLoss | None
-    ) -> tuple[SemiGlobalTotals, Proposal | None, Any]:
-        """SGM at half the size. If that is a level, also its map at this size, and its state."""
-        half_size = halved(images), halved_range(disparities)
-        if not passes:  # The wide descriptor holds on to faint shading.
-            return self._sgm(self.wide, *half_size)().without_costs(), None, None
-        match, maps, state = self._refine(*half_size, passes, loss and loss.coarser)
-        return match, self.upsampler(images, disparities, maps, state, loss), state
+    @property
+    def _sgm(self) -> SemiGlobalMatcher:
+        return SemiGlobalMatcher(self.settings, jitters=self.training)
 
-    def _sgm(
-        self, descriptor: Descriptor, images: Tensor, disparities: range
-    ) -> Callable[[], SemiGlobalMatch]:
-        """The costs are computed now. SGM, which leaves a GPU room for other work, is the call."""
-        left, costs = images.chunk(2)[0], correlate(descriptor, images, disparities)
-        penalties = self.settings.penalties(left, jitters=self.training)
-        return partial(
-            match_semi_globally, costs, left, disparities, penalties, self.settings.paths
-        )
+    def configure(self, preset: str | None, changes: Any) -> None:
+        if not self.upsampler and preset in Learned.presets.keys() - self.presets.keys():
+            raise InputError(f"The preset {preset} needs weights with a pyramid. {_UPGRADE}")
+        if not self.upsampler and isinstance(changes, LearnedSettings) and changes.passes:
+            changes = replace(changes, levels=1)  # They are another matcher's.
+        super().configure(preset, changes)
+        if not self.upsampler and self.settings.levels != 1:
+            raise InputError(f"These weights have one level. {_UPGRADE}")
 
-    def footprint(self, on_gpu: bool) -> Footprint:
-        per_pixel, per_cell = (660.0, 5.5) if on_gpu else (900.0, 9.5)
-        per_pixel += (12.5 if on_gpu else 24) * self.refiner.stem.out_channels
-        scale = max(size for size, _ in self.settings.sizes_and_flips())
-        scale *= 1 if self.settings.passes else 0.6
-        return Footprint(per_pixel * scale**2, per_cell * scale**3)
+    def for_inference(self, device: torch.device) -> "Learned":
+        super().for_inference(device)
+        # The CPU's fused layers round to 16 bits, which would move the maps of version 1.
+        if self.upsampler or device.type != "cpu":
+            for refiner in filter(None, (self.refiner, self.fine_refiner)):
+                accelerated.pack(refiner)
+        return self
 
     def working_bytes(self, pixels: int, disparities: int, on_gpu: bool) -> int:
-        total = super().working_bytes(pixels, disparities, on_gpu)
-        if not on_gpu:
-            return total
-        scale = max(size for size, _ in self.settings.sizes_and_flips())
-        scale *= 1 if self.settings.passes else 0.5
-        count = min(int(disparities * scale) + (0 if scale == 1 else 2), MAX_DISPARITIES)
-        of_finest = pixels * scale**2 * checkpoint_bytes(count)
-        return total + int(4 / 3 * of_finest)  # The coarser levels' SGM runs beside it.
+        return memory.working_bytes(self.layout, self.settings, pixels, disparities, on_gpu)
+
+    def tiled_within(
+        self, budget_bytes: int, height: int, width: int, disparities: range, on_gpu: bool
+    ) -> dict[str, Any] | None:
+        sizes = height, width, len(disparities)
+        pixels = memory.band_pixels(self.layout, self.settings, budget_bytes, *sizes, on_gpu)
+        return {"_band_pixels": pixels} if pixels else None
 
     def training_footprint(self, in_16_bits: bool) -> Footprint:
-        passes = self.settings.passes + self.settings.coarse_passes * (self.settings.levels > 1) / 4
-        values = 650 + passes * (400 + 2.2 * self.config["refiner_channels"])
-        return Footprint(values * (2 if in_16_bits else 4), 5 if in_16_bits else 9)
+        return memory.training_footprint(self.layout, self.settings, in_16_bits)
 
     def objectives(self) -> list[Objective]:
-        descriptors = self.local, self.wide
-        others = [module for module in self.children() if module not in descriptors]
-        of_descriptors = partial(losses.descriptor_loss, *descriptors, self.settings.levels)
+        fine = self.fine_refiner if self.settings.passes else None
+        others = [each for each in (self.refiner, self.upsampler, fine) if each]
+        levels = _TRAINED_LEVELS if fine else (self.settings.levels or 2,)
+        of_descriptors = partial(losses.descriptor_loss, [self.local] * levels[0] + [self.wide])
+        by_levels = {count: partial(losses.refiner_loss, self, count) for count in levels}
         return [
-            Objective("descriptors", descriptors, of_descriptors),
-            Objective("refiner", others, partial(losses.refiner_loss, self, self.settings.levels)),
+            Objective("descriptors", [self.local, self.wide], of_descriptors),
+            Objective("refiner", others, *map(by_levels.__getitem__, levels)),
         ]
 
-    def widened(self, **sizes: int) -> Network:
-        return widen(self, Learned(**self.config | sizes))
+    @classmethod
+    def size_types(cls) -> dict[str, Any]:
+        def listed(kind: type) -> Callable[[str], list[Any]]:
+            return lambda text: [kind(part) for part in text.split(",")]
+
+        kinds = get_type_hints(Config).items()
+        return {name: listed(get_args(k)[0]) if get_args(k) else k for name, k in kinds}
 
     @classmethod
-    def of_version(cls, version: int) -> type[Network]:
-        from stereo.models.learned.version_1 import SingleLevel  # A subclass of this one.
+    def widenable(cls) -> set[str]:
+        return cls.size_types().keys() - {"descriptor_channels", "widths", "gains"}
 
-        return SingleLevel if version == 1 else Learned
+    def widened(self, **sizes: Any) -> "Learned":
+        if not self.upsampler:
+            sizes = {"pyramid": True, "widths": Config.widths} | sizes
+        wide = Learned(**self.config | sizes)
+        widen(self, wide)
+        return wide
+
+    @classmethod
+    def migrated(
+        cls, version: int, config: Mapping[str, Any], tensors: Mapping[str, Tensor]
+    ) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        return {**OLDER_CONFIGS.get(version, {}), **config}, renamed(tensors)
+
+
+def _enlarged(state: Tensor) -> Tensor:
+    return state[:, :, None, :, None].expand(-1, -1, 2, -1, 2, -1).flatten(3, 4).flatten(1, 2)

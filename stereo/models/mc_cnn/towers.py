@@ -24,7 +24,7 @@ class PlainTower(Tower):
         self.radius = layers * (kernel // 2)
 
     def unnormalized(self, images: Tensor) -> Tensor:
-        last, features = self._hidden(images)
+        last, features = cast(Convolution, self.convs[-1]), self.hidden(images)
         return last.relu(features) if self.relu_last else last(features)
 
     def of_patches(self, patches: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Captures work in a CUDA graph that shares no memory with any other.
+"""Captures work in a CUDA graph.
 
 CUDA forbids waiting for a whole device while one of its streams is captured, in every capture mode.
 A thread that does so gets an error, and breaks the capture. `torch.cuda.graph` would then leave its
@@ -21,11 +21,12 @@ _broken: list[torch.cuda.CUDAGraph] = []  # torch's allocator of pinned memory s
 
 
 def capture(
-    device: torch.device, work: Callable[[], Output], *, is_random: bool = True
+    device: torch.device, work: Callable[[], Output], *, is_random: bool = True, pool: Any = None
 ) -> tuple[torch.cuda.CUDAGraph, Output]:
     """The graph, which has not run yet, and the tensors that each replay fills.
 
-    Unless the work `is_random`, torch can be used as before after a capture that failed.
+    Unless the work `is_random`, torch can be used as before after a capture that failed. Given
+    the `pool` of another graph, which must never run at the same time, it shares that one's memory.
     """
     with _capturing, _guarding_waits(), torch.cuda.device(device):
         torch.cuda.current_stream().synchronize()
@@ -35,11 +36,13 @@ def capture(
             # torch keeps cuBLAS's workspace for each stream, and frees it with any graph made
             # there. Dropping a trivial graph first makes the next one allocate its own.
             _record(number.zero_, is_random=False)[0].reset()
-            return _record(work, is_random)
+            return _record(work, is_random, pool)
 
 
-def _record(work: Callable[[], Output], is_random: bool) -> tuple[torch.cuda.CUDAGraph, Output]:
-    graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
+def _record(
+    work: Callable[[], Output], is_random: bool, pool: Any = None
+) -> tuple[torch.cuda.CUDAGraph, Output]:
+    graph, pool = torch.cuda.CUDAGraph(), pool or torch.cuda.graph_pool_handle()
     try:
         with _turn, nullcontext() if is_random else _spare_generator():
             graph.capture_begin(pool, capture_error_mode="thread_local")

@@ -73,7 +73,7 @@ def tune(
     """From the start or from `last`, pausing at each report. The caller may save or stop there."""
     refiner = phase(model.for_training(device).objectives()[-1], plan.steps, _MUON_RATE)
     originals = [weight.detach().clone() for weight in model.parameters()]
-    batches = CropBatches(plan, [labelled], device, _textures_from(labelled, plan))
+    batches = CropBatches(plan, [labelled], device, model.inputs, _textures_from(labelled, plan))
     schedule = Schedule([refiner], batches, STEPS_PER_REPORT[device.type])
     start, optimizers = (last.step, last.optimizers) if last else (0, {})
     if last:

@@ -28,4 +28,4 @@ def compiling_scenes() -> Iterator[None]:
 
 
 def draw_a_scene() -> None:
-    draw_scenes(np.random.default_rng(0), 1, (64, 64), range(32), texture_count=16)
+    draw_scenes(np.random.default_rng(0), 1, (64, 64), range(32), texture_count=48)

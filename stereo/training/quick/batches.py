@@ -13,6 +13,7 @@ from stereo.training.plan import Batches
 from stereo.training.quick.borders import draw_borders
 from stereo.training.quick.camera import draw_cameras, photograph
 from stereo.training.quick.crops import RealCrops, Sets
+from stereo.training.quick.glare import add_glare
 from stereo.training.quick.plan import QuickPlan
 from stereo.training.scenes.render import render
 from stereo.training.scenes.sampling import draw_scenes, draw_tilts
@@ -20,16 +21,19 @@ from stereo.training.scenes.textures import make_textures
 
 _MIN_TEXTURES, _MAX_TEXTURES = 16, 640  # A short run should not wait for many.
 _TEXTURES_PER_SET = 32
-_OUTLINE_MARGIN, _OUTLINE_JUMP = 2, 2.0  # Pixels across, and of disparity.
-_SKY_DEPTH = 0.02
 _ENLARGED_SHARE = 0.12
 
 
 class CropBatches(Batches):
     def __init__(
-        self, plan: QuickPlan, sets: Sets, device: torch.device, textures: np.ndarray | None = None
+        self,
+        plan: QuickPlan,
+        sets: Sets,
+        device: torch.device,
+        channels: int = 1,
+        textures: np.ndarray | None = None,
     ) -> None:
-        self._plan = plan
+        self._plan, self._channels = plan, channels
         self._crops = RealCrops(sets, plan.crop, plan.disparities)
         self._generated = plan.batch - plan.real
         if self._generated:
@@ -57,44 +61,27 @@ class CropBatches(Batches):
             drawn["crops"] = np.stack([self._crops.draw(random, t / 2) for t in tilts[: plan.real]])
         if self._generated:
             drawn["tilts"] = tilts[plan.real :]
-            drawn |= draw_scenes(
+            drawn["scenes"] = draw_scenes(
                 random, self._generated, plan.crop, plan.disparities, len(self._textures)
             )
         return drawn
 
     def make(self, loaded: Mapping[str, Tensor]) -> Batch:
-        parts, is_enlarged = [], loaded["is_enlarged"]
+        parts = []
         if "crops" in loaded:
             crops = loaded["crops"]
-            parts.append((crops[:, :2], crops[:, 2], crops[:, 3] > 0))
+            parts.append((crops[:, :6].unflatten(1, (2, 3)), crops[:, 6], crops[:, 7] > 0))
         if "scenes" in loaded:
-            rendered = render(loaded, loaded["tilts"], self._textures, self._plan.crop)
-            for chosen in (  # Enlarging a pair would widen its outlines too.
-                loaded["is_outdoor"],
-                loaded["is_outdoor"] & is_enlarged[self._plan.real :],
-            ):
-                rendered = widen_outlines(*rendered, chosen)
-            parts.append(rendered)
+            parts.append(render(loaded["scenes"], loaded["tilts"], self._textures, self._plan.crop))
         light, truth, visible = map(torch.cat, zip(*parts, strict=True))
-        views, shows_scene = photograph(light, loaded["cameras"], loaded["borders"])
+        cameras = loaded["cameras"], loaded["borders"], self._channels
+        views, shows_scene = photograph(add_glare(light), *cameras)
         # The truth stays, so that the model learns to go on from the scene, and to doubt it there.
         visible = visible & shows_scene[:, 0] & at_partner(shows_scene[:, 1], truth)[0]
         # As the best preset sees a pair: from a camera of half the resolution.
+        views = views.flatten(1, 2)
         enlarged = F.interpolate(F.avg_pool2d(views, 2), scale_factor=2.0, mode="bicubic")
-        left, right = enlarged.where(is_enlarged[:, None, None, None], views).split(1, 1)
+        left, right = enlarged.where(loaded["is_enlarged"][:, None, None, None], views).chunk(2, 1)
         disparities = self._plan.disparities
         in_range = (truth >= disparities[0]) & (truth <= disparities[-1])
         return Batch(left, right, truth.where(in_range, torch.nan), visible & in_range, disparities)
-
-
-def widen_outlines(
-    light: Tensor, truth: Tensor, visible: Tensor, chosen: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """In the chosen scenes, let near objects claim 2 px of their background.
-
-    Laser-scanned street truth is like that, and around an obstacle it is the safer error.
-    """
-    nearest = F.max_pool2d(truth, 2 * _OUTLINE_MARGIN + 1, 1, _OUTLINE_MARGIN)
-    is_sky = truth < truth.amin((1, 2), keepdim=True) + _SKY_DEPTH  # No laser sees that.
-    is_claimed = (nearest - truth > _OUTLINE_JUMP) & chosen[:, None, None] & ~is_sky
-    return light, nearest.where(is_claimed, truth), visible & ~is_claimed

@@ -20,8 +20,8 @@ def draw_borders(random: np.random.Generator, count: int) -> np.ndarray:
 
 
 def add_borders(images: Tensor, borders: Tensor) -> tuple[Tensor, Tensor]:
-    """Pairs (B, 2, H, W) with their borders, and which pixels still show the scene."""
-    height, width = images.shape[2:]
+    """Pairs (B, 2, C, H, W) with their borders, and which pixels still show the scene."""
+    height, width = images.shape[3:]
     y, x = (torch.arange(size, device=images.device) for size in (height, width))
     y = y[:, None]
     widths, slopes, is_black = borders[..., None, None].unbind(2)
@@ -32,6 +32,7 @@ def add_borders(images: Tensor, borders: Tensor) -> tuple[Tensor, Tensor]:
 
     column = x.clamp(margin(0, y, height, width), width - 1 - margin(1, y, height, width))
     row = y.clamp(margin(2, x, width, height), height - 1 - margin(3, x, width, height))
-    smeared = images.flatten(2).gather(2, (row * width + column).flatten(2)).view_as(images)
+    sources = (row * width + column)[:, :, None].expand_as(images)
+    smeared = images.flatten(3).gather(3, sources.flatten(3)).view_as(images)
     shows_scene = (column == x) & (row == y)
-    return smeared.where(shows_scene | (is_black[:, :, 0] == 0), 0), shows_scene
+    return smeared.where((shows_scene | (is_black[:, :, 0] == 0))[:, :, None], 0), shows_scene

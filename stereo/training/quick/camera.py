@@ -1,16 +1,17 @@
-"""What real cameras do to light, differently in each view: blur, gain, noise, gamma and JPEG."""
+"""What real cameras do to light, differently in each view: blur, gain, noise, colour and JPEG."""
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from stereo.models.intensity import to_grey
 from stereo.training.quick.borders import add_borders
 from stereo.training.sampler import Sampler
 
 _UNEVEN_GRID = (3, 4)
 _BLUR_RADIUS = 4
-_SETTINGS = 16  # Before the grids.
+_SETTINGS = 22  # Before the grids.
 _JPEG_BLOCK = 8
 
 
@@ -24,6 +25,8 @@ def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray
     is_dim = pair.chance(np.where(is_soft, 0.4, 0.12))
     blur = np.where(is_soft, pair.between(0.8, 2), blur)
     faintness = np.where(is_faint & ~is_dim, pair.log_between(0.15, 0.7), 1)
+    # Many robots' cameras are grey, and a few rigs have one of each kind.
+    has_colour = pair.chance(0.7) & view.chance(0.985)
     settings = [
         blur * view.log_between(0.85, 1.18),
         (pair.between(-1, 0.8).clip(0) * ~is_real).repeat(2, 1),
@@ -41,6 +44,12 @@ def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray
         pair.log_between(6, 16).repeat(2, 1),
         (pair.chance(0.12) * pair.log_between(1, 7)).repeat(2, 1),
         pair.chance(0.3) * pair.between(0, 0.6) * view.log_between(0.9, 1.1),
+        pair.normal(0.1) + view.normal(0.25 * mismatch),
+        pair.normal(0.1) + view.normal(0.25 * mismatch),
+        has_colour * pair.log_between(0.6, 1.4) * view.log_between(0.97, 1.03),
+        pair.log_between(0.3, 1.5).repeat(2, 1),
+        pair.log_between(0.2, 1.2).repeat(2, 1),
+        (pair.chance(0.25) * pair.between(0.3, 1)).repeat(2, 1),
     ]
     grid = Sampler(random, count, 2, int(np.prod(_UNEVEN_GRID)))
     uneven = grid.normal(0.4 * mismatch[..., None])
@@ -48,37 +57,65 @@ def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray
     return np.concatenate([np.stack(settings, 2), uneven, softness], 2, dtype=np.float32)
 
 
-def photograph(light: Tensor, cameras: Tensor, borders: Tensor) -> tuple[Tensor, Tensor]:
-    """Pairs (B, 2, H, W) as 8-bit cameras record them, standardised; and what is not border."""
-    settings = cameras[..., :_SETTINGS, None, None].unbind(2)
+def photograph(
+    light: Tensor, cameras: Tensor, borders: Tensor, channels: int
+) -> tuple[Tensor, Tensor]:
+    """Pairs (B, 2, 3, H, W) as 8-bit cameras record them, standardised; and what is not border.
+
+    The images come out with 1 or 3 `channels`.
+    """
+    settings, size = cameras[..., :_SETTINGS, None, None, None].unbind(2), light.shape[3:]
     blur, sharpening, bloom, exposure, noise, gamma, scale, grain, defocus = settings[:9]
-    dimming, spot_x, spot_y, spot_radius, least_deviation, jpeg_step, vignetting = settings[9:]
+    dimming, spot_x, spot_y, spot_radius, least_deviation, jpeg_step, vignetting = settings[9:16]
+    red_cast, blue_cast, saturation, colour_noise, colour_blur, mosaic = settings[16:]
     uneven, softness = (
-        F.interpolate(grid, light.shape[2:], mode="bilinear", align_corners=True)
+        F.interpolate(grid, size, mode="bilinear", align_corners=True)[:, :, None]
         for grid in cameras[..., _SETTINGS:].unflatten(2, (2, *_UNEVEN_GRID)).unbind(2)
     )
     # A lens blurs energy, not grey levels, so bright backgrounds eat into dark outlines.
     image = _gaussian(light.clamp(min=0) ** bloom, blur)
     # Each lens is soft in places of its own.
     image = image.lerp(_gaussian(image, defocus), softness.clamp(0, 1)) ** (1 / bloom)
-    image = image * uneven.exp() * (exposure / (light.mean((1, 2, 3), True) + 1e-6))
-    y, x = (torch.linspace(0, 1, size, device=light.device) for size in light.shape[2:])
+    gain = uneven.exp() * (exposure / (light.mean((1, 2, 3, 4), True) + 1e-6))
+    y, x = (torch.linspace(0, 1, side, device=light.device) for side in size)
     squared_distance = (x - spot_x) ** 2 + (y[:, None] - spot_y) ** 2
     # Both lenses darken the same pixels, which on a blank wall looks like a match.
-    image = image / (1 + vignetting * squared_distance) ** 2
+    gain = gain / (1 + vignetting * squared_distance) ** 2
     # In dim light, all but a spot sinks towards the noise.
-    image = image * (dimming + (1 - dimming) * (-squared_distance / spot_radius**2).exp())
+    gain = gain * (dimming + (1 - dimming) * (-squared_distance / spot_radius**2).exp())
+    image = image * gain * torch.cat([red_cast, 0 * red_cast, blue_cast], 2).exp()
     # Demosaicing and rectification smear noise, until it looks like texture.
     speckle = _gaussian(torch.randn_like(image), grain)
-    speckle = speckle * noise / speckle.std((2, 3), keepdim=True)
-    image = image + speckle * (0.3 + 1.4 * image.clamp(0, 1)).sqrt()
-    image = image.clamp(0, 1)
-    image = image + sharpening * (image - _gaussian(image, torch.ones_like(blur)))
-    image = compressed(image.clamp(0, 1) ** gamma * 255, jpeg_step).round().clamp(0, 255)
-    image, shows_scene = add_borders(image, borders)
-    deviation, mean = torch.std_mean(image, (2, 3), keepdim=True)
+    speckle = speckle * (noise / speckle.std((2, 3, 4), keepdim=True))
+    speckle = speckle[:, :, 1:2] + colour_noise * (speckle - _grey(speckle))
+    image = (image + speckle * (0.3 + 1.4 * image.clamp(0, 1)).sqrt()).clamp(0, 1)
+    image = image.lerp(_demosaiced(image), mosaic * (saturation > 0)) ** gamma * 255
+
+    # Cameras sharpen and compress the brightness, and keep colour at a lower resolution.
+    grey = _grey(image)
+    colour = saturation * _gaussian(image - grey, colour_blur) if channels > 1 else 0
+    grey = grey + sharpening * (grey - _gaussian(grey, torch.ones_like(blur)))
+    image = compressed(grey[:, :, 0].clamp(0, 255), jpeg_step[:, :, 0])[:, :, None] + colour
+    image, shows_scene = add_borders(image.round().clamp(0, 255), borders)
+    deviation, mean = torch.std_mean(image, (2, 3, 4), keepdim=True)
     # The statistics of a crop are not those of the whole image that inference sees.
     return (image - mean) * (scale / deviation.maximum(least_deviation)), shows_scene
+
+
+def _grey(images: Tensor) -> Tensor:
+    return to_grey(images.flatten(0, 1)).unflatten(0, images.shape[:2])
+
+
+def _demosaiced(images: Tensor) -> Tensor:
+    """Each pixel keeps one colour, and the others are interpolated. That fringes sharp edges."""
+    y, x = (torch.arange(size, device=images.device) % 2 for size in images.shape[3:])
+    is_measured = (y[:, None] + x == torch.arange(3, device=x.device)[:, None, None]).float()
+
+    def spread(planes: Tensor) -> Tensor:
+        return F.avg_pool2d(F.avg_pool2d(planes, 2, 1, 1), 2, 1)  # Weights of 1, 2 and 1.
+
+    measured = (images * is_measured).flatten(0, 1)
+    return images.where(is_measured > 0, (spread(measured) / spread(is_measured)).view_as(images))
 
 
 def compressed(images: Tensor, step: Tensor) -> Tensor:
@@ -100,9 +137,10 @@ def compressed(images: Tensor, step: Tensor) -> Tensor:
 
 
 def _gaussian(images: Tensor, sigma: Tensor) -> Tensor:
-    """Blur each image of (B, C, H, W) by its own sigma (B, C, 1, 1)."""
+    """Blur each image of (B, 2, C, H, W) by its own sigma (B, 2, 1, 1, 1)."""
     offsets = torch.arange(-_BLUR_RADIUS, _BLUR_RADIUS + 1, device=images.device)
-    taps = (-0.5 * (offsets / sigma.flatten(0, 1)[..., None]).square()).softmax(-1)
-    planes = F.pad(images.flatten(0, 1)[None], (_BLUR_RADIUS,) * 4, mode="replicate")
+    of_planes = sigma.expand(*images.shape[:3], 1, 1).reshape(-1, 1, 1, 1)
+    taps = (-0.5 * (offsets / of_planes).square()).softmax(-1)
+    planes = F.pad(images.flatten(0, 2)[None], (_BLUR_RADIUS,) * 4, mode="replicate")
     along = F.conv2d(planes, taps, groups=len(taps))
     return F.conv2d(along, taps.mT, groups=len(taps)).view_as(images)

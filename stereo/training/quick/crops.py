@@ -17,7 +17,7 @@ _MAX_OFFSET = 36
 
 
 class LoadedPair(NamedTuple):
-    """A pair ready for cropping. All are float32 (H, W); the views run from 0 to 1."""
+    """A pair ready for cropping, in float32 (H, W). The views may be RGB, and run from 0 to 1."""
 
     left: np.ndarray
     right: np.ndarray
@@ -36,7 +36,7 @@ class RealCrops:
         self.source = lru_cache(_KEPT_IN_MEMORY)(lambda of_set, index: _read(sets[of_set][index]))
 
     def draw(self, random: np.random.Generator, tilt: np.ndarray) -> np.ndarray:
-        """(4, H, W): left, right, truth and visible. Each set is drawn equally often."""
+        """(8, H, W): left and right in RGB, truth and visible. Each set is drawn equally often."""
         of_set = int(random.integers(len(self._sets)))
         source = self.source(of_set, int(random.integers(len(self._sets[of_set]))))
         is_sparse = np.isfinite(source.truth[::4, ::4]).mean() < _SPARSE_BELOW
@@ -59,12 +59,13 @@ class RealCrops:
         left = self._warp(source.left, to_source, cv2.INTER_CUBIC)
         right = self._warp(source.right, to_source @ from_right, cv2.INTER_CUBIC)
         in_frame = (x - truth >= 0) & (x - truth <= width - 1)
-        return np.stack([left, right, truth, (visible > 0) & in_frame], dtype=np.float32)
+        planes = [*_as_rgb_planes(left), *_as_rgb_planes(right), truth, (visible > 0) & in_frame]
+        return np.stack(planes, dtype=np.float32)
 
     def _place(self, source: LoadedPair, random: np.random.Generator, may_flip: bool) -> np.ndarray:
         """The affine map (2, 3) from the crop to the source, which the crop stays within."""
         sizes = np.array(self._size[::-1])
-        room = np.array(source.left.shape[::-1]) - 1
+        room = np.array(source.truth.shape[::-1]) - 1
         steps = np.exp(random.uniform(-0.7, 0.25) + random.uniform(-0.1, 0.1, 2))
         steps = np.minimum(steps, room / sizes)
         x, y = random.random(2) * (room - steps * (sizes - 1))
@@ -91,12 +92,18 @@ def _read(pair: Pair | LoadedPair) -> LoadedPair:
         left, right, truth = pair.read_all()
         if min(left.shape[:2]) < 2:
             raise InputError("It is too small to crop from. Remove it.")
-    return LoadedPair(_grey(left), _grey(right), truth.disparity, truth.visible.astype(np.float32))
+    return LoadedPair(
+        _from_0_to_1(left), _from_0_to_1(right), truth.disparity, truth.visible.astype(np.float32)
+    )
 
 
-def _grey(image: np.ndarray) -> np.ndarray:
-    grey: np.ndarray = np.nan_to_num(image.astype(np.float32))
-    grey = grey if grey.ndim == 2 else cv2.cvtColor(grey, cv2.COLOR_RGB2GRAY)
+def _from_0_to_1(image: np.ndarray) -> np.ndarray:
+    values = np.nan_to_num(image.astype(np.float32))
+    values = values if values.ndim == 2 else values[..., :3]
     # Float and 16-bit images have no fixed white, and standardised ones no black.
-    low, high = (0, 255) if image.dtype == np.uint8 else (min(grey.min(), 0), grey.max())
-    return (grey - low) / max(high - low, 1e-6)
+    low, high = (0, 255) if image.dtype == np.uint8 else (min(values.min(), 0), values.max())
+    return (values - low) / np.float32(max(high - low, 1e-6))
+
+
+def _as_rgb_planes(image: np.ndarray) -> np.ndarray:
+    return np.broadcast_to(np.moveaxis(np.atleast_3d(image), 2, 0), (3, *image.shape[:2]))

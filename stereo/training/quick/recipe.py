@@ -6,7 +6,6 @@ from functools import partial
 import torch
 
 from stereo.datasets import Pair
-from stereo.errors import InputError
 from stereo.models.losses import Objective
 from stereo.models.model import Model
 from stereo.runtime.devices import has_bfloat16
@@ -25,13 +24,10 @@ STEPS_PER_REPORT = {"cuda": 50, "cpu": 1}
 def quick_schedule(
     plan: QuickPlan, model: Model, sets: Sequence[Sequence[Pair]], device: torch.device
 ) -> Schedule:
-    if model.network.inputs != 1:
-        raise InputError("The quick recipe trains on grey. For colour, use --recipe published.")
-
     *earlier, last = model.objectives()
     phases = [phase(objective, plan.descriptor_steps, _DESCRIPTOR_RATE) for objective in earlier]
     phases.append(phase(last, plan.steps, defaults_of(plan.method, plan.network).muon_rate))
-    batches = CropBatches(plan, sets, device)
+    batches = CropBatches(plan, sets, device, model.network.inputs)
     return Schedule(phases, batches, STEPS_PER_REPORT[device.type], step_bytes(plan, model, device))
 
 

@@ -88,7 +88,9 @@ def settle(group: Any, random: Generator, origin: Vector, axes: Axes, disparity:
             store(part.axes[axis], scaled(direction, 1 / part.half[axis]))
         store(part.centre, centre)
         part.radius = length(load(part.half))
-        part.tint = math.exp(normal(random, 1.0) * group.materials[part.material].variety)
+        variety = 1.0 * group.materials[part.material].variety
+        part.tint = math.exp(normal(random, variety))
+        part.hue[0], part.hue[1] = normal(random, 0.6 * variety), normal(random, 0.6 * variety)
         part.offset = between(random, 0.0, 500.0)
         middle = along(middle, centre, 1 / group.count)
         is_in_the_way |= gap < _CLEARANCE

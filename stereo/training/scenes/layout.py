@@ -30,14 +30,18 @@ def _record(**fields: object) -> np.dtype:
 
 
 _INT, _FLOAT, _VECTOR, _AXES = "i4", "f4", ("f4", 3), ("f4", (3, 3))
+_HUE = "f4", 2  # The logarithms of red over green, and of blue over green.
 
 MATERIAL = _record(
     tile=_INT,
     rough_tile=_INT,  # For bumps and holes.
     scale=_FLOAT,  # Texels to a baseline.
     contrast=_FLOAT,
+    period=_FLOAT,  # In texels, of the stripes that it has in place of a tile; or 0.
+    colourfulness=_FLOAT,  # The factor on the tile's hues.
+    hue=_HUE,
     albedo=_FLOAT,
-    variety=_FLOAT,  # How much the albedo differs between parts.
+    variety=_FLOAT,  # How much the albedo and the hue differ between parts.
     gloss=_FLOAT,
     shininess=_FLOAT,  # The exponent of the highlight.
     mirror=_FLOAT,
@@ -54,7 +58,8 @@ PART = _record(
     shape=_INT,
     material=_INT,
     tint=_FLOAT,  # Times the material's albedo.
-    offset=_FLOAT,  # Added to the material's.
+    offset=_FLOAT,  # Added to the material's, as the hue is.
+    hue=_HUE,
 )
 GROUP = _record(
     centre=_VECTOR,
@@ -82,7 +87,9 @@ SCENE = _record(
     softness=_FLOAT,  # Of shadows, in radians.
     ambient=_FLOAT,
     ambient_reach=_FLOAT,  # What is nearer to a surface takes ambient light from it.
+    ambient_hue=_HUE,
     sky=_FLOAT,
+    sky_hue=_HUE,
     sky_gradient=_FLOAT,
     clouds=_FLOAT,
     projector=_VECTOR,

@@ -12,8 +12,7 @@ def paint_groups(
 ) -> None:
     """Their scales are texels to a pixel, until a group is given its place."""
     materials = scenes["groups"]["materials"]
-    blankness, spread = (settings[name][:, None, None] for name in ("blankness", "albedo_spread"))
-    _paint(sampler.of_shape(*materials.shape), materials, blankness, spread, kinds)
+    _paint(sampler.of_shape(*materials.shape), materials, settings[:, None, None], 1, kinds)
     is_uniform = sampler.of_shape(*materials.shape[:2]).chance(0.4)
     materials[is_uniform, 1] = materials[is_uniform, 0]
 
@@ -24,8 +23,9 @@ def paint_walls(
     walls, is_blank = scenes["walls"], settings["has_blank_walls"]
     each = sampler.of_shape(*walls.shape)
     blankness = np.where(settings["is_outdoor"], 0.15, 1.4 * settings["blankness"])
-    blankness = np.where(is_blank, 0.9, blankness)
-    _paint(each, walls, blankness[:, None], settings["albedo_spread"][:, None], kinds)
+    of_walls = settings.copy()
+    of_walls["blankness"] = np.where(is_blank, 0.9, blankness)
+    _paint(each, walls, of_walls[:, None], 0.5, kinds)
     walls["scale"] *= (settings["far"] + 0.6 * settings["span"])[:, None]
     walls["mirror"] *= 0.5
     faintness = np.where(is_blank, sampler.log_between(0.1, 0.7), 1)[:, None]
@@ -37,6 +37,8 @@ def paint_walls(
         "tile": floor["rough_tile"],
         "contrast": sampler.log_between(0.015, 0.15),
         "bump": sampler.log_between(0.005, 0.06),
+        "period": np.zeros(len(scenes)),
+        "hue": 0.1 * floor["hue"],
     }
     for name, values in asphalt.items():
         floor[name][has_road] = values[has_road]
@@ -45,11 +47,11 @@ def paint_walls(
 def _paint(
     sampler: Sampler,
     materials: np.ndarray,
-    blankness: np.ndarray,
-    albedo_spread: np.ndarray,
+    settings: np.ndarray,
+    vividness: float,
     kinds: TextureKinds,
 ) -> None:
-    is_blank, is_mirror = sampler.chance(blankness), sampler.chance(0.15)
+    is_blank, is_mirror = sampler.chance(settings["blankness"]), sampler.chance(0.15)
     materials["tile"] = np.where(
         is_blank & sampler.chance(0.6), sampler.one_of(kinds.rough), sampler.one_of(kinds.paint)
     )
@@ -59,7 +61,13 @@ def _paint(
     materials["contrast"] = np.where(
         is_blank, sampler.log_between(0.003, 0.04), sampler.log_between(0.05, 0.6)
     )
-    materials["albedo"] = np.exp(sampler.normal(albedo_spread))
+    materials["albedo"] = np.exp(sampler.normal(settings["albedo_spread"]))
+    # Many real things are grey, white or black, and there colour says nothing.
+    saturation = sampler.chance(0.65) * sampler.log_between(0.1, 1.4)
+    saturation = 0.03 + vividness * settings["saturation"] * saturation
+    materials["hue"] = np.stack([sampler.normal(saturation) for _ in range(2)], -1)
+    materials["colourfulness"] = sampler.chance(0.65) * sampler.log_between(0.2, 1.5)
+    materials["period"] = (~is_blank & sampler.chance(0.04)) * sampler.log_between(5, 40)
     materials["variety"] = sampler.between(-0.5, 0.5).clip(0)
     materials["gloss"] = sampler.chance(0.45) * sampler.log_between(0.05, 1.5)
     materials["shininess"] = sampler.log_between(4, 200)

@@ -1,5 +1,6 @@
 """The objects that any scene may hold. Each adds its parts to a group, around the origin."""
 
+import math
 from typing import Any, NamedTuple
 
 from numpy.random import Generator
@@ -24,8 +25,11 @@ from stereo.training.scenes.vectors import (
     minus,
     scaled,
     stretched,
+    turned,
     unit,
 )
+
+_RIM_PIECES = 12
 
 
 class Extent(NamedTuple):
@@ -143,6 +147,71 @@ def leaves(group: Any, random: Generator, extent: Extent) -> None:
         centre = normal_vector(random, 0.35 * extent.size)
         half = leaf, leaf * log_between(random, 0.25, 0.8), 0.08 * leaf
         add_turned(group, Shape.ELLIPSOID, centre, half, Paint.MAIN, any_axes(random))
+
+
+@cpu_kernel()
+def wheel(group: Any, random: Generator, extent: Extent) -> None:
+    """A ring, mostly with spokes, through which the background shows in small pieces."""
+    radius, spokes = extent.half[1], PARTS - _RIM_PIECES if chance(random, 0.7) else 0
+    tyre = max(extent.thin, radius * log_between(random, 0.03, 0.2))
+    for piece in range(_RIM_PIECES):
+        start, end = (
+            _on_circle(radius, piece / _RIM_PIECES),
+            _on_circle(radius, (piece + 1) / _RIM_PIECES),
+        )
+        add_rod(group, start, end, tyre, Paint.MAIN)
+    for spoke in range(spokes):
+        hub = 0.0, 0.0, (spoke % 2 - 0.5) * tyre
+        add_rod(group, hub, _on_circle(radius, spoke / spokes), 0.6 * extent.thin, Paint.TRIM)
+
+
+@cpu_kernel()
+def pipework(group: Any, random: Generator, extent: Extent) -> None:
+    """Pipes or struts that turn at right angles. Those along the rows give little to match."""
+    radius, start = extent.thin, ORIGIN
+    for index in range(int(between(random, 4.0, 12.0))):
+        if index % 4 == 0:
+            radius = max(extent.thin, extent.size * log_between(random, 0.02, 0.15))
+            start = stretched(extent.half, vector_between(random, -1.0, 1.0))
+        axis = int(between(random, 0.0, 2.5))
+        end = along(
+            start,
+            UPRIGHT[axis],
+            math.copysign(extent.size * between(random, 0.4, 2.0), -start[axis]),
+        )
+        add_rod(group, start, end, radius, Paint.MAIN)
+        joint = radius * between(random, 1.0, 1.6)
+        add(group, _any_shape(random, 0.8), end, (joint, joint, joint), _any_paint(random))
+        start = end
+
+
+@cpu_kernel()
+def slats(group: Any, random: Generator, extent: Extent) -> None:
+    """Boards side by side with narrow gaps, as in a bench, a crate or a blind."""
+    (width, height, _), count = extent.half, int(between(random, 3.0, 14.0))
+    share, twist = between(random, 0.4, 0.95), chance(random, 0.3) * between(random, -1.0, 1.0)
+    half, lies = (share * width / count, 1.3 * height, extent.thin), chance(random, 0.4)
+    axes = turned(0.0, twist, math.pi / 2) if lies else turned(twist, 0.0, 0.0)
+    for index in range(count):
+        centre = scaled(UPRIGHT[int(lies)], width * ((2 * index + 1) / count - 1))
+        add_turned(group, Shape.BOX, centre, half, Paint.MAIN, axes)
+
+
+@cpu_kernel()
+def sticks(group: Any, random: Generator, extent: Extent) -> None:
+    """Thin things that fan out of a pot, as brushes or stalks do."""
+    pot, height = 0.25 * extent.size, extent.half[1]
+    add(group, Shape.CYLINDER, (0.0, height - pot, 0.0), (pot, pot, pot), Paint.TRIM)
+    group.materials[Paint.MAIN.value].variety = 0.5
+    for _ in range(int(between(random, 2.0, 12.0))):
+        tip = along((0.0, -height, 0.0), normal_vector(random, 0.5), extent.size)
+        radius = extent.pixel * log_between(random, 0.5, 2.5)
+        add_rod(group, (0.0, height - pot, 0.0), tip, radius, Paint.MAIN)
+
+
+@cpu_kernel()
+def _on_circle(radius: float, turns: float) -> Vector:
+    return radius * math.cos(math.tau * turns), radius * math.sin(math.tau * turns), 0.0
 
 
 @cpu_kernel()

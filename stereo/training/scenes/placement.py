@@ -25,8 +25,12 @@ from stereo.training.scenes.objects import (
     foliage,
     leaves,
     lump,
+    pipework,
     shelves,
+    slats,
+    sticks,
     table_or_chair,
+    wheel,
 )
 from stereo.training.scenes.roadside import place_hedge, place_house, place_railing
 from stereo.training.scenes.streets import place_car, place_markings, place_mast, place_wires
@@ -51,6 +55,8 @@ def furnish(scenes: np.ndarray, settings: np.ndarray, random: Generator) -> None
         if setting.has_panels:
             for _ in range(int(between(random, 1.0, 4.0))):
                 _place_panels(scene, setting, random)
+        if setting.has_stripes:
+            _place_stripes(scene, setting, random)
         if setting.is_outdoor:
             for _ in range(int(between(random, 0.3, 3.0))):
                 place_railing(scene, setting, random)
@@ -93,25 +99,33 @@ def _place_object(scene: Any, setting: Any, random: Generator, kind: float, is_l
         if chance(random, 0.5):
             height = min(max(height, (floor - y) / 2), 2 * size)
         y = floor - height
-    if kind < 0.16 and is_outdoor and is_large:  # A building, beside the street.
+    if kind < 0.13 and is_outdoor and is_large:  # A building, beside the street.
         height, depth, axes = 1.5 * height, 4 * depth, UPRIGHT
         x, y, z = x + math.copysign(width + 2, x), floor - height, z + 0.7 * depth
 
     thin = pixel * log_between(random, 0.7, 5.0)
     extent = Extent((width, height, depth), size, pixel, thin)
-    if kind < 0.16:
+    if kind < 0.13:
         cabinet(group, random, extent)
-    elif kind < 0.3:
+    elif kind < 0.24:
         table_or_chair(group, random, extent)
-    elif kind < 0.38:
+    elif kind < 0.32:
         shelves(group, random, extent)
-    elif kind < 0.5:
+    elif kind < 0.4:
         fence(group, random, extent)
+    elif kind < 0.45:
+        slats(group, random, extent)
+    elif kind < 0.52:
+        pipework(group, random, extent)
+    elif kind < 0.56:
+        wheel(group, random, extent)
     elif kind < 0.6:
+        sticks(group, random, extent)
+    elif kind < 0.67:
         branches_or_cable(group, random, extent, is_standing)
-    elif kind < 0.68:
+    elif kind < 0.73:
         leaves(group, random, extent)
-    elif kind < (0.84 if is_outdoor else 0.74):
+    elif kind < (0.87 if is_outdoor else 0.77):
         foliage(group, random, extent)
     else:
         lump(group, random, extent)
@@ -148,6 +162,21 @@ def _place_curve(scene: Any, setting: Any, random: Generator) -> None:
     right, down, forward = turned(0.0, normal(random, 0.1), normal(random, 0.7))
     axes = to_world(camera, right), to_world(camera, down), to_world(camera, forward)
     settle(group, random, apex, axes, disparity)
+
+
+@cpu_kernel()
+def _place_stripes(scene: Any, setting: Any, random: Generator) -> None:
+    """A striped band, mostly across both views. It matches in many places, which teaches doubt."""
+    group, disparity = new_group(scene), setting.far + setting.span * between(random, 0.3, 0.9)
+    paint = group.materials[Paint.MAIN.value]
+    paint.period, paint.contrast = log_between(random, 7.0, 45.0), log_between(random, 0.2, 1.0)
+    paint.colourfulness = paint.bump = paint.mirror = paint.gloss = 0
+    reach = setting.width * (2.0 if chance(random, 0.7) else between(random, 0.2, 0.6))
+    half = reach, setting.height * log_between(random, 0.04, 0.2), 1.0
+    add(group, Shape.BOX, (0.0, 0.0, 0.0), scaled(half, 1 / disparity), Paint.MAIN)
+    row = setting.height * between(random, 0.1, 0.7)
+    middle = point_at(scene, setting.width / 2, row, disparity)
+    settle(group, random, middle, load_axes(scene.camera), disparity)
 
 
 @cpu_kernel()

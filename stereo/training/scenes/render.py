@@ -1,6 +1,5 @@
 """Renders ray-traced scenes. The CPU form follows trace_scenes.cu, which has the explanations."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from stereo.training.scenes.layout import SCENE
 from stereo.training.scenes.shading import shade, sky, surface_at
 from stereo.training.scenes.tracing import FAR, NOTHING, Seek, trace
 from stereo.training.scenes.vectors import (
+    ORIGIN,
     Vector,
     along,
     dot,
@@ -31,15 +31,15 @@ _SAMPLES = ((-0.375, 0.125), (-0.125, -0.375), (0.125, 0.375), (0.375, -0.125))
 
 
 def render(
-    tensors: Mapping[str, Tensor], tilts: Tensor, textures: Tensor, size: tuple[int, int]
+    scenes: Tensor, tilts: Tensor, textures: Tensor, size: tuple[int, int]
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The light in both views (B, 2, H, W), the left disparity, and where it is visible.
+    """The light in both views (B, 2, 3, H, W), the left disparity, and where it is visible.
 
-    `tensors` holds what `draw_scenes` gave.
+    `scenes` is what `draw_scenes` gave.
     """
-    scenes, (height, width) = dense(tensors["scenes"]), size
+    scenes, (height, width) = dense(scenes), size
     batch = len(scenes)
-    light, truth = textures.new_empty((batch, 2, *size)), textures.new_empty((batch, *size))
+    light, truth = textures.new_empty((batch, 2, 3, *size)), textures.new_empty((batch, *size))
     visible = torch.empty_like(truth, dtype=torch.uint8)
     arguments = dense(tilts), textures, light, truth, visible
     if scenes.is_cuda:
@@ -58,15 +58,16 @@ def _camera_ray(scene: Any, x: float, y: float, view: int) -> tuple[Vector, Vect
 
 
 @cpu_kernel()
-def _light(scene: Any, textures: np.ndarray, x: float, y: float, view: int, sample: int) -> float:
+def _light(scene: Any, textures: np.ndarray, x: float, y: float, view: int, sample: int) -> Vector:
     origin, ray = _camera_ray(scene, x, y, view)
-    total, weight = 0.0, 1.0
+    total, weight = ORIGIN, 1.0
     for bounce in range(2):
         hit = trace(scene, textures, origin, ray, FAR, Seek.NEAREST)
         if hit.group == NOTHING:
-            return total + weight * sky(scene, textures, ray)
+            return along(total, sky(scene, textures, ray), weight)
         surface = surface_at(scene, textures, origin, ray, hit)
-        total += weight * shade(scene, textures, surface, ray, view, sample, bounce == 0)
+        seen = shade(scene, textures, surface, ray, view, sample, bounce == 0)
+        total = along(total, seen, weight)
         if surface.mirror == 0:
             break
         cosine = -dot(surface.normal, ray)
@@ -101,10 +102,12 @@ def _render_rows(
         for x in range(width):
             disparity = 0.0
             for view in range(2):
-                centre, total = y + view * (tilt[0] + tilt[1] * x + tilt[2] * y), 0.0
+                centre, total = y + view * (tilt[0] + tilt[1] * x + tilt[2] * y), ORIGIN
                 for sample, (right, down) in enumerate(_SAMPLES):
-                    total += _light(scene, textures, x + right, centre + down, view, sample)
-                light[image, view, y, x] = total / len(_SAMPLES)
+                    arriving = _light(scene, textures, x + right, centre + down, view, sample)
+                    total = along(total, arriving, 1 / len(_SAMPLES))
+                for colour in range(3):
+                    light[image, view, colour, y, x] = total[colour]
                 seen = _disparity(scene, textures, x - disparity, float(y), view)
                 if view == 0:
                     disparity = truth[image, y, x] = seen

@@ -18,14 +18,14 @@ def draw_scenes(
     size: tuple[int, int],
     disparities: range,
     texture_count: int,
-) -> dict[str, np.ndarray]:
-    """`scenes`, the bytes of a SCENE record in each row, and `is_outdoor`."""
+) -> np.ndarray:
+    """The bytes of a SCENE record in each row."""
     scenes, sampler = np.zeros(count, SCENE), Sampler(random, count)
     settings = draw_settings(sampler, scenes, size, disparities)
     paint_walls(sampler, scenes, settings, TextureKinds.of(texture_count))
     paint_groups(sampler, scenes, settings, TextureKinds.of(texture_count))
     furnish(scenes, settings, random)
-    return {"scenes": scenes[:, None].view(np.uint8), "is_outdoor": settings["is_outdoor"].copy()}
+    return scenes[:, None].view(np.uint8)
 
 
 def draw_tilts(random: np.random.Generator, count: int, size: tuple[int, int]) -> np.ndarray:

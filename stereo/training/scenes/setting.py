@@ -14,14 +14,17 @@ SETTING = np.dtype(
         ("crowding", float),
         ("blankness", float),  # The share of materials with next to no texture.
         ("albedo_spread", float),
+        ("saturation", float),
         *((name, bool) for name in ("is_outdoor", "has_wires", "has_road")),
         *((name, bool) for name in ("has_blank_walls", "has_curves", "has_dots", "has_panels")),
+        *((name, bool) for name in ("has_stripes", "is_tabletop")),
     ]
 )
 """What building a scene takes, beyond what rendering it does."""
 
 _USUAL_AREA = 416 * 320
 _MAX_OFFSET = 36  # Further, and too much of a crop would be out of frame.
+_LOWEST_CAMERA = 0.7  # Baselines above the floor.
 _HORIZON, _SUN_DISTANCE = 1e6, 1e8
 
 
@@ -53,10 +56,14 @@ def _kinds(sampler: Sampler, settings: np.ndarray) -> None:
     settings["blankness"] = np.where(is_bare, 0.95, sampler.between(0.05, 0.6))
     is_one_colour = settings["has_blank_walls"] & sampler.chance(0.5)
     settings["albedo_spread"] = np.where(is_one_colour, sampler.log_between(0.02, 0.3), 0.65)
+    settings["saturation"] = settings["albedo_spread"] * sampler.log_between(0.4, 2)
+    settings["has_stripes"] = sampler.chance(0.1)
+    settings["is_tabletop"] = ~is_outdoor & sampler.chance(0.2)
     # Sky, walls and curves need room to show.
     is_open = settings["has_wires"] | settings["has_blank_walls"] | settings["has_curves"]
     is_open |= settings["has_panels"] | settings["has_road"]
     settings["crowding"] = sampler.between(0.2, 1) * np.where(is_open, 0.5, 1)
+    settings["crowding"] *= np.where(is_outdoor & sampler.chance(0.15), 0.2, 1)
 
 
 def _depth(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray, disparities: range) -> None:
@@ -82,9 +89,13 @@ def _camera(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray) -> None:
     row = np.where(is_outdoor, horizon, sampler.between(0.1, 0.9))
     scenes["focal"] = settings["zoom"] * sampler.log_between(400, 1100)
     scenes["principal_x"] = settings["width"] * sampler.between(-0.3, 1.3)
+    # Just over a table, its disparity rises by up to a pixel or more from row to row.
+    is_tabletop, nearest = settings["is_tabletop"], settings["far"] + 0.8 * settings["span"]
+    rows_of_table = sampler.log_between(_LOWEST_CAMERA, 3) * nearest
+    row = np.where(is_tabletop, 1 - rows_of_table / settings["height"], row)
     scenes["principal_y"] = settings["height"] * row
     yaw = np.where(is_outdoor, sampler.normal(0.25), sampler.between(-0.7, 0.7))
-    pitch = np.where(is_outdoor, sampler.normal(0.04), sampler.between(-0.08, 0.55))
+    pitch = np.where(is_outdoor, sampler.normal(0.04), ~is_tabletop * sampler.between(-0.08, 0.55))
     scenes["camera"] = list(map(turned, yaw, pitch, sampler.normal(0.03)))
 
 
@@ -101,7 +112,8 @@ def _room(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray) -> None:
     left = x.clip(max=0) - 2 - nearest * sampler.log_between(0.03, 1)
     right = x.clip(0) + 3 + nearest * sampler.log_between(0.03, 1)
     ceiling = y.clip(max=0) - nearest * sampler.log_between(0.15, 1.5)
-    floor = in_middle_column(1, far + span * sampler.between(0.5, 0.95))[1].clip(1.6)
+    floor = in_middle_column(1, far + span * sampler.between(0.5, 0.95))[1]
+    floor = floor.clip(np.where(settings["is_tabletop"], _LOWEST_CAMERA, 1.6))
     is_outdoor = scenes["is_outdoor"] = settings["is_outdoor"]
     scenes["low"] = np.where(is_outdoor, -_HORIZON, [left, ceiling, -2 * nearest]).T
     scenes["high"] = np.where(is_outdoor, _HORIZON, [right, floor, np.maximum(z, nearest)]).T
@@ -131,6 +143,9 @@ def _light(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray) -> None:
     scenes["ambient"] = ambient * np.where(has_headlamp, 0.1, 1)
     scenes["ambient_reach"] = 0.12 * nearest
     scenes["sky"] = (0.5 + ambient) * sampler.log_between(1, 6)
+    blueness, hues = sampler.between(-0.3, 1).clip(0)[:, None], sampler.of_shape(len(scenes), 2)
+    scenes["sky_hue"] = blueness * (-0.5, 0.6) + hues.normal(0.05)
+    scenes["ambient_hue"] = 0.5 * is_outdoor[:, None] * scenes["sky_hue"] + hues.normal(0.1)
     scenes["sky_gradient"] = sampler.between(-1, 1.5).clip(0)
     scenes["clouds"] = 0.12 * sampler.chance(np.where(settings["has_wires"], 0.25, 0.45))
 

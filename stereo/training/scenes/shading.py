@@ -26,27 +26,30 @@ from stereo.training.scenes.vectors import (
 )
 
 _WORD = 2**32 - 1
+_WHITE = (1.0, 1.0, 1.0)
 
 
 class Surface(NamedTuple):
     point: Vector
     normal: Vector
     bumped: Vector
-    albedo: float
+    albedo: Vector
     gloss: float
     shininess: float
     mirror: float
 
 
 @cpu_kernel()
-def sky(scene: Any, textures: np.ndarray, ray: Vector) -> float:
+def sky(scene: Any, textures: np.ndarray, ray: Vector) -> Vector:
     clouds = texel(textures, np.int32(0), 150 * ray[0], 400 * ray[1])
-    return scene.sky * math.exp(scene.clouds * clouds + scene.sky_gradient * ray[1])
+    brightness = scene.sky * math.exp(scene.clouds * clouds + scene.sky_gradient * ray[1])
+    return scaled(_colour_of(1.0 * scene.sky_hue[0], 1.0 * scene.sky_hue[1]), brightness)
 
 
 @cpu_kernel()
 def surface_at(scene: Any, textures: np.ndarray, origin: Vector, ray: Vector, hit: Hit) -> Surface:
     point, facing = along(origin, ray, hit.distance), UPRIGHT[hit.face % CURVED]
+    red = blue = 0.0
     if hit.group == WALL:
         material, local, normal, tint, offset = scene.walls[hit.part], point, facing, 1.0, 0.0
     else:
@@ -56,6 +59,7 @@ def surface_at(scene: Any, textures: np.ndarray, origin: Vector, ray: Vector, hi
             part.tint,
             part.offset,
         )
+        red, blue = 1.0 * part.hue[0], 1.0 * part.hue[1]
         axes, half = load_axes(part.axes), load(part.half)
         in_cube = to_local(axes, minus(point, load(part.centre)))
         if hit.face == CURVED:
@@ -70,13 +74,22 @@ def surface_at(scene: Any, textures: np.ndarray, origin: Vector, ray: Vector, hi
     distance = length(point)
     slant = max(abs(dot(normal, point)) / distance, 0.02)
     footprint = distance / scene.focal * material.scale / math.sqrt(slant)
-    paint = material.contrast * _pattern(textures, material.tile, s, t, footprint)
+    if material.period > 0:
+        paint = _stripes(material.period, s, footprint)
+    else:
+        paint = _pattern(textures, material.tile, s, t, footprint)
+    red, blue = red + material.hue[0], blue + material.hue[1]
+    if material.colourfulness > 0:
+        gain = material.colourfulness * material.contrast
+        red += gain * _pattern(textures, np.int32(material.tile + 1), s, t, footprint)
+        blue += gain * _pattern(textures, np.int32(material.tile + 2), s, t, footprint)
     bumped = normal
     if material.bump > 0:
         a = _pattern(textures, material.rough_tile, s, t, footprint)
         b = _pattern(textures, material.rough_tile, t + 50, s, footprint)
         bumped = unit(along(normal, (a, b, a - b), material.bump / 2))
-    albedo = material.albedo * tint * math.exp(paint)
+    brightness = material.albedo * tint * math.exp(material.contrast * paint)
+    albedo = scaled(_colour_of(red, blue), brightness)
     return Surface(
         point, normal, bumped, albedo, material.gloss, material.shininess, material.mirror
     )
@@ -91,7 +104,7 @@ def shade(
     view: int,
     sample: int,
     is_direct: bool,
-) -> float:
+) -> Vector:
     point, normal, bumped = surface.point, surface.normal, surface.bumped
     to_lamp = minus(load(scene.lamps[view]), point)
     distance, to_lamp, openness, dots = length(to_lamp), unit(to_lamp), 1.0, 0.0
@@ -114,8 +127,21 @@ def shade(
         dots = _projected(scene, textures, surface, lifted)
     ambient = scene.ambient * openness * (0.7 + dot(bumped, (0.12, -0.25, -0.05)))
     highlight = max(dot(bumped, unit(minus(to_lamp, ray))), 1e-4) ** surface.shininess
-    diffuse = ambient + dots + lamp * max(dot(bumped, to_lamp), 0.0)
-    return surface.albedo * diffuse + lamp * surface.gloss * highlight
+    around = _colour_of(1.0 * scene.ambient_hue[0], 1.0 * scene.ambient_hue[1])
+    diffuse = along(scaled(around, ambient), _WHITE, dots + lamp * max(dot(bumped, to_lamp), 0.0))
+    return along(stretched(surface.albedo, diffuse), _WHITE, lamp * surface.gloss * highlight)
+
+
+@cpu_kernel()
+def _colour_of(red: float, blue: float) -> Vector:
+    green = -0.3 * red - 0.11 * blue
+    return math.exp(green + red), math.exp(green), math.exp(green + blue)
+
+
+@cpu_kernel()
+def _stripes(period: float, s: float, footprint: float) -> float:
+    wave = math.sin(math.tau * s / period) * period / (6 * footprint)
+    return min(max(wave, -1.0), 1.0) * _saturate(period / (2 * footprint) - 1)
 
 
 @cpu_kernel()

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from stereo.ops.learned.guided_sgm import guided_sgm
+from stereo.ops.guided_sgm import guided_sgm
 from tests.ops.inputs import Case, as_learned_volume, assert_matches, each_case, for_each_image, on
 from tests.reference import regularization
 

@@ -1,12 +1,12 @@
-"""What the learned method takes from a summed volume. Private."""
+"""`winner_takes_all` in CUDA and Numba."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from stereo.ops._registration import torch_op
+from stereo.models.learned.semi_global import Winners, winner_takes_all
 from stereo.ops._volumes import NO_KEY, RIVAL_DISTANCE, cells_per_lane
 from stereo.runtime.cpu.floats import (
     HALF,
@@ -29,36 +29,12 @@ WARPS = 4
 _AHEAD = 8  # Pixels, to prefetch.
 
 
-class Winners(NamedTuple):
-    """Each is float32 (B, H, W)."""
-
-    winner: Tensor
-    """With a parabola fit."""
-    runner_up: Tensor
-    """The best disparity more than 2 px from the winner; if there is none, the whole winner."""
-    margin: Tensor
-    lowest: Tensor
-    right_winner: Tensor
-    """Whole; `disp_min` for a right pixel that no left one can match."""
-
-
-def winner_takes_all(totals: Tensor, disp_min: int, count: int) -> Winners:
-    """`totals` is a result of `guided_sgm`."""
-    maps, right_cells = _winner_takes_all(totals, disp_min, count)
-    winner, runner_up, margin, lowest = maps
-    return Winners(winner, runner_up, margin, lowest, right_cells + float(disp_min))
-
-
-def _maps(totals: Tensor, *_: int) -> tuple[Tensor, Tensor]:
-    shape = totals.shape[:3]
-    keys = totals.new_full(shape, NO_KEY, dtype=torch.int32)
-    return totals.new_empty((4, *shape), dtype=torch.float32), keys
-
-
-@torch_op(fake=_maps)
-def _winner_takes_all(totals: Tensor, disp_min: int, count: int) -> tuple[Tensor, Tensor]:
-    batch, height, width, pitch = totals.shape
-    maps, keys = _maps(totals)
+@winner_takes_all.on("cpu")
+@winner_takes_all.on("cuda")
+def _winner_takes_all(totals: Tensor, disparities: range) -> Winners:
+    (batch, height, width, pitch), disp_min, count = totals.shape, disparities[0], len(disparities)
+    maps = totals.new_empty((4, batch, height, width), dtype=torch.float32)
+    keys = totals.new_full((batch, height, width), NO_KEY, dtype=torch.int32)
     if totals.is_cuda:
         sizes = batch * height, width, disp_min, count, pitch
         blocks = ceil_div(batch * height * ceil_div(width, WARP), WARPS)
@@ -67,7 +43,8 @@ def _winner_takes_all(totals: Tensor, disp_min: int, count: int) -> tuple[Tensor
     else:
         rows = dense(totals).flatten(0, 1), maps.flatten(1, 2), keys.flatten(0, 1)
         parallel_for(_read_rows, batch * height, *rows, disp_min, count)
-    return maps, keys & 0xFFFF
+    winner, runner_up, margin, lowest = maps
+    return Winners(winner, runner_up, margin, lowest, (keys & 0xFFFF) + float(disp_min))
 
 
 @cpu_kernel()

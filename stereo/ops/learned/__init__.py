@@ -1,1 +1,0 @@
-"""The fused stages of the learned method."""
