@@ -19,7 +19,7 @@ from stereo.models.mc_cnn.torch7_import import import_network
 from stereo.models.network import AnyNetwork, Network, Provenance
 
 NEWEST_VERSION = 3
-OTHER_NETWORKS = "A network of your own runs as a callable in stereo.evaluate, in Python."
+OTHER_NETWORKS = "A network of your own runs as `--model`, or as Matcher's model."
 
 
 def save_network(

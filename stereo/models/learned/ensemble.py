@@ -11,7 +11,8 @@ from torch import Tensor
 from stereo.ops._checks import MAX_DISPARITIES
 
 Match = Callable[[Tensor, Tensor, range], Tensor]
-"""From two images (B, C, H, W) and their range to disparity, confidence and uncertainty."""
+"""From two images (B, C, H, W) and their range to maps (K, B, H, W). These are the disparity,
+and perhaps its confidence and its uncertainty."""
 
 _NEAR_MEDIAN = 2.0  # Pixels.
 _LEAST_CONFIDENCE = 1e-3
@@ -57,9 +58,9 @@ def match_resized(
     maps = match(left, right, range(first, min(last + 1, first + MAX_DISPARITIES)))
     if columns != width:
         maps = _resized(maps, size, factor)
-    disparity, confidence, uncertainty = maps.flip(2) if flips else maps
-    disparity = (disparity / factor).clamp(disparities[0], disparities[-1])
-    return torch.stack([disparity, confidence, uncertainty / factor])
+    maps = maps.flip(2) if flips else maps
+    disparity = (maps[:1] / factor).clamp(disparities[0], disparities[-1])
+    return torch.cat([disparity, maps[1:2], maps[2:] / factor])
 
 
 def _resized(maps: Tensor, size: Sequence[int], factor: float) -> Tensor:

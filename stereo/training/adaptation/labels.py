@@ -10,7 +10,6 @@ from stereo import ops
 from stereo.inference.runner import Runner
 from stereo.models.intensity import Intensity
 from stereo.models.learned.ensemble import match_resized
-from stereo.models.learned.proposals import Proposal
 from stereo.models.model import Model
 from stereo.ops._partners import at_partner
 from stereo.training.adaptation.pairs import GreyPair
@@ -41,15 +40,14 @@ class Labeller:
         shares = [_count(self._consensus(pair)) / _count(pair.views[0]) for pair in pairs]
         return 100 * sum(shares) / len(shares)
 
-    def match(self, views: Tensor, disparities: range) -> Proposal:
+    def match(self, left: Tensor, right: Tensor, disparities: range) -> Tensor:
         with self._runner.turn():
-            maps = self._runner.match(views[:1], views[1:], disparities)
-        return Proposal(maps["disparity"], maps["confidence"])
+            return self._runner.match(left, right, disparities)["disparity"][None]
 
     def _consensus(self, pair: GreyPair) -> Tensor:
-        views = pair.views.to(self._device)
-        runs = [match_resized(self.match, views, pair.disparities, *run)[0] for run in _RUNS]
-        return consensus(torch.stack(runs))
+        left, right = pair.views.to(self._device).chunk(2)
+        runs = [match_resized(self.match, left, right, pair.disparities, *run) for run in _RUNS]
+        return consensus(torch.cat(runs))
 
 
 def consensus(runs: Tensor) -> Tensor:
