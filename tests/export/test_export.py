@@ -7,6 +7,8 @@ import onnx
 import onnxruntime
 import pytest
 import torch
+from stereo.ops.learned.guided_sgm import guided_sgm
+from stereo.ops.learned.winner_takes_all import winner_takes_all
 from torch import nn
 
 import stereo
@@ -14,8 +16,6 @@ from stereo import ops
 from stereo.export import run
 from stereo.export.conversion import convert
 from stereo.export.translation import Translating
-from stereo.ops.learned.guided_sgm import guided_sgm
-from stereo.ops.learned.winner_takes_all import winner_takes_all
 from tests.commands import refusal, succeed
 from tests.conftest import REPOSITORY
 from tests.pairs import sample

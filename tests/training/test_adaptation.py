@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from stereo.models.learned.proposals import Proposal
+from stereo.models.learned.version_1 import SingleLevel
 
 import stereo
 from stereo._utils.resources import SAMPLES
@@ -17,8 +19,6 @@ from stereo.errors import BudgetError, InputError, InputTypeError
 from stereo.inference.alignment import Alignment
 from stereo.io.opencv import cv2
 from stereo.models.learned.model import Learned
-from stereo.models.learned.proposals import Proposal
-from stereo.models.learned.version_1 import SingleLevel
 from stereo.training.adaptation import frames, run, tuning, warm_up
 from stereo.training.adaptation.labels import Labeller, consensus
 from stereo.training.adaptation.pairs import GreyPair, PairReader

@@ -48,7 +48,7 @@ def test_a_generated_batch_keeps_the_rendered_outlines_and_mixes_grey_with_colou
 def test_glare_spares_most_pairs_and_differs_between_the_views():
     light = add_glare(torch.ones(200, 2, 3, 12, 16))
     is_changed = (light - 1).abs().flatten(1).amax(1) > 0.01
-    assert 0.1 < is_changed.float().mean() < 0.3
+    assert 0.04 < is_changed.float().mean() < 0.2
     assert (light[is_changed, 0] != light[is_changed, 1]).flatten(1).any(1).all()
 
 

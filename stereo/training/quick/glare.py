@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_CHANGED_SHARE, _FLARE_SHARE, _DROPS_SHARE = 0.06, 0.1, 0.06
+_CHANGED_SHARE, _FLARE_SHARE, _DROPS_SHARE = 0.03, 0.05, 0.04
 _STREAKS = (6, 19, 53)  # About how many there are around the source, from coarse to fine.
 
 

@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 
 GROUPS, PARTS, MATERIALS = 64, 20, 3  # The most in a scene, and in one of its groups.
-WALLS, FLOOR = 6, 3  # Two for each axis, the one at the lower coordinate first.
+WALLS, FLOOR, BACK_WALL = 6, 3, 5  # Two for each axis, the one at the lower coordinate first.
 ROUNDED_RADIUS = 1.3
 
 

@@ -7,7 +7,14 @@ import numpy as np
 from numpy.random import Generator
 
 from stereo.runtime.cpu.kernel import cpu_kernel
-from stereo.training.scenes.draws import any_axes, between, chance, log_between, normal
+from stereo.training.scenes.draws import (
+    any_axes,
+    between,
+    chance,
+    log_between,
+    normal,
+    vector_between,
+)
 from stereo.training.scenes.groups import (
     Paint,
     add,
@@ -16,7 +23,7 @@ from stereo.training.scenes.groups import (
     settle,
     within_range,
 )
-from stereo.training.scenes.layout import Shape
+from stereo.training.scenes.layout import BACK_WALL, Shape
 from stereo.training.scenes.objects import (
     Extent,
     branches_or_cable,
@@ -55,6 +62,8 @@ def furnish(scenes: np.ndarray, settings: np.ndarray, random: Generator) -> None
         if setting.has_panels:
             for _ in range(int(between(random, 1.0, 4.0))):
                 _place_panels(scene, setting, random)
+        if setting.has_blank_walls and chance(random, 0.6):
+            _place_pillars(scene, setting, random)
         if setting.has_stripes:
             _place_stripes(scene, setting, random)
         if setting.is_outdoor:
@@ -162,6 +171,33 @@ def _place_curve(scene: Any, setting: Any, random: Generator) -> None:
     right, down, forward = turned(0.0, normal(random, 0.1), normal(random, 0.7))
     axes = to_world(camera, right), to_world(camera, down), to_world(camera, forward)
     settle(group, random, apex, axes, disparity)
+
+
+@cpu_kernel()
+def _place_pillars(scene: Any, setting: Any, random: Generator) -> None:
+    """Pillars and beams in the back wall's own paint, which only faint shading gives away."""
+    ray = point_at(scene, setting.width / 2, setting.height / 2, 1.0)
+    disparity = ray[2] / scene.high[2]
+    if not 0 < disparity < setting.far + 0.7 * setting.span:
+        return
+    group, pixel = new_group(scene), setting.width / disparity
+    group.materials[Paint.MAIN.value] = scene.walls[BACK_WALL]
+    group.materials[Paint.MAIN.value].scale /= disparity
+    group.materials[Paint.MAIN.value].variety = 0
+    for _ in range(int(between(random, 1.0, 4.0))):
+        relief = min(log_between(random, 0.5, 6.0), 0.25 * setting.span)  # In disparity.
+        depth, breadth = (
+            scene.high[2] * relief / (disparity + relief),
+            log_between(random, 0.03, 0.3),
+        )
+        x, y, _z = scaled(vector_between(random, -0.5, 0.5), pixel)
+        half = (
+            (breadth * pixel, 2 * pixel)
+            if chance(random, 0.7)
+            else (2 * pixel, breadth * pixel / 2)
+        )
+        add(group, Shape.BOX, (x, y, 0.0), (half[0], half[1], depth), Paint.MAIN)
+    settle(group, random, scaled(ray, 1 / disparity), UPRIGHT, disparity)
 
 
 @cpu_kernel()

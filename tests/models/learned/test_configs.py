@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from stereo.models.learned.version_1 import SingleLevel
 
 import stereo
 from stereo import StereoError
 from stereo.models.learned.model import Learned
-from stereo.models.learned.version_1 import SingleLevel
 from tests.commands import succeed
 from tests.models.small import lively
 from tests.pairs import shifted_noise

@@ -5,12 +5,12 @@ import logging
 import numpy as np
 import pytest
 import torch
+from stereo.models.learned.proposals import Proposal
+from stereo.models.learned.settings import PRESETS, LearnedSettings
 
 import stereo
 from stereo import Status
 from stereo.models.learned.ensemble import match_ensemble, match_resized
-from stereo.models.learned.proposals import Proposal
-from stereo.models.learned.settings import PRESETS, LearnedSettings
 from tests.pairs import shifted_noise
 
 
