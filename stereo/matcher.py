@@ -18,9 +18,8 @@ from stereo.inference.checks import Inspection, Rig
 from stereo.inference.coarse_match import (
     LEAST_SIDE,
     Scene,
-    Signs,
     choose_cell,
-    enforce,
+    fits_range,
     judge,
     scan,
 )
@@ -35,6 +34,7 @@ from stereo.models.foreign import Foreign
 from stereo.models.loading import choose_model
 from stereo.models.model import Model
 from stereo.ops._checks import check_flag, check_number
+from stereo.ops.census.watch import Signs, mark
 from stereo.ops.geometry import GpuWarp
 from stereo.result import Result
 from stereo.runtime.cuda.streams import side_by_side
@@ -217,26 +217,26 @@ class Matcher:
             is_watched = self._checks and min(shape[2:]) >= LEAST_SIDE
             cell = self._cell(shape, self._watch_cell) if is_watched else 0
 
-            def match() -> tuple[Outputs, range]:
+            def match() -> tuple[dict[str, Any], range, Outputs]:
                 is_counted = self.runner.model.disparity_count or self.runner.keeps_volumes
                 span = range(*rig.range.limits) if is_counted else rig.range.within(shape[3])
                 frame = partial(self._frame, warps, span, cell)
                 plan, key = self.runner.plan(shape, span), (bool(warps), span, cell)
-                return self.runner.replay(frame, raw, plan, key), span
+                outputs = self.runner.replay(frame, raw, plan, key)
+                watched = {name: outputs.pop(name) for name in ("signs", "sure") if cell}
+                if cell and may_wait:  # The one wait for the maps serves for these too.
+                    watched["signs"] = watched["signs"].to("cpu", non_blocking=True)
+                return pair.hand_back_all(outputs), span, watched
 
-            scene = self._choose_range(views, shape, may_wait)
-            outputs, disparities = match()
-            faults = []
-            if is_watched:
-                if may_wait and self._widen(views, outputs["signs"]):
-                    outputs, disparities = match()
-                signs, sure = outputs.pop("signs"), outputs.pop("sure")
-                if may_wait or not torch.cuda.is_current_stream_capturing():
-                    if not self._monitor.has_begun:
-                        self._monitor.begin([i.faults() for i in self._inspect(views(), scene)])
-                    self._monitor.watch(views, signs, sure, cell, may_wait)
-                    faults = self._monitor.report()
-            fields = pair.hand_back_all(outputs)
+            scene, faults = self._choose_range(views, shape, may_wait), []
+            fields, disparities, watched = match()
+            if cell and may_wait and self._widen(views, watched["signs"]):
+                fields, disparities, watched = match()
+            if cell and (may_wait or not torch.cuda.is_current_stream_capturing()):
+                if not self._monitor.has_begun:
+                    self._monitor.begin([each.faults() for each in self._inspect(views(), scene)])
+                self._monitor.watch(views, **watched, cell=cell, may_wait=may_wait)
+                faults = self._monitor.report()
         extras = {name: fields.pop(name) for name in ("left", "right", "depth") if warps}
         warnings = *self._warnings, *faults
         return Result(**fields, warnings=warnings, disparities=disparities), extras
@@ -254,8 +254,9 @@ class Matcher:
                 maps, verdict = side_by_side(self.device, match, watch, hurry=True)
             else:  # Memory may be short, so one after the other.
                 verdict, maps = watch(), match()
-            maps = enforce(verdict, maps, span)
-            outputs = {"signs": verdict.signs, "sure": verdict.sure}
+            signs, sure, coarse = verdict
+            mark(maps, signs, coarse, cell, span[-1])
+            outputs = {"signs": signs, "sure": sure}
         outputs |= {name: self.rig.alignment.restore(name, values) for name, values in maps.items()}
         if warps and self.rig.camera:
             depth = self.rig.camera.depth(outputs["disparity"], outputs["status"])
@@ -298,7 +299,7 @@ class Matcher:
     def _widen(self, views: Views, signs: Tensor) -> bool:
         """Whether a range of our own missed part of the scene, and now holds it."""
         searched = self.rig.range
-        if searched.is_given or all(Signs(*row).fits_range for row in signs.tolist()):
+        if searched.is_given or all(fits_range(Signs(*row)) for row in signs.tolist()):
             return False
         (start, stop), shape = searched.limits, views()[0].shape
         if not (scene := self._scan(views(), self._watch_cell)):

@@ -17,7 +17,7 @@ from stereo.evaluation.estimates import Estimate
 from stereo.evaluation.measures import DENSITIES
 from stereo.evaluation.run import Comparison
 from stereo.evaluation.tables import Best
-from stereo.geometry.images import as_rgb
+from stereo.io.images import as_rgb
 from stereo.io.preview import colorize, colour_limits
 
 _AXIS_TOPS = (0.5, 1, 2.5, 5, 10, 15, 25, 50)  # Each gives round labels at its fifths.

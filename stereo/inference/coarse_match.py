@@ -9,97 +9,25 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from stereo.models.census import Census
 from stereo.models.intensity import Intensity, to_grey
 from stereo.ops._checks import MAX_DISPARITIES
-from stereo.ops._partners import at_partner
+from stereo.ops.census.watch import LEAST_CELLS, LEAST_MATCHED, CoarseMatch, Signs, tilt, weigh
 from stereo.ops.common.standardize import standardize
-from stereo.result import Status
 
 LEAST_SIDE = 32
 """In a smaller image, finding no match says nothing about the pair."""
 
 _CENSUS = Census()
 _CENSUS.configure(None, {"p1": 10, "p2": 50})  # Low penalties keep small objects.
-_TILT = 0.05  # For each cell, in mean steps of intensity.
-_SURE = 0.5  # The confidence that chance matches stay below.
-_FAINT = 2.0  # Over the cell's side: the share of the mean texture below which it is faint.
-# A pair has this share of its texture matched, or else this correlation. Unrelated views of one
-# street reach 0.08 and 0.32.
-_LEAST_MATCHED, _LEAST_CORRELATION = 0.12, 0.42
 _MOSTLY_MATCHED = 0.6
-_LEAST_CELLS, _LEAST_PIXELS = 10, 180  # That are sure, for an object.
-_SURELY = 5  # Times as many.
+_SURELY = 5  # Times as many cells.
 _FEWEST_CELLS, _MOST_CELLS = 24, 640  # Along the shorter side, and along a row.
 _FAR_SHARE = 0.02  # Less than this at the far end of a scene is chance.
 _LANES = 64  # Census rounds its range up to a multiple, so that much is free.
 _RGBA = 4
-
-
-class CoarseMatch(NamedTuple):
-    """Maps (B, h, w) with one value for each square of `cell` pixels a side."""
-
-    disparity: Tensor
-    """In pixels of the full images. Where no match is sure, it is that of the background."""
-    sure: Tensor
-    """The same, but NaN where no match is sure."""
-    slopes: Tensor
-    """(2, B, h, w - 1): the steps of intensity along the rows of the left and the right view."""
-    texture: Tensor
-    """Their magnitudes."""
-    cell: int
-
-    def share(self, is_counted: Tensor) -> Tensor:
-        """(B,): the share of the left view's texture in these cells. Blank parts have no say."""
-        weights = self.texture[0]
-        return (weights * is_counted[..., 1:]).sum((1, 2)) / weights.sum((1, 2)).clamp_(min=1e-9)
-
-    def strong(self) -> Tensor:
-        """`sure` without faint texture, such as the blocks of a JPEG, which match each other."""
-        nearby = F.avg_pool2d(self.texture[0], 5, 1, 2)
-        least = _FAINT / min(max(self.cell, 2), 4) * nearby.mean((1, 2), keepdim=True)
-        return self.sure[..., 1:].where(nearby > least, math.nan)
-
-    def correlation(self) -> Tensor:
-        """(B,): how alike the matched cells are, sure or not. That holds for a pattern too."""
-        own, (other, _) = (
-            self.slopes[0],
-            at_partner(self.slopes[1], self.disparity[..., 1:] / self.cell),
-        )
-        return F.cosine_similarity(own.flatten(1), other.flatten(1))
-
-
-class Signs(NamedTuple):
-    """What a coarse match says of a pair."""
-
-    is_pair: float
-    matched: float
-    """The share of the texture that has a sure partner within the range, or nearer."""
-    too_far: float
-    """The share whose partner lies below the range."""
-    nearest: float
-    """The largest disparity if that is beyond the range, else NaN."""
-    left_checksum: float
-    right_checksum: float
-
-    @property
-    def fits_range(self) -> bool:
-        return (
-            self.matched > _LEAST_MATCHED and self.too_far < _FAR_SHARE and math.isnan(self.nearest)
-        )
-
-
-class Verdict(NamedTuple):
-    signs: Tensor
-    """(B, 6): the fields of `Signs`."""
-    sure: Tensor
-    """As in `CoarseMatch`."""
-    marks: tuple[Tensor, Tensor, Tensor] | None = None
-    """Whether it is no pair (B, 1, 1), what is too near (B, H, W), and the disparity (B, 1, 1)
-    above which a method's own result is too near as well. None if nothing is to be marked."""
 
 
 class Scene(NamedTuple):
@@ -135,22 +63,13 @@ def match_coarsely(left: Tensor, right: Tensor, cell: int, start: int, stop: int
     """Of views (B, C, H, W), over at least the disparities from `start` up to `stop`."""
     small = torch.cat([_shrunk(view, cell) for view in (left, right)])
     is_complete = all(not v.is_floating_point() and v.shape[1] != _RGBA for v in (left, right))
-    both = Intensity(standardize(small)) if is_complete else Intensity.of(small)
-    slopes = both.values[:, 0].diff()
-    texture, (rows, columns) = slopes.abs(), small.shape[2:]
-    # Census sees only noise on a blank surface. Tilted a little, that looks alike in both views,
-    # and unlike any texture, so a blank box is found by its shape.
-    x, y = (torch.arange(count, device=small.device) for count in (columns, rows))
-    tilt = _TILT * texture.mean((1, 2))[:, None, None, None]
-    both = both._replace(values=both.values.addcmul(tilt, x + math.sqrt(2) * y[:, None]))
-    first = max(start // cell, 1 - columns)
+    views, known = (standardize(small), None) if is_complete else Intensity.of(small)
+    first = max(start // cell, 1 - small.shape[3])
     count = _LANES * math.ceil((stop / cell - first) / _LANES)
-    last = min(first + min(count, MAX_DISPARITIES), columns)
-    result = _CENSUS(*both.halves(), disp_min=first, disp_max=last)
-    disparity = result.disparity * cell
-    sure = disparity.where(result.confidence > _SURE, math.nan)
-    slopes, texture = (each.unflatten(0, (2, -1)) for each in (slopes, texture))
-    return CoarseMatch(disparity, sure, slopes, texture, cell)
+    last = min(first + min(count, MAX_DISPARITIES), small.shape[3])
+    result = _CENSUS(*Intensity(tilt(views), known).halves(), disp_min=first, disp_max=last)
+    both = views[:, 0].unflatten(0, (2, -1))
+    return CoarseMatch(both, result.disparity * cell, result.confidence, cell)
 
 
 def _shrunk(view: Tensor, cell: int) -> Tensor:
@@ -171,8 +90,8 @@ def scan(left: Tensor, right: Tensor, cell: int) -> Scene | None:
     reach = width * 7 // 8  # Beyond, the views overlap so little that they may match by chance.
     coarse = match_coarsely(left, right, cell, -reach, reach)
     matched = coarse.share(coarse.sure.isfinite())
-    found = coarse.strong()[matched >= _LEAST_MATCHED].cpu().numpy()
-    scene = scene_of(found[np.isfinite(found)], cell, _LEAST_CELLS)
+    found = coarse.strong()[matched >= LEAST_MATCHED].cpu().numpy()
+    scene = scene_of(found[np.isfinite(found)], cell, LEAST_CELLS)
     return scene and scene._replace(is_whole=bool(matched.min() >= _MOSTLY_MATCHED))
 
 
@@ -185,50 +104,14 @@ def scene_of(disparities: np.ndarray, cell: int, least: int) -> Scene | None:
     return Scene(round(far), round(ordered[-least]), round(ordered[-_SURELY * least]), cell)
 
 
-def judge(left: Tensor, right: Tensor, cell: int, searched: range) -> Verdict:
-    """Whether views (B, C, H, W) are a pair, and what in them is too near for the range."""
-    height, width = left.shape[2:]
-    start, stop = min(searched.start - 4 * cell, -width // 4), max(searched.stop, width // 2)
-    coarse = match_coarsely(left, right, cell, start, max(stop, searched.stop + width // 4))
-    matched = coarse.share(coarse.sure > searched.start - cell)
-    too_far = coarse.share(coarse.sure <= searched.start - cell)
-    is_pair, beyond = matched >= _LEAST_MATCHED, searched.stop + cell / 4
-    checksums = coarse.texture.sum((2, 3))
-    if left.is_cpu and is_pair.all() and not (coarse.sure > beyond).any():  # A GPU cannot skip.
-        signs = torch.stack([is_pair, matched, too_far, matched * math.nan, *checksums], 1)
-        return Verdict(signs, coarse.sure)
-    is_pair |= (coarse.correlation() >= _LEAST_CORRELATION) & (too_far < _LEAST_MATCHED)
-
-    # One false mark would stop a robot, so a frame has none unless it surely shows a near object.
-    # Then every doubt goes the other way: outlines, blank parts and the range's last value count.
-    least = max(_LEAST_CELLS, _LEAST_PIXELS / max(cell, 2) ** 2)
-    strong = coarse.strong().nan_to_num(-math.inf)
-    has_near = is_pair & ((strong > beyond).sum((1, 2)) >= least)
-    end = torch.where(has_near, searched.stop - 1.5, math.inf)[:, None, None]
-    grown = F.max_pool2d((coarse.disparity > end + 1).float(), 5, 1, 2).byte()
-    too_near = F.interpolate(grown[:, None], (height, width))[:, 0].view(torch.bool)
-    nearest = strong.amax((1, 2)).where(has_near, math.nan)
-    signs = torch.stack([is_pair, matched, too_far, nearest, *checksums], 1)
-    return Verdict(signs, coarse.sure, (~is_pair[:, None, None], too_near, end))
+def judge(left: Tensor, right: Tensor, cell: int, searched: range) -> tuple[Tensor, Tensor, Tensor]:
+    """The `Signs` of views (B, C, H, W) for that range, and their sure and dense disparity."""
+    quarter = left.shape[3] // 4
+    start, stop = min(searched.start - 4 * cell, -quarter), max(searched.stop, quarter) + quarter
+    coarse = match_coarsely(left, right, cell, start, stop)
+    return *weigh(coarse, searched), coarse.disparity
 
 
-def enforce(verdict: Verdict, maps: dict[str, Tensor], searched: range) -> dict[str, Tensor]:
-    """The fields of a `Result`: what is too near is marked, and what is no pair is emptied."""
-    if verdict.marks is None:
-        return maps
-    disparity, (is_void, too_near, end) = maps["disparity"], verdict.marks
-    too_near = (too_near | (disparity > end)) & ~disparity.isnan()
-    values = {  # Where it is too near, and where there is no pair.
-        "disparity": (searched[-1], math.nan),
-        "confidence": (0, 0),
-        "status": (Status.TOO_NEAR.value, Status.NO_DATA.value),
-        "uncertainty": (math.inf, math.nan),
-    }
-    marked = {
-        name: maps[name].masked_fill(too_near, near).masked_fill_(is_void, void)
-        for name, (near, void) in values.items()
-        if name in maps
-    }
-    if "right_disparity" in maps:
-        marked["right_disparity"] = maps["right_disparity"].masked_fill(is_void, math.nan)
-    return maps | marked
+def fits_range(signs: Signs) -> bool:
+    is_matched = signs.matched > LEAST_MATCHED and signs.too_far < _FAR_SHARE
+    return is_matched and math.isnan(signs.nearest)

@@ -17,9 +17,10 @@ import torch
 from torch import Tensor
 
 from stereo.inference.checks import NO_PAIR, OFFSET_LIMIT, SAME, Diagnosis, Faults, Rig, shrinking
-from stereo.inference.coarse_match import Signs, scene_of
+from stereo.inference.coarse_match import scene_of
 from stereo.inference.graph_cache import GraphCache
 from stereo.inference.tracking import track_rows, tracked_points
+from stereo.ops.census.watch import Signs
 
 _log = logging.getLogger(__name__)
 
@@ -84,7 +85,7 @@ class Monitor:
         cell: int,
         may_wait: bool,
     ) -> None:
-        """Take a frame: what gives its aligned views, and the `signs` and `sure` of its verdict."""
+        """Take a frame: what gives its aligned views, and `signs` and `sure` from `judge`."""
         is_inspected = not self._size
         if self._size != sure.shape:  # Other images, which share no history with these.
             self._size, self._frames = sure.shape, 0

@@ -5,7 +5,7 @@ import math
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -75,11 +75,15 @@ class Runner:
     def turn(self) -> Iterator[None]:
         """Encloses all work on the device. Threads take turns, as each may use the whole budget."""
         remedy = f"Lower {option('max_memory')}, shrink the images or the batch, or use the CPU."
+        kind = self.device.type
         with (
             self._lock,
             explaining_full_memory(self.device, remedy),
             torch.no_grad(),
-            torch.autocast(self.device.type, enabled=False),  # The caller's would change our types.
+            # The caller's would change our types. Entering takes time, which a frame has little of.
+            torch.autocast(kind, enabled=False)
+            if torch.is_autocast_enabled(kind)
+            else nullcontext(),
             direct_calls(),
         ):
             try:
