@@ -171,7 +171,8 @@ class Foreign(Model):
                 status.where(status > 0, both),
             )
         confidence = confidence.nan_to_num().clamp(0, 1).masked_fill(is_hole, 0)
-        result = pair.result(filled, confidence, status, uncertainty=maps.get("uncertainty"))
+        maps.pop("status", None)
+        result = pair.result(filled, confidence, status, **maps)
         result.disparity.masked_fill_(is_hole, math.nan)
         result.status.masked_fill_(is_hole, Status.NO_DATA.value)
         return result

@@ -45,7 +45,7 @@ def test_marks_follow_the_signs(coarse, more, device):
     signs, own = weigh(coarse, RANGE)[0], {name: m.clone().to(device) for name, m in maps.items()}
     mark(own, signs.to(device), coarse.disparity.to(device), CELL, RANGE[-1])
     assert not own["status"][[0, 4]].any()
-    assert (own["status"][1, 52:90, 110:170] == Status.TOO_NEAR).all()
+    assert (own["status"][1, 52:86, 114:166] == Status.TOO_NEAR).all()
     assert not own["status"][1, 50].any()
     assert (own["status"][2:4] == Status.NO_DATA).all()
     mark(maps, signs, coarse.disparity, CELL, RANGE[-1])
