@@ -11,7 +11,7 @@ from stereo.models import PRESETS, TRAINED_METHODS
 
 _OF_THE_RUN = (
     *("out", "data", "weights", "gdn", "with_held_out", "licence"),
-    *("validation", "validate_every", "time_limit", "resume"),
+    *("validation", "validate_every", "time_limit", "resume", "checks"),
 )
 
 
@@ -54,7 +54,8 @@ _OF_THE_RUN = (
     multiple=True,
     metavar="NAME=VALUE",
     callback=parse_settings,
-    help="Change a size of the network, or a setting of the published recipe. Repeatable.",
+    help="Change the network's configuration, or a setting of the published recipe. A list takes "
+    "commas. Repeatable.",
 )
 @heading("Data")
 @click.option(
@@ -68,10 +69,19 @@ _OF_THE_RUN = (
     "--with-held-out", is_flag=True, help="Also train on the pairs that preprocess held out."
 )
 @truth_options
+@click.option(
+    "--checks/--no-checks",
+    default=True,
+    help="Refuse truth that does not warp one view onto the other.  [default: on]",
+)
 @heading("Schedule, with defaults that suit the network")
 @click.option("--steps", type=int, help="The run's length, to which its schedule is fitted.")
 @click.option("--epochs", type=int, help="The same, for the published recipe.")
-@click.option("--descriptor-steps", type=int, help="Steps before those of learned's refiner.")
+@click.option(
+    "--descriptor-steps",
+    type=int,
+    help="learned first trains its descriptors, for so many steps of their own.",
+)
 @click.option("--batch", type=int, help="Crops or pairs of patches in a step, for each process.")
 @click.option("--real", type=int, help="How many of the crops come from --data.")
 @click.option("--crop", type=(int, int), metavar="WIDTH HEIGHT", help="The size of a crop.")
@@ -86,7 +96,10 @@ _OF_THE_RUN = (
 )
 @heading("The run")
 @click.option(
-    "--validate", "validation", type=PATH, help="A folder to score on, never to train on."
+    "--validate",
+    "validation",
+    type=PATH,
+    help="A folder to score on, never to train on. Fine-tuning ends with before and after.",
 )
 @click.option(
     "--validate-every",
@@ -114,8 +127,8 @@ def command(device: str, fine_tune: bool, **options: Any) -> None:
 
     \b
     Examples:
+      stereo train --fine-tune --data my-pairs --validate other-pairs --out tuned.safetensors
       stereo train --data middlebury --out learned.safetensors
-      stereo train --fine-tune --data my-pairs --out tuned.safetensors
       stereo train --method resmatch-hybrid --recipe published --data kitti --out w.safetensors
       stereo train --method resmatch-fast --network gdn --data middlebury --out gdn.safetensors
     """

@@ -13,6 +13,7 @@ import torch
 from stereo._utils.resources import NETS
 from stereo.datasets import Dataset, find_datasets
 from stereo.datasets.faults import check_present
+from stereo.datasets.truth_check import truth_fault
 from stereo.errors import InputError
 from stereo.io.files import read_bytes
 from stereo.io.options import ReadOptions
@@ -44,6 +45,14 @@ def open_data(folders: Sequence[Path], with_held_out: bool, options: ReadOptions
     pairs = (pair for dataset in datasets for pair in dataset.pairs)
     check_present((pair, (pair.left, pair.right, *pair.truth_files)) for pair in pairs)
     return datasets
+
+
+def check_truth(datasets: Sequence[Dataset]) -> None:
+    """Misread truth would spoil the weights, and the loss would fall all the same."""
+    for dataset in datasets:
+        if fault := truth_fault(dataset.pairs):
+            otherwise = "If the truth is right, `stereo train --no-checks` takes it."
+            raise InputError(f"{dataset.root}: {fault} {otherwise}")
 
 
 def shipped_weights(method: str, network: str) -> Path:
@@ -85,6 +94,14 @@ def initial_model(
     if plan.network == "gdn":
         model = load_model(plan.method, weights).with_gdn(network)
     model.configure(plan.preset, None)
+    return model
+
+
+def starting_model(plan: Plan, start: Path, weights: Path | None) -> Model:
+    """The weights that are tuned as the user has them, before `--set` has grown them."""
+    model = initial_model(replace(plan, sizes={}, preset=None), start, weights)
+    if plan.preset in model.presets:  # Those with one level gain the other presets by growing.
+        model.configure(plan.preset, None)
     return model
 
 

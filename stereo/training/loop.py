@@ -21,7 +21,10 @@ _DRAWING_THREADS, _AHEAD = 3, 6
 class Progress(NamedTuple):
     phase: str
     step: int
-    """How many steps are done, over all phases."""
+    """How many steps are done, over all phases. Checkpoints count so."""
+    phase_step: int
+    phase_steps: int
+    """How many of this phase are done, and how many it has. Users see these."""
     metrics: dict[str, float]
     """Means since the last report."""
     optimizer: Optimizer
@@ -64,9 +67,10 @@ def run_phases(
                 continue
             means = distributed.mean(torch.stack(history).mean(0).to(device)).tolist()
             history.clear()
+            name, done = phase.objective.name, step + 1 - begin
             if not torch.tensor(means).isfinite().all():
-                raise InputError(f"Training diverged by step {step + 1}. Lower the rate.")
+                raise InputError(f"Training diverged by step {done} ({name}). Lower the rate.")
             if step + 1 == end:
                 train_step.optimizer.finish()
             named = dict(zip(metrics, means, strict=True))
-            yield Progress(phase.objective.name, step + 1, named, train_step.optimizer)
+            yield Progress(name, step + 1, done, phase.steps, named, train_step.optimizer)

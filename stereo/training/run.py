@@ -2,10 +2,11 @@
 
 import json
 import logging
-import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,16 @@ from stereo.runtime.devices import explaining_full_memory
 from stereo.training import inputs
 from stereo.training.checkpoint import Checkpoint
 from stereo.training.loop import check_memory, run_phases
-from stereo.training.plan import Plan
+from stereo.training.plan import Plan, Schedule
 from stereo.training.recipes import schedule_of
-from stereo.training.validation import find_scorer, rehearse, validate
+from stereo.training.validation import Scores, describe, find_scorer, rehearse, validate
 
 _log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_CHECKPOINTS = 300
 _LEAST_BETWEEN_VALIDATIONS = 5000  # Steps.
+
+Line = dict[str, Any]
+"""Of the log. Its `step` and `steps` count within its `phase`."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Run:
     validate_every: int | None = None
     time_limit: float | None = None
     resume: bool = False
+    checks: bool = True
+    """Refuse data whose truth does not warp one view onto the other."""
     read_options: ReadOptions = AS_TAGGED
 
     @property
@@ -63,16 +69,16 @@ class Run:
         return self.gdn if self.plan.network == "gdn" else self.weights
 
 
-def train(
-    run: Run, device: torch.device, show: Callable[[dict[str, Any]], None]
-) -> tuple[int, int]:
-    """Train until the plan or the time is up. Returns how many steps are done, of how many.
+def train(run: Run, device: torch.device, show: Callable[[Line], None]) -> bool:
+    """Train until the plan or the time is up. Returns whether the plan is complete.
 
     `show` gets each line of the log. The weights are written only when the plan is complete.
     """
     started = saved = time.monotonic()
     _check_files(run)
     datasets = inputs.open_data(run.data, run.with_held_out, run.read_options)
+    if run.checks:
+        inputs.check_truth(datasets)
     held_out = [pair for dataset in datasets for pair in dataset.validation_pairs]
     scorer = find_scorer(run.validation, held_out, run.read_options)
     if scorer:
@@ -93,10 +99,19 @@ def train(
         schedule = schedule_of(run.plan, model, [d.pairs for d in datasets], device)
     check_memory(schedule, device)
 
-    interval = run.validate_every or max(schedule.steps // 10, _LEAST_BETWEEN_VALIDATIONS)
+    @cache  # A resumed run does not need them until its end.
+    def scores_before() -> Scores | None:
+        if not (scorer and run.start):
+            return None
+        return validate(inputs.starting_model(run.plan, run.start, run.weights), scorer, device)
+
+    tenth = schedule.phases[-1].steps // 10
+    interval = run.validate_every or max(tenth, _LEAST_BETWEEN_VALIDATIONS)
     done = min(last.step, schedule.steps - 1)  # With less data, a run of epochs has become shorter.
     if distributed.rank() == 0:
-        _cut_log(run.log, done)
+        if not done and (before := scores_before()):
+            _log.info("Validation of the starting weights: %s", describe(before))
+        _cut_log(run.log, done, schedule)
     with (
         explaining_full_memory(device, "Lower --batch, --crop or --disparities."),
         torch.backends.cudnn.flags(enabled=True, benchmark=True),
@@ -104,7 +119,8 @@ def train(
     ):
         for progress in run_phases(run.plan, schedule, device, done, last.optimizers):
             is_complete = progress.step == schedule.steps
-            is_due = is_complete or progress.step // interval > done // interval
+            # Whether the steps since the last report have passed a multiple of the interval.
+            is_due = is_complete or progress.phase_step % interval < progress.step - done
             done, now = progress.step, time.monotonic()
             is_late = run.time_limit is not None and now - started >= run.time_limit
             vote = torch.tensor(float(is_late or interrupted.is_set()), device=device)
@@ -119,16 +135,18 @@ def train(
                         run.checkpoint
                     )
                     saved = now
-                line = {"phase": progress.phase, "step": done, "steps": schedule.steps}
-                line["seconds"] = round(now - started, 2)
+                line: Line = {"phase": progress.phase, "step": progress.phase_step}
+                line |= {"steps": progress.phase_steps, "seconds": round(now - started, 2)}
                 if scorer and is_due:
                     with progress.optimizer.averaged():
                         line["validation"] = validate(model, scorer, device)
+                if is_complete and (before := scores_before()):
+                    line["validation_before"] = before
                 _append(run.log, line | progress.metrics)
                 show(line | progress.metrics)
             if must_stop:
                 break
-    return done, schedule.steps
+    return done == schedule.steps
 
 
 def _check_files(run: Run) -> None:
@@ -171,18 +189,26 @@ def _stopped_run(run: Run, data_digest: str) -> Checkpoint | None:
     return last
 
 
-def _cut_log(log: Path, step: int) -> None:
+def _cut_log(log: Path, done: int, schedule: Schedule) -> None:
     """A run that was killed has logged steps past its checkpoint, which it now takes again."""
-    lines = log.read_bytes().splitlines(keepends=True) if step and log.exists() else []
-    numbers = (re.search(rb'"step": (\d+).*}\r?\n', line) for line in lines)
-    kept = [line for line, n in zip(lines, numbers, strict=True) if n and int(n[1]) <= step]
-    if kept:
+    starts = accumulate((phase.steps for phase in schedule.phases), initial=0)
+    start_of = {phase.objective.name: next(starts) for phase in schedule.phases}
+
+    def is_done(text: bytes) -> bool:
+        try:
+            line = json.loads(text)
+            return start_of[line["phase"]] + line["step"] <= done
+        except (ValueError, KeyError, TypeError):  # The run was killed while it wrote this line.
+            return False
+
+    lines = log.read_bytes().splitlines(keepends=True) if done and log.exists() else []
+    if kept := [*filter(is_done, lines)]:
         write_files({log: b"".join(kept)})
     else:
         log.unlink(missing_ok=True)
 
 
-def _append(log: Path, line: dict[str, Any]) -> None:
+def _append(log: Path, line: Line) -> None:
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("a", encoding="utf-8") as file:
         file.write(json.dumps(line) + "\n")

@@ -1,5 +1,6 @@
 """Scores a model during training."""
 
+import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 
 from stereo.datasets import Pair, find_datasets
 from stereo.datasets.faults import naming
+from stereo.datasets.truth_check import truth_fault
 from stereo.errors import InputError
 from stereo.evaluation.matching import Match, match_with
 from stereo.evaluation.summary import summarize
@@ -17,8 +19,11 @@ from stereo.io.options import ReadOptions
 from stereo.models.model import Model
 from stereo.result import Result
 
-Scorer = Callable[[Match], dict[str, float]]
-"""Gives percentages of bad pixels by title."""
+_log = logging.getLogger(__name__)
+
+Scores = dict[str, float]
+"""Percentages of bad pixels, by title."""
+Scorer = Callable[[Match], Scores]
 
 _SUMMARIZED_KINDS = {"kitti2015", "middeval3", "eth3d"}
 
@@ -33,9 +38,13 @@ def find_scorer(
     if not datasets:
         raise InputError(f"{folder} holds no pairs with truth to validate on.")
     if all(d.kind in _SUMMARIZED_KINDS and d.resolution in (None, "Q") for d in datasets):
-        columns = partial(summarize, folder, options=options)
+        columns = partial(summarize, folder, options=options)  # It tests the truth itself.
         return lambda match: {title: c.error for title, c in columns(match).items()}
-    pairs = [pair for dataset in datasets for pair in dataset.validation_pairs or dataset.pairs]
+    pairs: list[Pair] = []
+    for dataset in datasets:
+        pairs += (scored := dataset.validation_pairs or dataset.pairs)
+        if fault := truth_fault(scored):
+            _log.warning("%s: %s", dataset.root, fault)
     return lambda match: _score_pairs(pairs, match)
 
 
@@ -49,13 +58,17 @@ def rehearse(scorer: Scorer) -> None:
     scorer(match_nothing)
 
 
-def validate(model: Model, scorer: Scorer, device: torch.device) -> dict[str, float]:
+def validate(model: Model, scorer: Scorer, device: torch.device) -> Scores:
     match, is_free = match_with(weights=model, device=device), model.disparity_count is None
     with torch.backends.cudnn.flags(enabled=True):
         return scorer(lambda left, right, a, b: match(left, right, a, b if is_free else None))
 
 
-def _score_pairs(pairs: Sequence[Pair], match: Match) -> dict[str, float]:
+def describe(scores: Scores) -> str:
+    return ", ".join(f"{title} {score:.2f} %" for title, score in scores.items())
+
+
+def _score_pairs(pairs: Sequence[Pair], match: Match) -> Scores:
     errors = []
     for pair in pairs:
         with naming(pair):

@@ -90,10 +90,10 @@ def test_training_and_validation_read_the_truth_at_that_scale(tmp_path, monkeypa
 
     monkeypatch.setattr("stereo.training.inputs.data_digest", stop)
     mock.plain(tmp_path / "in", ["a"])
-    mock.save_image(tmp_path / "in/truth/a.png", np.full(mock.SHAPE, 12, np.uint8))
+    mock.save_image(tmp_path / "in/truth/a.png", np.full(mock.SHAPE, 4 * mock.SHIFT, np.uint8))
     (tmp_path / "in/truth/a.pfm").unlink()
     line = "train", "--out", "w.safetensors", "--data", "in", "--validate", "in", "--device", "cpu"
-    assert "It is 3 px" in refusal(*line, "--truth-scale", 4)
+    assert f"It is {mock.SHIFT:g} px" in refusal(*line, "--truth-scale", 4)
 
 
 def test_nodata_in_a_sets_truth(tmp_path):

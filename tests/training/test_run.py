@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 
@@ -14,8 +15,9 @@ from stereo.training import loop, run
 from stereo.training.quick import recipe
 from stereo.training.quick.batches import CropBatches
 from tests.commands import refusal, succeed
+from tests.datasets.mock_data import save_image
 from tests.models.small import read_provenance
-from tests.pairs import shifted_noise
+from tests.pairs import sample, shifted_noise
 from tests.torchrun import on_two_processes
 
 SMALL = ["--crop", 48, 32, "--disparities", 16, "--batch", 2]
@@ -25,7 +27,8 @@ SMALL = ["--crop", 48, 32, "--disparities", 16, "--batch", 2]
 def tiny(tmp_path):
     """Options that start from an untrained, narrow network."""
     path = tmp_path / "tiny.safetensors"
-    save_network(Learned(8, 16), path, training_data="nothing", licence="MIT")
+    network = Learned(descriptor_channels=8, refiner_channels=16)
+    save_network(network, path, training_data="nothing", licence="MIT")
     return ["--weights", path, *SMALL]
 
 
@@ -76,7 +79,7 @@ def test_a_run_in_pieces_gives_the_weights_of_one_in_a_piece(tiny, pairs_folder,
     succeed("train", "--out", whole, *options, "--device", device)
 
     piece = ["train", "--out", pieces, *options, "--device", device, "--time-limit", 0]
-    assert "Stopped after 1 of 7 steps" in succeed(*piece).stderr
+    assert "Stopped after 1 of 2 steps (descriptors)" in succeed(*piece).stderr
     assert not pieces.exists()
     assert "Continue it with --resume" in refusal(*piece)
     assert "seed = 0, but this one has 1" in refusal(*piece, "--resume", "--seed", 1)
@@ -96,7 +99,13 @@ def test_a_run_in_pieces_gives_the_weights_of_one_in_a_piece(tiny, pairs_folder,
 def test_a_new_run_starts_a_new_log(tiny, tmp_path):
     for _ in range(2):
         succeed("train", "--out", out := tmp_path / "w.safetensors", *tiny, "--steps", 1)
-    assert [line["step"] for line in read_log(out)] == [1, 2]
+    assert [line["step"] for line in read_log(out)] == [1, 1]
+
+
+def test_each_phase_counts_its_own_steps(tiny, tmp_path):
+    said = succeed("train", "--out", tmp_path / "w.safetensors", *tiny, "--steps", 3).stderr
+    counts = re.findall(r"Step (\d+ of \d+), \d+ s, (\w+)", said)
+    assert counts == [("1 of 1", "descriptors"), *((f"{n} of 3", "refiner") for n in (1, 2, 3))]
 
 
 def test_a_killed_run_logs_each_step_once(tiny, tmp_path):
@@ -104,9 +113,9 @@ def test_a_killed_run_logs_each_step_once(tiny, tmp_path):
     command = ["train", "--out", out, *tiny, "--steps", 3, "--resume"]
     assert "starts from its first step" in succeed(*command, "--time-limit", 0).stderr
     with out.with_suffix(".log.jsonl").open("a") as log:  # As if it had gone on, and been killed.
-        log.write('{"phase": "refiner", "step": 2, "steps": 4}\n{"phase": "refiner", "st')
+        log.write('{"phase": "refiner", "step": 1, "steps": 3}\n{"phase": "refiner", "st')
     succeed(*command)
-    assert [line["step"] for line in read_log(out)] == [1, 2, 3, 4]
+    assert [line["step"] for line in read_log(out)] == [1, 1, 2, 3]
     assert "that run is complete" in refusal(*command)
 
 
@@ -122,7 +131,7 @@ def test_a_step_too_large_is_refused_before_the_first_phase(tmp_path, monkeypatc
 def test_ctrl_c_stops_at_a_checkpoint(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(run, "_append", lambda *_: signal.raise_signal(signal.SIGINT))
     result = succeed("train", "--out", tmp_path / "w.safetensors", *tiny, "--steps", 9)
-    assert "Stopped after 2 of 10 steps" in result.stderr
+    assert "Stopped after 1 of 9 steps (refiner)" in result.stderr
     assert (tmp_path / "w.checkpoint").exists()
 
 
@@ -134,12 +143,72 @@ def test_fine_tuning_on_preprocessed_data_validates_on_its_held_out_pairs(
     result = succeed(
         "train", "--out", out, *tiny, "--data", prepared, "--steps", 4, "--validate-every", 3
     )
-    assert [line["step"] for line in read_log(out) if "validation" in line] == [3, 5]
-    assert "Validation at step 5: over 1 px" in result.stderr
+    assert [line["step"] for line in read_log(out) if "validation" in line] == [3, 4]
+    assert "Validation at step 4: over 1 px" in result.stderr
     assert read_provenance(out)[:2] == (
         "nothing; then preprocessed (2 pairs), generated scenes",
         "MIT",
     )
+
+
+@pytest.mark.parametrize(
+    ("rate", "is_worse"), [(1e-6, False), (30, True)], ids=["unchanged", "spoilt"]
+)
+def test_fine_tuning_ends_with_before_and_after(rate, is_worse, pairs_folder, tmp_path):
+    out, validated = tmp_path / "w.safetensors", as_own_pairs(tmp_path / "own")
+    command = ["train", "--fine-tune", "--out", out, "--method", "mc-cnn-fast", *SMALL]
+    command += ["--data", pairs_folder, "--validate", validated, "--steps", 3, "--rate", rate]
+    first = succeed(*command, "--time-limit", 0)
+    rest = succeed(*command, "--resume")
+
+    (start,) = re.findall(r"Validation of the starting weights: (.*)", first.stderr)
+    (end,) = re.findall(r"Validation at step 3: (.*)", rest.stderr)
+    assert rest.stdout.splitlines() == [f"Bad pixels before: {start}", f"Bad pixels after:  {end}"]
+    last = read_log(out)[-1]
+    assert (last["validation"]["over 1 px"] > last["validation_before"]["over 1 px"]) == is_worse
+    assert ("Warning: The tuned weights are worse" in rest.stderr) == is_worse
+
+
+def test_before_means_the_weights_as_given_and_not_as_grown(tmp_path):
+    start, validated = tmp_path / "start.safetensors", as_own_pairs(tmp_path / "own")
+    torch.manual_seed(0)
+    library.save_model(Learned(descriptor_channels=8, refiner_channels=16, fine_scales=0), start)
+    command = ["train", "--weights", start, *SMALL, "--steps", 1, "--validate", validated]
+    for name, sizes in (("same", []), ("grown", ["--set", "fine_scales=2"])):
+        succeed(*command, *sizes, "--out", tmp_path / f"{name}.safetensors")
+    same, grown = (read_log(tmp_path / name)[-1] for name in ("same", "grown"))
+    assert same["validation_before"] == grown["validation_before"]
+
+
+@pytest.mark.parametrize(
+    ("misread", "cause"),
+    [(lambda d: 40 / d, "--truth-depth"), (np.negative, "--truth-scale -1")],
+    ids=["depth", "negative"],
+)
+def test_misread_truth_is_refused_for_training_and_warned_of_for_validation(
+    misread, cause, tiny, tmp_path
+):
+    folder = as_own_pairs(tmp_path / "own", misread)
+    command = ["train", "--out", tmp_path / "w.safetensors", *tiny, "--steps", 1]
+    assert cause in refusal(*command, "--data", folder)
+    assert not list(tmp_path.glob("w.*"))
+    said = succeed(*command, "--data", folder, "--no-checks", "--validate", folder).stderr
+    assert re.search(f"Warning: .*own: The truth does not warp.*{cause}", said)
+
+
+def test_a_warning_about_a_benchmark_to_validate_on_comes_once(tiny, pairs_folder, tmp_path):
+    options = ["--validate", pairs_folder, "--truth-scale", 64, "--steps", 1]
+    said = succeed("train", "--out", tmp_path / "w.safetensors", *tiny, *options).stderr
+    assert said.count("The truth does not warp") == 1
+
+
+def as_own_pairs(folder, misread=lambda disparity: disparity):
+    """A part of the sample pair at half its size, in left/, right/ and truth/."""
+    left, right, truth = (array[160:320:2, 200:520:2] for array in sample())
+    save_image(folder / "left/0.png", left)
+    save_image(folder / "right/0.png", right)
+    library.write_disparity(folder / "truth/0.pfm", misread(truth / 2))
+    return folder
 
 
 def test_the_shipped_weights_are_fine_tuned_without_their_path(pairs_folder, tmp_path):
