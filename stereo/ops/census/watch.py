@@ -1,18 +1,20 @@
 """What a coarse census match says of a frame, and the marks that follow from it. Private.
 
-The torch forms are the definition. On a GPU they would take a hundred launches, so there each of
+The CPU's forms are the definition. On a GPU they would take a hundred launches, so there each of
 the three steps is one kernel.
 """
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from stereo.io.opencv import cv2
 from stereo.ops._partners import at_partner
 from stereo.result import Status
 from stereo.runtime.cuda.kernel import Kernel, dense
@@ -69,10 +71,15 @@ class CoarseMatch:
     def faint(self) -> float:
         return _FAINT / min(max(self.cell, 2), 4)
 
+    @cached_property
+    def totals(self) -> Tensor:
+        """(2, B): of the texture. They serve as checksums too."""
+        return self.texture.sum((2, 3))
+
     def share(self, is_counted: Tensor) -> Tensor:
-        """(B,): the share of the left view's texture in these cells. Blank parts have no say."""
-        weights = self.texture[0]
-        return (weights * is_counted[..., 1:]).sum((1, 2)) / weights.sum((1, 2)).clamp_(min=1e-9)
+        """(B,): the left view's share of texture in these cells. Blank parts have no say."""
+        counted = (self.texture[0] * is_counted[..., 1:]).sum((1, 2))
+        return counted / self.totals[0].clamp(min=1e-9)
 
     def strong(self) -> Tensor:
         """`sure` without faint texture, such as the blocks of a JPEG, which match each other."""
@@ -99,8 +106,7 @@ def tilt(views: Tensor) -> Tensor:
         _TILT(dense(views), tilted, height, width, blocks=count, block=(THREADS, 1))
         return tilted
     slope = TILT * views.diff().abs_().mean((2, 3), keepdim=True)
-    x, y = (torch.arange(side, device=views.device) for side in (width, height))
-    return views.addcmul(slope, x + 1.375 * y[:, None])
+    return views.addcmul(slope, _ramp(height, width))
 
 
 def weigh(coarse: CoarseMatch, searched: range) -> tuple[Tensor, Tensor]:
@@ -127,8 +133,7 @@ def weigh(coarse: CoarseMatch, searched: range) -> tuple[Tensor, Tensor]:
         strong = coarse.strong().nan_to_num(-math.inf)
         has_near = is_pair & ((strong > beyond).sum((1, 2)) >= least)
         nearest = strong.amax((1, 2)).where(has_near, nearest)
-    checksums = coarse.texture.sum((2, 3))
-    return torch.stack([is_pair, matched, too_far, nearest, *checksums], 1), coarse.sure
+    return torch.stack([is_pair, matched, too_far, nearest, *coarse.totals], 1), coarse.sure
 
 
 def mark(maps: dict[str, Tensor], signs: Tensor, coarse: Tensor, cell: int, last: int) -> None:
@@ -151,17 +156,30 @@ def mark(maps: dict[str, Tensor], signs: Tensor, coarse: Tensor, cell: int, last
         _MARK.elementwise(disparity.numel(), signs, dense(coarse), *map(maps.get, values), *sizes)
         return
 
-    is_void, has_near = signs[:, 0, None, None] == 0, signs[:, 3, None, None].isfinite()
-    if not (is_void | has_near).any():
-        return
-    grown = F.max_pool2d(coarse, 2 * RADIUS + 1, 1, RADIUS) > last + 0.5
-    rows, columns = (
-        (torch.arange(side) // cell).clamp(max=cells - 1)
-        for side, cells in zip(disparity.shape[1:], coarse.shape[1:], strict=True)
-    )
-    is_near = has_near & (grown[:, rows][:, :, columns] | (disparity > last - 0.5))
-    is_near &= ~disparity.isnan()
-    for name in values.keys() & maps.keys():
-        near, void = values[name]
-        marked = maps[name] if near is None else maps[name].masked_fill(is_near, near)
-        maps[name] = marked.masked_fill(is_void, void)
+    for index, own in enumerate(Signs(*row) for row in signs.tolist()):
+        fields = [(maps[name][index], *both) for name, both in values.items() if name in maps]
+        if not own.is_pair:
+            for field, _, void in fields:
+                field.fill_(void)
+        elif not math.isnan(own.nearest):
+            is_near = _grown((coarse[index] > last + 0.5).numpy(), cell, disparity.shape[1:])
+            found = disparity[index].numpy()
+            is_near = (is_near | (found > last - 0.5)) & ~np.isnan(found)
+            for field, near, _ in fields:
+                if near is not None:
+                    np.copyto(field.numpy(), near, "unsafe", is_near)
+
+
+def _grown(cells: np.ndarray, cell: int, size: torch.Size) -> np.ndarray:
+    """A mask with its surroundings, for each pixel. The last cells cover the pixels left over."""
+    grown = cv2.dilate(cells.view(np.uint8), np.ones((2 * RADIUS + 1,) * 2, np.uint8)).view(bool)
+    for axis, side in reversed(list(enumerate(size))):
+        grown = grown.take(np.arange(side) // cell, axis, mode="clip")
+    return grown
+
+
+@lru_cache(4)
+def _ramp(height: int, width: int) -> Tensor:
+    """Steeper downwards, and by no simple ratio, so that no two cells of a window are level."""
+    with torch.device("cpu"), torch.inference_mode(False):
+        return torch.arange(width) + 1.375 * torch.arange(height)[:, None]
