@@ -25,9 +25,9 @@ class Checkpoint:
     network: Mapping[str, Tensor]
     optimizers: Mapping[str, Tensor]
     version: int
-    """That of the network's weights files."""
+    """The format version, which is that of the network's weights files."""
     config: Mapping[str, Any] | None = None
-    """The network's. Before version 3 it followed from the run."""
+    """The network's configuration. Checkpoints before version 3 have none."""
 
     def save(self, path: Path) -> None:
         tensors = {

@@ -106,9 +106,10 @@ def starting_model(plan: Plan, start: Path, weights: Path | None) -> Model:
 
 
 def _restored(network: Network, last: Checkpoint, sizes: dict[str, Any], is_tuned: bool) -> Network:
-    """An older checkpoint states no configuration. It has that of the weights that were tuned.
+    """The network that a checkpoint holds.
 
-    The shipped ones may have changed since, but had the default one of their version.
+    Before version 3 a checkpoint states no configuration. If it tuned the user's weights, it has
+    theirs. Otherwise it has its version's default, since the shipped weights may have changed.
     """
     is_own = is_tuned or last.version == network.format_version
     config = last.config or (network.config if is_own else sizes)

@@ -1,16 +1,19 @@
 """The recipes' optimisers. Their rate is a tensor, so that a CUDA graph can replay their step."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from stereo.training.muon import Muon
+from stereo.runtime.devices import has_bfloat16
 
-_ADAM_RATE = 0.25  # Of Muon's.
+_ADAM_RATE = 0.25  # As a share of Muon's.
 _WEIGHT_DECAY = 0.03
 _FEW_CHANNELS = 3
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # The coefficients of the iteration in `orthogonalize`.
+_ITERATIONS = 5
 
 
 class Optimizer:
@@ -32,7 +35,7 @@ class Optimizer:
         return nullcontext()
 
     def finish(self) -> None:
-        """Leave those weights in place."""
+        """Leave the weights that are scored and saved in place."""
 
     def state(self) -> dict[str, Tensor]:
         return {
@@ -65,7 +68,8 @@ class MomentumSgd(Optimizer):
 class MuonWithAdam(Optimizer):
     """Muon suits the weights between hidden layers. All others go to AdamW.
 
-    Single steps' weights score erratically on unlike scenes, so their moving average counts.
+    The weights of single steps score erratically on scenes unlike those of training. So what is
+    validated and saved is their moving average.
     """
 
     def __init__(self, parameters: Mapping[str, Tensor], averaged_steps: float = 1) -> None:
@@ -108,7 +112,7 @@ class MuonWithAdam(Optimizer):
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         super().restore({key: t for key, t in state.items() if not key.startswith("average.")})
-        for index, mean in enumerate(self._average):  # Version 1 may have none.
+        for index, mean in enumerate(self._average):  # Checkpoints of version 1 may have none.
             mean.copy_(state.get(f"average.{index}", mean))
 
     def _weights(self) -> list[Tensor]:
@@ -116,5 +120,61 @@ class MuonWithAdam(Optimizer):
 
 
 def _is_inner(name: str, parameter: Tensor) -> bool:
+    """Whether it lies between two hidden layers, and so neither reads inputs nor gives outputs."""
     is_end = name.endswith(("convs.0.weight", "stem.weight", "head.weight"))
     return parameter.dim() > 1 and min(parameter.shape[:2]) > _FEW_CHANNELS and not is_end
+
+
+class Muon(torch.optim.Optimizer):
+    """The optimiser of Jordan and others (2024), for convolutions.
+
+    torch's own takes only matrices, and runs a dozen small kernels for each. This one pads all
+    weights to one shape, and orthogonalises them together.
+    """
+
+    def __init__(
+        self, weights: Iterable[Tensor], lr: Tensor, weight_decay: float, momentum: float = 0.95
+    ) -> None:
+        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            weights, rate = group["params"], group["lr"]
+            gradients = [weight.grad for weight in weights]
+            for weight in weights:
+                if not self.state[weight]:
+                    self.state[weight]["velocity"] = torch.zeros_like(weight)
+            velocities = [self.state[weight]["velocity"] for weight in weights]
+            torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
+            ahead = torch._foreach_lerp(gradients, velocities, group["momentum"])
+
+            # Channels last, as the weights lie in memory.
+            directions = [direction.movedim(1, -1) for direction in ahead]
+            stack, windows = _padded_stack(directions)
+            torch._foreach_copy_(windows, directions)
+            torch.mul(orthogonalize(stack), rate, out=stack)
+            torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
+            torch._foreach_sub_(weights, [window.movedim(-1, 1) for window in windows])
+
+
+def _padded_stack(tensors: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    """Zeros (N, rows, columns), and a view into them shaped like each tensor."""
+    shapes = [(len(tensor), tensor[0].numel()) for tensor in tensors]
+    stack = tensors[0].new_zeros((len(shapes), *map(max, zip(*shapes, strict=True))))
+    windows = [
+        matrix[:rows, :columns].view(tensor.shape)
+        for matrix, (rows, columns), tensor in zip(stack, shapes, tensors, strict=True)
+    ]
+    return stack, windows
+
+
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """Bring the singular values of each matrix of (N, rows, columns) near 1; zero padding stays."""
+    a, b, c = _NEWTON_SCHULZ
+    x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
+    x = x.bfloat16() if has_bfloat16(x.device) else x
+    for _ in range(_ITERATIONS):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x.float()

@@ -21,10 +21,10 @@ class Plan:
 
     method: str
     network: str = "matching"
-    """The method's own, or gdn, which reads the volumes of that one."""
+    """matching, the method's own; or gdn, the global disparity network that reads its costs."""
     preset: str | None = None
     sizes: Mapping[str, Any] = field(default_factory=dict)
-    """Of a new network, where they are not its class's."""
+    """The changes that `--set` makes to the network's configuration."""
     rate: float = 1.0
     """A factor on all learning rates."""
     seed: int = 0
@@ -50,15 +50,15 @@ class Batches(ABC):
 
     @abstractmethod
     def draw(self, step: int, rank: int) -> dict[str, np.ndarray]:
-        """The host's share of the work. Safe to call from any thread."""
+        """Make a step's random choices, on the host. Safe to call from any thread."""
 
     def load(self, drawn: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
-        """The share that runs step by step but outside a graph. Shapes must never change."""
+        """Turn them into tensors, outside the CUDA graph. Their shapes must never change."""
         return {name: torch.from_numpy(array) for name, array in drawn.items()}
 
     @abstractmethod
     def make(self, loaded: Mapping[str, Tensor]) -> Any:
-        """The device's share, which a CUDA graph can capture. It gives the loss's argument."""
+        """Make the loss's argument on the device, in a way that a CUDA graph can capture."""
 
 
 class Phase(NamedTuple):
@@ -66,7 +66,7 @@ class Phase(NamedTuple):
     steps: int
     make_optimizer: Callable[[Mapping[str, Tensor]], Optimizer]
     rate: Callable[[int], float]
-    """At each step of the phase."""
+    """The learning rate at each step of the phase."""
 
 
 class Schedule(NamedTuple):

@@ -41,7 +41,7 @@ class Run:
     out: Path
     data: Sequence[Path] = ()
     weights: Path | None = None
-    """The method's: to start from, or those whose volumes a gdn learns to read."""
+    """The method's weights: to start from, or those whose costs a gdn learns to read."""
     gdn: Path | None = None
     """A global disparity network to start from."""
     with_held_out: bool = False

@@ -7,8 +7,7 @@ import pytest
 
 from stereo import StereoError, write_disparity
 from stereo.datasets import open_dataset
-from stereo.datasets.preprocessing import Options, preprocess
-from stereo.datasets.preprocessing.run import split_indices
+from stereo.datasets.preprocessing import Options, preprocess, split_indices
 from stereo.io.images import read_image
 from tests.datasets import mock_data as mock
 

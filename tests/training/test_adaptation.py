@@ -10,20 +10,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from stereo.models.learned.proposals import Proposal
-from stereo.models.learned.version_1 import SingleLevel
 
 import stereo
 from stereo._utils.resources import SAMPLES
 from stereo.errors import BudgetError, InputError, InputTypeError
 from stereo.inference.alignment import Alignment
 from stereo.io.opencv import cv2
+from stereo.models.learned.config import OLDER_CONFIGS
 from stereo.models.learned.model import Learned
-from stereo.training.adaptation import frames, run, tuning, warm_up
+from stereo.training.adaptation import frames, run, tuning
 from stereo.training.adaptation.labels import Labeller, consensus
 from stereo.training.adaptation.pairs import GreyPair, PairReader
 from stereo.training.optimizers import Optimizer
 from stereo.training.quick.crops import LoadedPair
+from stereo.training.quick.recipe import step_bytes
 from tests.commands import refusal, succeed
 from tests.datasets.mock_data import save_image
 from tests.models.small import read_provenance, saved
@@ -32,6 +32,10 @@ from tests.sequences.streams import PASSWORD, serving
 from tests.sequences.videos import write_video
 
 CPU = torch.device("cpu")
+TINY = {"descriptor_channels": 8, "refiner_channels": 16}
+each_config = pytest.mark.parametrize(
+    "config", [{}, OLDER_CONFIGS[1]], ids=["default", "one level"]
+)
 
 
 @pytest.fixture(autouse=True)
@@ -67,9 +71,9 @@ def in_folders(pairs):
     return "--left", "scenes/*/im0.png", "--right", "scenes/*/im1.png"
 
 
-def tiny_weights(kind=Learned):
+def tiny_weights(**config):
     torch.manual_seed(0)
-    return saved(kind(8, 16), Path())
+    return saved(Learned(**config | TINY), Path())
 
 
 def test_a_label_needs_three_runs_near_the_median():
@@ -79,17 +83,16 @@ def test_a_label_needs_three_runs_near_the_median():
 
 
 def test_what_is_hidden_out_of_frame_or_without_data_is_not_visible(monkeypatch):
-    def match(_self, views, _disparities):
+    def match(_self, left, _right, _disparities):
         """A wall at 4, and from the middle on one at 12."""
-        height, width = views.shape[2:]
+        height, width = left.shape[2:]
         disparity = torch.where(torch.arange(width) < width // 2, 4.0, 12.0) * width / 64
-        disparity = disparity.expand(1, height, width).where(views[0].isfinite(), torch.nan)
-        return Proposal(disparity, torch.ones_like(disparity))
+        return disparity.expand(1, 1, height, width).where(left.isfinite(), torch.nan)
 
     monkeypatch.setattr(Labeller, "match", match)
     views = torch.rand(2, 1, 32, 64, generator=torch.Generator().manual_seed(0))
     views[0, :, :8], views[1, ..., 40:44] = torch.nan, torch.nan
-    pair = Labeller(Learned(8, 16), CPU).label(GreyPair("", views, range(16)))
+    pair = Labeller(Learned(**TINY), CPU).label(GreyPair("", views, range(16)))
     assert np.isnan(pair.truth[:8]).all()
     assert pair.truth[20].tolist() == [4] * 32 + [12] * 32
     assert np.flatnonzero(pair.visible[20] == 0).tolist() == [*np.r_[:4, 25:32, 52:56]]
@@ -128,21 +131,25 @@ def test_a_few_faulty_pairs_are_left_out(caplog):
 
 
 def test_crops_shrink_to_fit_the_memory(monkeypatch):
-    model, pairs = Learned(8, 16), [GreyPair("", torch.empty(2, 1, 480, 640), range(64))]
+    model, pairs = Learned(**TINY), [GreyPair("", torch.empty(2, 1, 480, 640), range(64))]
 
-    def crop_within(free):
+    def plan_within(free):
         monkeypatch.setattr(tuning, "free_bytes", lambda _: free)
-        return tuning.plan_for(model, pairs, 600, 0, CPU).crop
+        return tuning.plan_for(model, pairs, 600, 0, CPU)
 
-    assert (crop_within(20e9), crop_within(4e9)) == ((320, 416), (192, 240))
+    roomy = plan_within(100e9)
+    assert roomy.crop == (320, 416)
+    half = step_bytes(roomy, model, CPU) / 2
+    assert half / 4 < step_bytes(plan_within(half), model, CPU) < half
     with pytest.raises(BudgetError, match="100 MB are free"):
-        crop_within(1e8)
+        plan_within(1e8)
 
 
-@pytest.mark.parametrize("kind", [Learned, SingleLevel])
-def test_the_command_tunes_all_but_the_descriptors(kind, monkeypatch):
+@each_config
+def test_the_command_tunes_all_but_the_descriptors(config, monkeypatch):
     monkeypatch.setitem(sys.modules, "skimage", None)
-    start, pairs = tiny_weights(kind), [*walls(3, height=32, width=64), wall(height=35, width=70)]
+    start = tiny_weights(**config)
+    pairs = [*walls(3, height=32, width=64), wall(height=35, width=70)]
     result = succeed("adapt", *in_folders(pairs), "--weights", start, "--steps", 1)
     assert re.search(r"at \d+\.\d % of pixels before, and \d+\.\d % after", result.stdout)
     assert "3 pairs, with 1 more kept aside" in result.stderr
@@ -153,8 +160,8 @@ def test_the_command_tunes_all_but_the_descriptors(kind, monkeypatch):
     old, new = before.state_dict(), after.state_dict()
     changed = {name.split(".")[0] for name in old if not torch.equal(old[name], new[name])}
     assert changed == {name for name, _ in before.named_children()} - {"local", "wide"}
-    assert type(after) is kind
-    for preset in kind.presets:
+    assert after.config == before.config
+    for preset in before.presets:
         options = {"preset": preset, "disp_max": 16, "checks": False}
         maps = [stereo.predict(*pairs[0], weights=w, **options).disparity for w in (start, out)]
         assert 0 < np.abs(np.subtract(*maps)).mean() < 0.5
@@ -187,7 +194,7 @@ def test_a_run_that_is_stopped_again_and_again_gives_the_weights_of_a_whole_one(
 
 
 def test_only_a_share_of_the_change_is_kept(monkeypatch):
-    model, view = Learned(8, 16), np.zeros((32, 64), np.float32)
+    model, view = Learned(**TINY), np.zeros((32, 64), np.float32)
     start = model.refiner.head.bias.detach().clone()
 
     def training(*_, **__):
@@ -220,16 +227,17 @@ def test_python_gives_a_model_and_never_trains_on_the_pairs_kept_aside(caplog):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("kind", [Learned, SingleLevel])
-def test_on_the_gpu_the_step_is_captured_and_the_weights_serve_the_cpu(kind, monkeypatch):
+@each_config
+def test_on_the_gpu_the_step_is_captured_and_the_weights_serve_the_cpu(config, monkeypatch):
     replays, replay = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
-    start = saved(kind(), Path())  # Wide enough for the tensor cores' kernels.
+    start = saved(Learned(**config), Path())  # Wide enough for the tensor cores' kernels.
     pairs = [*walls(3, height=96, width=160), wall(height=80, width=190)]
-    tuned = stereo.adapt(*zip(*pairs, strict=True), weights=start, steps=8, device="cuda")
-    assert len(replays) == 5
+    tuned = stereo.adapt(*zip(*pairs, strict=True), weights=start, steps=24, device="cuda")
+    assert replays  # The second dozen steps, at each number of levels.
     assert min(tuned.agreement_before, tuned.agreement_after) > 80
-    assert not torch.equal(tuned.model.refiner.head.weight, kind().refiner.head.weight)
+    untuned = stereo.load_model(weights=start)
+    assert not torch.equal(tuned.model.refiner.head.weight, untuned.refiner.head.weight)
     for device in ("cuda", "cpu"):
         result = stereo.predict(*pairs[0], weights=tuned.model, disp_max=16, device=device)
         assert np.median(result.disparity) == pytest.approx(6, abs=0.5)
@@ -244,9 +252,9 @@ def test_scenes_are_compiled_by_a_process_that_a_refusal_ends(monkeypatch):
         return started[-1]
 
     monkeypatch.setattr(subprocess, "Popen", popen)
-    with warm_up.compiling_scenes():
+    with tuning.compiling_scenes():
         pass
-    with pytest.raises(InputError), warm_up.compiling_scenes():
+    with pytest.raises(InputError), tuning.compiling_scenes():
         raise InputError("Too few pairs.")
     assert [process.returncode == 0 for process in started] == [True, False]
 

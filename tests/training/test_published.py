@@ -13,12 +13,16 @@ from stereo.io.opencv import cv2
 from stereo.models.mc_cnn.gdn import GlobalDisparityNetwork
 from stereo.models.mc_cnn.reflective_loss import reflective_loss
 from stereo.training.published import recipe, windows
-from stereo.training.published.augmentation import Augmentation, Uniform, draw_augmentations
-from stereo.training.published.bank import Bank
-from stereo.training.published.losses import patch_loss
-from stereo.training.published.patches import PatchBatches, Shots
-from stereo.training.published.pixels import standardized
+from stereo.training.published.patches import (
+    Augmentation,
+    PatchBatches,
+    Shots,
+    Uniform,
+    draw_augmentations,
+)
 from stereo.training.published.plan import PublishedSettings
+from stereo.training.published.recipe import patch_loss
+from stereo.training.published.samples import Bank, standardized
 from stereo.training.recipes import make_plan, schedule_of
 from tests.commands import refusal, succeed
 from tests.models.small import PATCH_METHODS, small_network, small_sizes

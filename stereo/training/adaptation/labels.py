@@ -15,7 +15,7 @@ from stereo.ops._partners import at_partner
 from stereo.training.adaptation.pairs import GreyPair
 from stereo.training.quick.crops import LoadedPair
 
-# Size, and whether upside down.
+# Each run's scale, and whether it sees the pair upside down.
 _RUNS = (1, False), (0.5, False), (1, True), (1.5, False), (2, False)
 _LEAST_AGREEING, _TOLERANCE = 3, 0.6
 
@@ -25,7 +25,7 @@ class Labeller:
 
     def __init__(self, model: Model, device: torch.device, preset: str | None = None) -> None:
         model = deepcopy(model)
-        model.configure(preset, {"runs": 1})  # The runs are made here.
+        model.configure(preset, {"runs": 1})  # `_consensus` makes several runs itself.
         self._runner, self._device = Runner(model, device), device
 
     def label(self, pair: GreyPair) -> LoadedPair:
@@ -58,7 +58,7 @@ def consensus(runs: Tensor) -> Tensor:
 
 
 def _continued(views: Tensor) -> Tensor:
-    """With what has no data filled as it is for matching."""
+    """The views with their gaps filled, in the way that matching fills them."""
     mean = views.nanmean((2, 3), keepdim=True)
     deviation = (views - mean).square().nanmean((2, 3), keepdim=True).sqrt()
     return (Intensity.of(views).values * deviation + mean).clamp(0, 1)

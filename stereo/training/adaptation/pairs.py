@@ -10,13 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from stereo._utils.progress import tracked
 from stereo.errors import FileError, InputError
 from stereo.inference.alignment import Alignment
 from stereo.inference.inputs import InputPair
 from stereo.models.intensity import to_grey
 from stereo.pipeline import Pipeline
 from stereo.training.adaptation.frames import LEAST_PAIRS, RawPairs, too_few
-from stereo.training.adaptation.progress import tracked
 
 _log = logging.getLogger(__name__)
 

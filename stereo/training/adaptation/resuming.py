@@ -38,7 +38,7 @@ class Work:
     held_out: list[GreyPair]
     agreement_before: float | None = None
     labelled: list[LoadedPair] = field(default_factory=list)
-    """The first of the training pairs."""
+    """Those of the training pairs that have their labels, which are the first ones."""
     tuned: Checkpoint | None = None
     """The weights and the optimiser of a stopped run, if it had begun to train."""
 

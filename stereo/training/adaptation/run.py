@@ -5,13 +5,14 @@ import timeit
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from threading import Event
 from typing import Any
 
 import torch
 
 from stereo._utils.interrupts import stop_requests
-from stereo._utils.progress import describe_time
+from stereo._utils.progress import describe_time, tracked
 from stereo._utils.spelling import option
 from stereo.errors import InputError
 from stereo.geometry.calibration import Calibration
@@ -28,10 +29,8 @@ from stereo.training.adaptation import DEFAULT_STEPS
 from stereo.training.adaptation.frames import RawPairs, pairs_of
 from stereo.training.adaptation.labels import Labeller
 from stereo.training.adaptation.pairs import GreyPair, PairReader
-from stereo.training.adaptation.progress import tracked
 from stereo.training.adaptation.resuming import Checkpoints, Work
-from stereo.training.adaptation.tuning import plan_for, tune
-from stereo.training.adaptation.warm_up import compiling_scenes
+from stereo.training.adaptation.tuning import compiling_scenes, plan_for, tune
 from stereo.training.loop import Progress
 from stereo.training.quick.plan import QuickPlan
 
@@ -39,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 _HELD_OUT_EVERY = 8
 _LEAST_AGREEMENT = 20  # Percent.
-_LABELLING_COST, _TRAINING_COST = 12, 4  # Of a pixel on the CPU, against matching it once.
+_LABELLING_COST, _TRAINING_COST = 12, 4  # For a pixel on the CPU, in units of matching it once.
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ def adapt_to(
     """
     check_whole("steps", steps, 1, 10**8)
     check_whole("seed", seed, 0, 2**31)
-    # Its default settings label and train. They reach all the layers that any preset uses.
+    # Labelling and training use the default preset, which runs every layer that the others do.
     model = load_model(weights=weights)
     matcher = Matcher(weights=model, preset=preset, **options)
     device, alignment = matcher.device, Alignment(options["vertical"], options["row_offset"])
@@ -205,10 +204,11 @@ def _check_agreement(percent: float) -> None:
 
 
 def _announce_cpu_time(labeller: Labeller, work: Work, plan: QuickPlan) -> None:
-    """Scaled from the time that one crop takes to match."""
+    """Say how long the work will take, judging by the time that one crop takes to match."""
     pair = work.held_out[0]
     crop = pair.views[..., : plan.crop_height, : plan.crop_width].contiguous()
-    timings = timeit.repeat(lambda: labeller.match(crop, pair.disparities), number=1, repeat=3)
+    match = partial(labeller.match, crop[:1], crop[1:], pair.disparities)
+    timings = timeit.repeat(match, number=1, repeat=3)
     measurements = 2 if work.agreement_before is None else 1
     to_match = work.training[len(work.labelled) :] + measurements * work.held_out
     matched = sum(pair.views[0].numel() for pair in to_match)

@@ -1,17 +1,20 @@
 """The training of an adaptation: the quick recipe's last phase, on labelled and generated crops."""
 
 import math
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
+from stereo._utils.progress import tracked
 from stereo.errors import BudgetError
 from stereo.models.model import Model
 from stereo.runtime.devices import describe
 from stereo.runtime.memory import describe_bytes, free_bytes
 from stereo.training.adaptation.pairs import GreyPair
-from stereo.training.adaptation.progress import tracked
 from stereo.training.checkpoint import Checkpoint
 from stereo.training.loop import Progress, run_phases
 from stereo.training.plan import Schedule
@@ -19,6 +22,7 @@ from stereo.training.quick.batches import CropBatches
 from stereo.training.quick.crops import LoadedPair
 from stereo.training.quick.plan import DEFAULTS, QuickPlan
 from stereo.training.quick.recipe import STEPS_PER_REPORT, phase, step_bytes
+from stereo.training.scenes.sampling import draw_scenes
 from stereo.training.scenes.textures import make_textures
 
 _MUON_RATE = 0.002
@@ -86,3 +90,24 @@ def tune(
     model.zero_grad()
     for weight, original in zip(model.parameters(), originals, strict=True):
         weight.detach().lerp_(original, 1 - _KEPT_SHARE)
+
+
+@contextmanager
+def compiling_scenes() -> Iterator[None]:
+    """Compile the code that draws scenes in another process, while the GPU labels pairs.
+
+    On the first run Numba takes a quarter of a minute for it, and holds the GIL. The process leaves
+    its result in the kernel cache. If it fails, the first step of training compiles.
+    """
+    path = [str(folder) for folder in sys.path]
+    program = f"import sys; sys.path = {path!a}; import {__name__} as this; this.draw_a_scene()"
+    with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.DEVNULL) as process:
+        try:
+            yield
+            process.wait()
+        finally:
+            process.kill()
+
+
+def draw_a_scene() -> None:
+    draw_scenes(np.random.default_rng(0), 1, (64, 64), range(32), texture_count=48)

@@ -14,9 +14,8 @@ from stereo.datasets.faults import naming
 from stereo.models.mc_cnn.gdn import GlobalDisparityNetwork
 from stereo.models.mc_cnn.reflective import Reflective
 from stereo.training.plan import Batches
-from stereo.training.published.bank import Bank
-from stereo.training.published.pixels import check_enough, list_pixels, standardized
 from stereo.training.published.plan import PublishedPlan
+from stereo.training.published.samples import Bank, check_enough, list_pixels, standardized
 
 _PAIRS_AT_ONCE = 8
 

@@ -19,7 +19,7 @@ from stereo.training.scenes.render import render
 from stereo.training.scenes.sampling import draw_scenes, draw_tilts
 from stereo.training.scenes.textures import make_textures
 
-_MIN_TEXTURES, _MAX_TEXTURES = 16, 640  # A short run should not wait for many.
+_MIN_TEXTURES, _MAX_TEXTURES = 16, 640  # One a step: a short run should not wait for many.
 _TEXTURES_PER_SET = 32
 _ENLARGED_SHARE = 0.12
 
@@ -57,7 +57,7 @@ class CropBatches(Batches):
         drawn = {"cameras": draw_cameras(random, ~is_generated)}
         drawn["borders"] = draw_borders(random, plan.batch)
         drawn["is_enlarged"] = is_generated & (random.random(plan.batch) < _ENLARGED_SHARE)
-        if plan.real:  # Real pairs bring an error of their own.
+        if plan.real:  # Half the tilt, since the rows of real pairs are a little off already.
             drawn["crops"] = np.stack([self._crops.draw(random, t / 2) for t in tilts[: plan.real]])
         if self._generated:
             drawn["tilts"] = tilts[plan.real :]
@@ -78,7 +78,7 @@ class CropBatches(Batches):
         views, shows_scene = photograph(add_glare(light), *cameras)
         # The truth stays, so that the model learns to go on from the scene, and to doubt it there.
         visible = visible & shows_scene[:, 0] & at_partner(shows_scene[:, 1], truth)[0]
-        # As the best preset sees a pair: from a camera of half the resolution.
+        # The preset `best` matches enlarged pairs, so a few are halved and enlarged again.
         views = views.flatten(1, 2)
         enlarged = F.interpolate(F.avg_pool2d(views, 2), scale_factor=2.0, mode="bicubic")
         left, right = enlarged.where(loaded["is_enlarged"][:, None, None, None], views).chunk(2, 1)

@@ -37,7 +37,7 @@ class QuickPlan(Plan):
 
     steps: int
     descriptor_steps: int
-    """Of the phase before those steps, which only `learned` has."""
+    """`learned` first trains its descriptors, for so many further steps."""
     batch: int
     """Crops for each process."""
     real: int
@@ -68,7 +68,7 @@ class QuickPlan(Plan):
 
     @property
     def disparities(self) -> range:
-        """For matching, partly negative, so that matches leave the frame on both sides."""
+        """Partly negative, so that matches leave the frame on both sides. A gdn's start at 0."""
         start = 0 if self.network == "gdn" else -(self.disparity_count // 8)
         return range(start, start + self.disparity_count)
 

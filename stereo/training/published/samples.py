@@ -1,14 +1,56 @@
-"""Images of many sizes in one tensor on the device, which is read anywhere in one launch."""
+"""What patches and windows are cut from: the pixels with truth, and the images on the device."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
-_SHARPNESS = -0.75  # OpenCV's cubic kernel.
+from stereo.datasets import Pair
+from stereo.datasets.faults import naming
+from stereo.errors import InputError
+from stereo.inference.inputs import InputPair
+from stereo.models.intensity import Intensity
+from stereo.ops._registration import direct_calls
+
+PIXEL = np.dtype([("pair", "i4"), ("y", "i4"), ("x", "i4"), ("disparity", "f4")])
+_SHARPNESS = -0.75  # The parameter of OpenCV's bicubic interpolation.
+
+
+def choose_pairs(sets: Sequence[Sequence[Pair]], subset: float, seed: int) -> list[Pair]:
+    """The share `subset` of each set, drawn at random."""
+    random, chosen = np.random.default_rng(seed), []
+    for pairs in sets:
+        kept = random.permutation(len(pairs))[: max(int(subset * len(pairs)), 1)]
+        chosen += [pairs[index] for index in sorted(kept)]
+    return chosen
+
+
+def list_pixels(pair: Pair, index: int) -> np.ndarray:
+    with naming(pair):
+        truth = pair.read_all()[2]
+    y, x = np.nonzero(truth.visible)
+    return np.rec.fromarrays([np.full_like(y, index), y, x, truth.disparity[y, x]], PIXEL)
+
+
+def standardized(left: np.ndarray, right: np.ndarray, channels: int) -> tuple[Tensor, Tensor]:
+    """The views as the methods read them, each (1, channels, H, W)."""
+    views = InputPair.of(left, right)
+    with direct_calls():
+        return Intensity.of(views.left, channels).values, Intensity.of(views.right, channels).values
+
+
+def check_enough(pixels: int, per_step: int) -> None:
+    if pixels < per_step:
+        raise InputError(
+            f"A step takes {per_step} pixels, but the data has truth for only {pixels}. "
+            "Add pairs, or lower --batch."
+        )
 
 
 class Bank:
+    """Images of many sizes in one tensor, so that one launch reads from any of them."""
+
     def __init__(self, images: Sequence[Tensor], device: torch.device) -> None:
         """Each image is (C, H, W)."""
         sizes = torch.tensor([image.shape[1:] for image in images])

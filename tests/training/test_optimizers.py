@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from stereo.training.muon import Muon
+from stereo.training.optimizers import Muon
 from stereo.training.quick.recipe import rate_factor
 
 
