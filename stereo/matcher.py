@@ -304,6 +304,8 @@ class Matcher:
         (start, stop), shape = searched.limits, views()[0].shape
         if not (scene := self._scan(views(), self._watch_cell)):
             return False
+        if self.rig.camera and not self.rig.self_rectifies and scene.reaches_below(-searched.doffs):
+            return False  # Nothing lies beyond infinity, so the views are at fault.
         wider = searched.choose(shape[3], scene, self._is_cramped(shape))
         if is_wider := wider[0] < start or wider[1] > stop:
             searched.limits = wider

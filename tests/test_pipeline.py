@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from stereo import Calibration, Matcher, Pipeline, StereoError, read_calibration
+from stereo import Calibration, Matcher, Pipeline, Status, StereoError, read_calibration
 from stereo.io.opencv import cv2
 from stereo.runtime.cuda.kernel import Kernel
 
@@ -121,6 +121,19 @@ def test_min_depth_sets_the_range_and_what_is_nearer_brakes(doffs, device, caplo
     assert len(frame.cloud()[0]) < 0.01 * frame.depth.size
     assert "0.5 m away" in frame.result.warnings[0]
     assert "Give min_depth=0." in frame.result.warnings[0]
+
+
+def test_min_depth_reaches_back_to_the_infinity_of_cameras_that_converge():
+    frame = Pipeline(camera(doffs=70), census(), min_depth=0.5)(*wall(-50))
+    assert np.nanmedian(frame.depth) == pytest.approx(1, rel=0.01)
+
+
+def test_views_that_become_swapped_have_no_depth_and_are_named_at_once():
+    pipeline = Pipeline(camera(), census())
+    for pair in (wall(8), wall(8), wall(8), wall(8)[::-1]):
+        result = pipeline(*pair).result
+    assert (result.status == Status.NO_DATA).all()
+    assert "swapped" in result.warnings[0]
 
 
 def test_the_matcher_is_optional():

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import os
+import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -51,7 +52,7 @@ def parse_settings(
     settings = {}
     for assignment in assignments:
         name, equals, value = assignment.partition("=")
-        if not equals:
+        if not (equals and re.fullmatch(r"[\w.-]+", name.strip())):
             raise click.BadParameter(f"expected NAME=VALUE, got {assignment!r}")
         if name.strip() in settings:
             warn_of_repeat(f"--set {name.strip()}")

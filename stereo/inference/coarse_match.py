@@ -106,8 +106,9 @@ def scene_of(disparities: np.ndarray, cell: int, least: int) -> Scene | None:
 
 def judge(left: Tensor, right: Tensor, cell: int, searched: range) -> tuple[Tensor, Tensor, Tensor]:
     """The `Signs` of views (B, C, H, W) for that range, and their sure and dense disparity."""
-    quarter = left.shape[3] // 4
-    start, stop = min(searched.start - 4 * cell, -quarter), max(searched.stop, quarter) + quarter
+    width = left.shape[3]
+    start = min(searched.start - 4 * cell, -(width // 6))  # Far enough to tell swapped views.
+    stop = max(searched.stop + width // 4, width * 5 // 8)
     coarse = match_coarsely(left, right, cell, start, stop)
     return *weigh(coarse, searched), coarse.disparity
 

@@ -19,7 +19,7 @@ from torch import Tensor
 from stereo.inference.checks import NO_PAIR, OFFSET_LIMIT, SAME, Diagnosis, Faults, Rig, shrinking
 from stereo.inference.coarse_match import scene_of
 from stereo.inference.graph_cache import GraphCache
-from stereo.inference.tracking import track_rows, tracked_points
+from stereo.inference.tracking import drift_at_borders, track_rows, tracked_points
 from stereo.ops.census.watch import Signs
 
 _log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ class Monitor:
         self._rig, self._graph = rig, GraphCache(uses_graphs)
         self._cameras: list[_Camera] = []
         self._size: tuple[int, ...] = ()
-        self._frames = 0
+        self._frames, self._limits = 0, rig.range.limits
         self._pending: deque[tuple[Any, Tensor, Callable[[np.ndarray], None]]] = deque()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -97,10 +97,12 @@ class Monitor:
         self._deliver(signs, self._read_signs, may_wait)
         # The second survey captures its graph, which waits, so it comes with the matcher's own.
         is_due = self._frames < 2 or self._frames % _FRAMES_BETWEEN_SURVEYS == 0
+        is_due |= self._limits != self._rig.range.limits  # The scene has left the usual range.
+        self._limits = self._rig.range.limits
         if is_due or any(_has_changed(camera, may_wait) for camera in self._cameras):
             pair = views()
             tracks = self._graph(partial(_track, cell), [*pair, sure], cell)["tracks"]
-            read = partial(self._read_tracks, cell, shrinking(*pair[0].shape[2:]), is_inspected)
+            read = partial(self._read_tracks, cell, pair[0].shape[2:], is_inspected)
             for camera in self._cameras:
                 camera.surveyed_signs = camera.signs
             self._deliver(tracks, read, may_wait)
@@ -143,7 +145,8 @@ class Monitor:
             camera.unchanged = tuple(same * (count + (not all(is_same))) for count, same in counts)
             camera.signs = signs
 
-    def _read_tracks(self, cell: int, factor: int, is_inspected: bool, rows: np.ndarray) -> None:
+    def _read_tracks(self, cell: int, size: torch.Size, is_inspected: bool, rows: Any) -> None:
+        factor = shrinking(*size)
         for camera, tracks in zip(self._cameras, rows, strict=True):
             points, faults = tracked_points(tracks), {}
             if points:
@@ -156,7 +159,9 @@ class Monitor:
                     limit /= 2
                 ease = _HYSTERESIS if "rows" in camera.surveyed else 1
                 # Where rows are far off, some points slip, which is no sign of a turn.
-                limits = max(ease * _SCATTER_LIMIT * factor, abs(offset)), ease * limit
+                scatter = max(ease * _SCATTER_LIMIT * factor, abs(offset))
+                is_turned = drift_at_borders(points, size) > max(ease * factor, abs(offset))
+                limits = 0 if is_turned else scatter, ease * limit
                 scene, rig = scene_of(along, cell, _LEAST_POINTS), self._rig
                 faults = Diagnosis(rig, rig.range.limits, points, scene, factor, *limits).faults()
             elif camera.signs.matched + camera.signs.too_far < _POORLY_MATCHED:

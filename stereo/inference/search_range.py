@@ -38,7 +38,7 @@ class SearchRange:
     @classmethod
     def up_to(cls, nearest: float, disp_min: int | None, doffs: float, width: int) -> "SearchRange":
         """A given range from infinity up to the disparity `nearest`."""
-        start = cls(disp_min, None, doffs).widest(width)[0]
+        start = max(math.floor(-doffs), 1 - width) if disp_min is None else disp_min
         length = padded_count(max(math.ceil(min(nearest, width)) + _SLACK - start, 1))
         return cls(start, start + min(length, MAX_DISPARITIES), doffs)
 

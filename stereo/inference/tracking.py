@@ -72,3 +72,15 @@ def tracked_points(tracks: np.ndarray) -> Points | None:
     """From one pair's (N, 4) of `track_rows`. None if they are too few to tell anything."""
     clear = tracks[np.isfinite(tracks).all(1)]
     return Points(clear[:, :2], clear[:, 2:]) if len(clear) >= _LEAST_POINTS else None
+
+
+def drift_at_borders(points: Points, size: torch.Size) -> float:
+    """By how many pixels a turn or a zoom of one view moves its rows at the image's borders."""
+    drift, third = 0.0, len(points.left) // 3
+    for places, side in zip(points.left.T, size[::-1], strict=True):
+        # The medians of the two outer thirds, which a few slipped points cannot move.
+        ordered = np.stack([places, points.shifts[1]])[:, places.argsort()]
+        distance, step = np.median(ordered[:, -third:], 1) - np.median(ordered[:, :third], 1)
+        if third >= _LEAST_POINTS and distance > side / 4:
+            drift = max(drift, abs(step) / distance * side / 2)
+    return drift

@@ -11,7 +11,7 @@ from tests.pairs import lowered, sample, shifted_noise, square_on_a_wall
 QUICK = {"method": "census"}
 *VIEWS, TRUTH = sample(slice(120, 360))
 LEFT, RIGHT = (cv2.cvtColor(view, cv2.COLOR_RGB2GRAY) for view in VIEWS)
-TURNED = cv2.warpAffine(RIGHT, cv2.getRotationMatrix2D((370, 120), 0.5, 1), RIGHT.shape[::-1])
+TURNED = cv2.warpAffine(RIGHT, cv2.getRotationMatrix2D((370, 120), 0.2, 1), RIGHT.shape[::-1])
 RANDOM = np.random.default_rng(0)
 
 

@@ -6,7 +6,7 @@ a row still lacks are its own two paths. So one byte a cell serves a pair of pat
 counted twice. For more than two threads the halves are cut into bands, and the paths first run
 ahead to where each band starts.
 
-What is kept of a path is its penalty, L less the cost. It is at most P2, so two add up in a byte.
+What is kept of a path is its penalty, L minus the cost. It is at most P2, so two add up in a byte.
 """
 
 from itertools import pairwise
