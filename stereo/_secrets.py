@@ -22,6 +22,8 @@ _REPLACEMENTS = [
         (rf"({_SCHEME}[^\s?=#]*[?=#])[^\s'\"]+", r"\1..."),
         # Without a scheme.
         (r"[\w.%+-]{1,100}:(?![/\\])\S+@", "...@"),
+        # The same with blanks in the password, if an address follows the @.
+        (r"[\w.%+-]{2,100}:(?![/\\\s]|\d+\b)[^@\n]{1,100}@(?=[\w.-]+[:/]|\d+\.\d)", "...@"),
         (r"(?i)([?&/_](?:pass(?:word|wd)?|pwd|token|key|auth|secret)=)[^\s'\"]+", r"\1..."),
     )
 ]

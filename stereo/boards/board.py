@@ -39,7 +39,7 @@ class Board:
         if not sides or any(int(side) not in _SIDES for side in sides.groups()):
             raise InputError(
                 f"{option('board')} takes columns and rows from {_SIDES[0]} to {_SIDES[-1]}, "
-                f"such as 9x6, not {text[:40]!r}."
+                f"such as 9x6, not {text!r}."
             )
         if not isinstance(square, Real) or not 0 < float(square) <= _LARGEST_SQUARE:
             example = by_caller(command="25mm", python="0.025")

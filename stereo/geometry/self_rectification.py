@@ -90,7 +90,8 @@ class SelfRectifier:
             return reference.calibration
         try:
             matches = match_keypoints(left, right)
-            if reference.lines_up(matches):
+            is_same_pair = all(map(np.array_equal, matches, reference.matches))
+            if is_same_pair or reference.lines_up(matches):
                 return reference.calibration
             solution = self._solve(rig, matches)
         except InputError as error:
@@ -375,11 +376,14 @@ class _Solution:
         # A wrong yaw adds to every disparity: this is the median depth's relative error per radian.
         leverage = self._focal / max(abs(float(np.median(self._parallax))), _LEAST_PARALLAX)
         if self.is_knock and not found.yaw:
-            _log.info(
+            # A knock that shows in the other angles has probably changed this one too.
+            is_doubtful = any(found) and self._yaw_uncertainty * leverage > _DOUBTFUL_DEPTH
+            _log.log(
+                logging.WARNING if is_doubtful else logging.INFO,
                 "A turn of the cameras towards each other by under "
                 f"{math.degrees(self._yaw_resolution):.2f} degrees would not show in these rows, "
                 "so none is corrected. It would change the median depth by up to "
-                f"{100 * self._yaw_resolution * leverage:.1f} %."
+                f"{100 * self._yaw_resolution * leverage:.1f} %.",
             )
         elif is_sound and (doubt := self._yaw_uncertainty * leverage) > _DOUBTFUL_DEPTH:
             remedy = "Calibrate again" if self.is_knock else "Take a longer step, or turn less"

@@ -54,8 +54,8 @@ def _same_shape(stated: Size, size: Size) -> bool:
 def _is_squeezed(stated: Size, size: Size) -> bool:
     """To half the width or half the height, as when two views share a frame of the usual shape."""
     width, height = size
-    if width > stated[0] or height > stated[1]:  # Rather a whole frame with both views.
-        return False
+    if size in ((2 * stated[0], stated[1]), (stated[0], 2 * stated[1])):
+        return False  # A whole frame with both views.
     return _same_shape(stated, (2 * width, height)) or _same_shape(stated, (width, 2 * height))
 
 

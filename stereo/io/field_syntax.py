@@ -30,6 +30,8 @@ def parse_entries(text: str) -> list[Entry]:
     """
     # NFKC turns the no-break spaces of text pasted from a web page into plain ones.
     text = "\n".join(unicodedata.normalize("NFKC", text).expandtabs(4).splitlines())
+    if text.lstrip().startswith("```"):
+        raise ValueError("it starts with ```, as when it is copied from Markdown")
     try:
         if text.lstrip().startswith("<"):
             return list(_xml_entries(text))

@@ -107,12 +107,12 @@ class Bag:
         read_bytes(path, limit=1)  # For the usual messages.
         if path.suffix == ".zstd":
             path = self._unpacked(path)
-        if path.suffix not in BAG_SUFFIXES:
+        if (suffix := path.suffix.lower()) not in BAG_SUFFIXES:
             raise InputError(f"{path} is no bag. Name a .bag, .db3 or .mcap file, or a folder.")
-        if path.suffix == ".db3":
+        if suffix == ".db3":
             return self._open_files.enter_context(closing(_SqliteReader(path)))
-        reader: Any = (rosbag1 if path.suffix == ".bag" else rosbag2).Reader(path)
-        if path.suffix == ".mcap":
+        reader: Any = (rosbag1 if suffix == ".bag" else rosbag2).Reader(path)
+        if suffix == ".mcap":
             reader.storage.schemas = _SchemasWithoutDefinitions()
         return self._open_files.enter_context(reader)
 
@@ -162,7 +162,9 @@ class _SqliteReader:
     """In place of that of rosbags, which refuses a file for one type without a definition."""
 
     def __init__(self, path: Path) -> None:
-        address = f"{path.absolute().as_uri()}?immutable=1"
+        # A recorder that was killed leaves its last messages in a log, which `immutable` skips.
+        has_log = exists(path.with_name(f"{path.name}-wal"))
+        address = f"{path.absolute().as_uri()}?{'mode=ro' if has_log else 'immutable=1'}"
         self._database = sqlite3.connect(address, uri=True, check_same_thread=False)
         self.close = self._database.close
         topics = self._database.execute(

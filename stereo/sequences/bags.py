@@ -77,12 +77,10 @@ class BagFrames:
             # A clock that stands still or starts again must not give two frames one name.
             name = f"{left.stamp:019d}" + (f"-{count}" if left.stamp <= latest else "")
             latest = max(latest, left.stamp)
-            if fault := drift.fault(left.seconds, right.seconds):
-                yield Frame.broken(name, tuple(self.files), fault)
-                continue
             infos = list(map(_info_for, moment.images, moment.infos, following.infos))
             frame = Frame.of(name, tuple(self.files), moment.images, _image_in, self._topics)
-            yield replace(frame, camera_infos=self._camera_infos(infos))
+            frame = replace(frame, camera_infos=self._camera_infos(infos))
+            yield drift.checked(frame, left.seconds, right.seconds)
         within = f"within {1000 * min(self._tolerance, 0.5 / self.rate):.3g} ms"
         if not count:
             starts = " and ".join(f"{seconds:.3f} s" for seconds in self._first_stamps)
@@ -101,7 +99,9 @@ class BagFrames:
         for record in self._bag.records([*self._topics, *infos]):
             images: Sequence[Record] | None = None
             if record.topic in infos:
-                infos[record.topic].append(record)
+                # A driver that has not loaded its calibration yet publishes zeros.
+                if is_calibrated(record.message, has_pose=bool(self._transforms)):
+                    infos[record.topic].append(record)
             elif len(self._topics) == 1:
                 images = [record]
             else:

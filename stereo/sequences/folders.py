@@ -74,10 +74,9 @@ class FolderFrames:
             if None in moment:
                 lone = f"{files[0]} has no partner in {sources[moment.index(None)]}."
                 self._frames.append(Frame.broken(name, files, lone, is_paired=False))
-            elif late := drift.fault(entries[0].seconds, entries[-1].seconds):
-                self._frames.append(Frame.broken(name, files, late))
             else:
-                self._frames.append(Frame.of(name, files, files, image_in))
+                frame = Frame.of(name, files, files, image_in)
+                self._frames.append(drift.checked(frame, entries[0].seconds, entries[-1].seconds))
         self.files = [entry.path for side in sides for entry in side]
         self.known_names = [frame.name for frame in self._frames if frame.is_paired]
         self.expected_count = len(self._frames)

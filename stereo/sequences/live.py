@@ -13,8 +13,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,12 +25,13 @@ from stereo.io.images import describe_size
 from stereo.io.opencv import cv2, silenced
 from stereo.sequences.frames import Frame
 from stereo.sequences.stamps import Synchronizer
-from stereo.sequences.videos import TIMEOUT, open_container, pixels_of, pyav
+from stereo.sequences.videos import TIMEOUT, open_container, packets_in, pixels_of, pyav
 
 _log = logging.getLogger(__name__)
 
 _FILE_SCHEMES = "http:", "https:", "ftp:", "file:"
 _SECONDS_BEFORE_RETRY = 0.5
+_SECONDS_TO_FETCH = 1.0
 _QUEUE_SIZE = 4
 _HIGHEST_RATE = 60.0  # Just after connecting, frames come in a burst.
 _RATE_TOLERANCE = 0.02  # 29.97 passes for 30.
@@ -75,19 +77,33 @@ class Camera:
 
     def is_video_file(self) -> bool:
         """Whether it is no camera after all, but a file on a server."""
-        # Other protocols are not tried, since some cameras take only one connection.
-        if not self.address.lower().startswith(_FILE_SCHEMES):
+        if not self._may_be_a_file:  # Not tried, since some cameras take only one connection.
             return False
         try:
             with open_container(self.address) as container:
-                has_an_end = (container.size or 0) > 0 or container.duration
-                if not (container.streams.video and has_an_end):
-                    return False
+                packets = _packets(container)
+                first, second = next(packets, None), next(packets, None)
                 # A file of one picture is a camera's snapshot, which is fetched again and again.
-                packets = (packet for packet in container.demux(video=0) if packet.size)
-                return len(list(islice(packets, 2))) == 2
+                if not (first and second):
+                    return False
+                if (container.size or 0) > 0 or container.duration:
+                    return True
+                # A server need not state a length, but it sends a file as fast as it can.
+                deadline = time.monotonic() + _SECONDS_TO_FETCH
+                if _is_multipart(container) or any(time.monotonic() > deadline for _ in packets):
+                    return False
+            return self._starts_with(first)
         except pyav().FFmpegError:
             raise self._no_image() from None  # PyAV's message would show the password.
+
+    @property
+    def _may_be_a_file(self) -> bool:
+        return self.address.lower().startswith(_FILE_SCHEMES)
+
+    def _starts_with(self, packet: Any) -> bool:
+        """Tells a file that has ended from a camera that has broken off, which goes on anew."""
+        with open_container(self.address) as container:
+            return bytes(next(_packets(container), b"")) == bytes(packet)
 
     def images(self, stop: threading.Event) -> Iterator[np.ndarray]:
         """Until `stop` is set, or a recording ends. Only the first attempt to connect may fail."""
@@ -114,13 +130,17 @@ class Camera:
     def _stream(self, has_ended: threading.Event) -> Generator[np.ndarray, None, None]:
         """Until the connection breaks."""
         with suppress(pyav().FFmpegError), open_container(self.address) as container:
+            packets = _packets(container)
+            if (first := next(packets, None)) is None:
+                return
             count = 0
-            for packet in container.demux(video=0) if container.streams.video else ():
+            for packet in chain([first], packets, [None]):  # None empties the decoder.
                 with suppress(pyav().InvalidDataError):  # As before the first key frame.
-                    for frame in packet.decode():
+                    for frame in first.stream.decode(packet):
                         count += 1
                         yield pixels_of(frame)
-            if container.duration and count > 1:
+            may_replay = self._may_be_a_file and not _is_multipart(container)
+            if count > 1 and (container.duration or (may_replay and self._starts_with(first))):
                 has_ended.set()
 
     def _device(self) -> Generator[np.ndarray, None, None]:
@@ -167,6 +187,16 @@ class Camera:
         if self.is_device:
             remedy = "Check that it exists, is free, and that you are in the group video."
         return FileError(f"No image comes from {self}. {remedy}")
+
+
+def _packets(container: Any) -> Iterator[Any]:
+    streams = container.streams.video
+    return packets_in(container, streams[0]) if streams else iter(())
+
+
+def _is_multipart(container: Any) -> bool:
+    """The MJPEG of network cameras. Of a still scene, it may send the same bytes each time."""
+    return bool(container.format.name == "mpjpeg")
 
 
 class LiveFrames:

@@ -4,10 +4,12 @@ A `tolerance` is the most seconds between partners that the user allows, and inf
 has not said. Then single pairs may be up to half a frame apart, but not most of them.
 """
 
+import logging
 import math
 import statistics
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Generic, Protocol, TypeVar
 
@@ -15,6 +17,9 @@ import numpy as np
 
 from stereo._utils.spelling import by_caller
 from stereo.errors import InputError
+from stereo.sequences.frames import Frame
+
+_log = logging.getLogger(__name__)
 
 
 class _Timed(Protocol):
@@ -31,7 +36,8 @@ _ROUNDING = 1e-6  # Of seconds since 1970, in a float.
 _USUAL_PERIOD = 1 / 30
 _STAMPS_KEPT = 16
 _RECENT_PAIRS = 15
-_FAR_OFF = 3  # Times the limit. Two such pairs in a row are no jitter.
+_FAR_OFF = 3  # Times the limit.
+_MOST_FAR_OFF = 2  # Among the recent pairs. More, or two in a row, are no jitter.
 
 
 def frame_period(*cameras: Iterable[float], default: float = _USUAL_PERIOD) -> float:
@@ -68,14 +74,26 @@ class DriftWatch:
         self._limit = SIMULTANEOUS + _ROUNDING if math.isinf(tolerance) else math.inf
         self._recent = deque([0.0] * _RECENT_PAIRS, _RECENT_PAIRS)
 
-    def fault(self, left: float, right: float) -> str | None:
-        """Call it with each pair's stamps. A few late ones among good ones count as jitter."""
-        gap, previous = abs(right - left), self._recent[-1]
+    def checked(self, frame: Frame, left: float, right: float) -> Frame:
+        """Call it with each pair and its stamps. A pair that is out of step becomes unreadable.
+
+        A few late stamps among good ones count as jitter, but one that is far off gets a warning.
+        """
+        gap, far_off = abs(right - left), _FAR_OFF * self._limit
         self._recent.append(gap)
-        has_jumped = gap > _FAR_OFF * self._limit and previous > _FAR_OFF * self._limit
-        if has_jumped or (gap > self._limit and statistics.median(self._recent) > self._limit):
-            return f"The cameras are out of step here, by {1000 * gap:.3g} ms. {_remedy(gap)}"
-        return None
+        if not gap > self._limit:  # Names without stamps give NaN.
+            return frame
+        complaint = f"The cameras are out of step here, by {1000 * gap:.3g} ms. {_remedy(gap)}"
+        far = [each > far_off for each in self._recent]
+        recurs = far[-1] and (far[-2] or sum(far) > _MOST_FAR_OFF)
+        if recurs or statistics.median(self._recent) > self._limit:
+            return Frame.broken(frame.name, frame.files, complaint)
+
+        def read_with_warning() -> Sequence[np.ndarray]:
+            _log.warning("%s", complaint)
+            return frame.read()
+
+        return replace(frame, read=read_with_warning) if far[-1] else frame
 
 
 def _remedy(gap: float) -> str:

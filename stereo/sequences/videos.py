@@ -1,5 +1,6 @@
 """Video files, read and written through PyAV. Two videos pair by their containers' stamps."""
 
+import errno
 import logging
 import math
 from collections import deque
@@ -59,6 +60,17 @@ def open_container(source: Path | str) -> Any:
     # Over UDP, which FFmpeg tries first for RTSP, lost packets smear the images.
     options = {"rtsp_flags": "prefer_tcp"}
     return pyav().open(source, options=options, timeout=TIMEOUT, metadata_errors="ignore")
+
+
+def packets_in(container: Any, stream: Any) -> Iterator[Any]:
+    """Each frame's data, not decoded. A file that is truncated just ends early."""
+    try:
+        yield from (packet for packet in container.demux(stream) if packet.size)
+    except pyav().FFmpegError as error:
+        # A server that states no length ends a file by hanging up.
+        has_hung_up = error.errno == errno.EIO and (container.size or 0) <= 0
+        if not (has_hung_up or isinstance(error, pyav().InvalidDataError | EOFError)):
+            raise
 
 
 def pixels_of(frame: Any) -> np.ndarray:
@@ -147,16 +159,11 @@ class Video:
     def _packets(self, container: Any, stream: Any) -> Iterator[tuple[Any, float]]:
         """Each with its seconds. The last is None, which makes a decoder give up what it holds."""
         seconds = -1 / self.rate
-        # A truncated file ends in such an error. What it lacks is reported from the count.
-        with suppress(pyav().InvalidDataError, EOFError):
-            for packet in container.demux(stream):
-                if packet.size:
-                    ticks = packet.pts if self._has_stamps else packet.dts
-                    is_known = ticks is not None and not self._is_bare
-                    seconds = (
-                        float(ticks * stream.time_base) if is_known else seconds + 1 / self.rate
-                    )
-                    yield packet, seconds
+        for packet in packets_in(container, stream):
+            ticks = packet.pts if self._has_stamps else packet.dts
+            is_known = ticks is not None and not self._is_bare
+            seconds = float(ticks * stream.time_base) if is_known else seconds + 1 / self.rate
+            yield packet, seconds
         yield None, seconds + 1 / self.rate
 
     @contextmanager
@@ -233,9 +240,8 @@ class VideoFrames:
                 return Frame.broken(name, files, fault, is_paired=False)
             if picture.is_damaged:
                 return Frame.broken(name, files, f"{video} is damaged at {seconds:.2f} s.")
-        if late := drift.fault(seconds, pictures[-1].seconds):
-            return Frame.broken(name, files, late)
-        return Frame.of(name, files, pictures, lambda picture: picture.pixels, self._videos)
+        frame = Frame.of(name, files, pictures, lambda picture: picture.pixels, self._videos)
+        return drift.checked(frame, seconds, pictures[-1].seconds)
 
 
 def check_video_path(path: Path) -> None:

@@ -1,4 +1,5 @@
 import re
+import shutil
 import sqlite3
 import sys
 import tracemalloc
@@ -194,6 +195,30 @@ def test_a_late_camera_is_refused_with_its_offset_unless_allowed(name):
         assert "usually differ by 20 ms" in message
         assert "--sync-tolerance 21ms" in message
     succeed(*predict(name, "--sync-tolerance", "21ms"))
+    assert depths() == {0: 4, 50: 2.5, 100: 2}
+
+
+def test_a_driver_that_loads_its_calibration_late():
+    zeros = {"k": np.zeros(9), "r": np.zeros(9), "p": np.zeros(12)}
+    entries = [
+        (topic, ms, fields | zeros if "p" in fields and not ms else fields)
+        for topic, ms, fields in recording()
+    ]
+    Path(write_bag("run.bag", entries)).rename("RUN.BAG")
+    succeed(*predict("RUN.BAG"))
+    assert depths() == {0: 4, 50: 2.5, 100: 2}
+
+
+def test_messages_that_a_killed_recorder_left_in_the_log_are_read():
+    with closing(sqlite3.connect(f"{write_bag('whole', recording())}/whole.db3")) as database:
+        rows = database.execute("SELECT * FROM messages").fetchall()
+        database.execute("DELETE FROM messages WHERE id > 4")
+        database.commit()
+        database.execute("PRAGMA journal_mode=WAL")
+        database.executemany("INSERT INTO messages VALUES (?, ?, ?, ?)", rows[4:])
+        database.commit()
+        shutil.copytree("whole", "killed")
+    succeed(*predict("killed"))
     assert depths() == {0: 4, 50: 2.5, 100: 2}
 
 

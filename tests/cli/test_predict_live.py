@@ -6,7 +6,9 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -198,17 +200,36 @@ def test_a_live_video_outlasts_its_terminal(monkeypatch):
     assert len(list(Video(Path("v.mp4")))) == 3
 
 
-def test_the_url_of_a_video_file_is_read_once_and_whole():
-    write_video("v.mkv", [np.hstack(wall(shift)) for shift in range(3, 13)])
-    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
+@contextmanager
+def serving_file(name, states_length):
+    class Handler(SimpleHTTPRequestHandler):
+        def send_header(self, keyword, value):
+            if states_length or keyword != "Content-Length":
+                super().send_header(keyword, value)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         try:
-            url = f"http://127.0.0.1:{server.server_port}/v.mkv"
-            succeed("predict", "--side-by-side", url, *QUICK, "--out", "maps")
+            yield f"http://127.0.0.1:{server.server_port}/{name}"
         finally:
             server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "states_length"), [("v.mkv", "ffv1", True), ("v.ts", "mpeg2video", False)]
+)
+def test_the_url_of_a_video_file_is_read_once_and_whole(name, codec, states_length):
+    write_video(name, [np.hstack(wall(shift)) for shift in range(3, 13)], codec=codec)
+    with serving_file(name, states_length) as url:
+        succeed("predict", "--side-by-side", url, *QUICK, "--out", "maps")
     maps = map(read_disparity, sorted(Path("maps").iterdir()))
     assert [round(np.median(disparity)) for disparity in maps] == list(range(3, 13))
+
+
+def test_a_file_that_is_played_as_a_stream_is_not_replayed():
+    write_video("v.ts", [np.hstack(wall(shift)) for shift in range(3, 13)], codec="mpeg2video")
+    with serving_file("v.ts", states_length=False) as url:
+        assert len(list(islice(Camera(url).images(threading.Event()), 15))) == 10
 
 
 @pytest.mark.parametrize(
@@ -251,6 +272,7 @@ def test_no_refusal_shows_the_password(words, message, capfd):
         ("'rtsp://me:a-long-secr'", "'rtsp://...'"),
         ("rtsp://me:secret@[::1]:554/left", "rtsp://[::1]:554/left"),
         ("me:secret@camera:554/left", "...@camera:554/left"),
+        ("me:se cret@10.0.0.2/left", "...@10.0.0.2/left"),
         ("camera/video?user=me&pwd=secret", "camera/video?user=me&pwd=..."),
         ("rtsp://camera:554 is not a@b.png", "rtsp://camera:554 is not a@b.png"),
         ("C:/Users/me@work/a=1/icon@2x.png", "C:/Users/me@work/a=1/icon@2x.png"),
@@ -259,6 +281,15 @@ def test_no_refusal_shows_the_password(words, message, capfd):
 )
 def test_secrets_are_cut_from_an_address(url, shown):
     assert without_secrets(url) == str(Camera(url)) == shown
+
+
+@pytest.mark.parametrize("option", ["--board"])
+def test_a_long_password_with_odd_characters_is_hidden_whole(option):
+    address = f"me:{PASSWORD}/#={'x' * 40}@127.0.0.1/left"
+    words = ["calibrate", "--square", "25mm"] if option == "--board" else ["predict", *QUICK]
+    result = stereo(*words, "--side-by-side", REPOSITORY / "samples/left.png", option, address)
+    assert "...@127.0.0.1/left" in result.stderr
+    assert PASSWORD not in result.output
 
 
 @pytest.fixture

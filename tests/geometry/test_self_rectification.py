@@ -238,6 +238,13 @@ def test_a_real_rigs_flaws_are_not_taken_for_a_turn_that_would_change_its_metres
     assert (yaw, roll) == pytest.approx((0, 0.5), abs=0.03)
 
 
+def test_a_knock_that_leaves_the_depth_in_doubt_gets_a_warning(caplog):
+    cameras = Camera(), Camera((0.003, 0, 0), (0.5, 0, 1))
+    given = stereo.Calibration(size=(480, 360), focal=cameras[0].matrix[0, 0], baseline=0.003)
+    SelfRectifier(given).calibration_for(*(camera.photograph() for camera in cameras))
+    assert "would change the median depth" in caplog.text
+
+
 @pytest.mark.parametrize("follows", [False, True])
 def test_a_pair_is_rectified_anew_only_when_its_rows_are_off(follows):
     def take(seed, degrees):

@@ -97,7 +97,10 @@ def test_an_oaks_400p_is_the_middle_of_its_480p(tmp_path):
     assert (camera.focal, camera.principal_point) == (450, (320, 200))
 
 
-@pytest.mark.parametrize(("size", "focals"), [((320, 480), (225, 450)), ((640, 240), (450, 225))])
+@pytest.mark.parametrize(
+    ("size", "focals"),
+    [((320, 480), (225, 450)), ((640, 240), (450, 225)), ((480, 720), (337.5, 675))],
+)
 def test_views_that_were_squeezed_into_one_frame(tmp_path, size, focals):
     k = (files.matrix(450, 320, 240),) * 2
     [path] = files.oak(tmp_path, replace(SAMPLE, size=(640, 480), k=k))

@@ -96,3 +96,16 @@ def test_jitter_in_some_stamps_costs_no_frame(tmp_path):
         tmp_path, str, left, [ms + 6 * (ms in (0, 100, 500, 600, 700)) for ms in left]
     )
     assert all(frame.read() for frame in open_frames(*sources, image_in=lambda _: np.ones((1, 1))))
+
+
+def test_a_pair_that_is_far_out_of_step_is_warned_of_and_more_are_skipped(tmp_path, caplog):
+    left = range(0, 1200, 100)
+    sources = folders(tmp_path, str, left, [ms + 40 * (ms % 300 == 100) for ms in left])
+    skipped = []
+    for index, frame in enumerate(open_frames(*sources, image_in=lambda _: np.ones((1, 1)))):
+        try:
+            frame.read()
+        except StereoError:
+            skipped.append(index)
+    assert caplog.text.count("out of step here, by 40 ms") == 2
+    assert skipped == [7, 10]
