@@ -13,6 +13,7 @@ from stereo.cli.geometry_options import GeometryOptions, camera_options
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
 from stereo.cli.options import PATH, device_option, pair_options, range_options
 from stereo.cli.sections import heading
+from stereo.cli.train import stopping_options
 from stereo.errors import InputError
 from stereo.training.adaptation import DEFAULT_STEPS
 
@@ -48,13 +49,7 @@ from stereo.training.adaptation import DEFAULT_STEPS
     show_default=True,
     help="Decides the crops and the generated scenes.",
 )
-@click.option(
-    "--time-limit",
-    type=click.FloatRange(0),
-    metavar="SECONDS",
-    help="Stop at a checkpoint after this long, as Ctrl-C does.",
-)
-@click.option("--resume", is_flag=True, help="Continue from the checkpoint beside --out.")
+@stopping_options
 @device_option
 @heading("Range and checks")
 @range_options("found from each pair")

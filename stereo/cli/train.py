@@ -4,7 +4,14 @@ from typing import Any
 
 import click
 
-from stereo.cli.options import PATH, PRESET_HELP, device_option, method_option, parse_settings
+from stereo.cli.options import (
+    PATH,
+    PRESET_HELP,
+    combined,
+    device_option,
+    method_option,
+    parse_settings,
+)
 from stereo.cli.read_options import take_read_options, truth_options
 from stereo.cli.sections import SectionedCommand, heading
 from stereo.models import PRESETS, TRAINED_METHODS
@@ -14,25 +21,20 @@ _OF_THE_RUN = (
     *("validation", "validate_every", "time_limit", "resume", "checks"),
 )
 
+stopping_options = combined(
+    click.option(
+        "--time-limit",
+        type=click.FloatRange(0),
+        metavar="SECONDS",
+        help="Stop at a checkpoint after this long, as Ctrl-C does.",
+    ),
+    click.option("--resume", is_flag=True, help="Continue from the checkpoint beside --out."),
+)
+
 
 @click.command("train", cls=SectionedCommand)
 @heading("Network")
 @click.option("--out", type=PATH, required=True, help="The .safetensors file to write.")
-@method_option(TRAINED_METHODS)
-@click.option(
-    "--network",
-    type=click.Choice(["matching", "gdn"]),
-    default="matching",
-    show_default=True,
-    help="The method's own network, or a global disparity network that reads its costs.",
-)
-@click.option(
-    "--recipe",
-    type=click.Choice(["quick", "published"]),
-    default="quick",
-    show_default=True,
-    help="Whole crops for minutes, or the patches and schedules of the papers.",
-)
 @click.option(
     "--fine-tune", is_flag=True, help="Start from the shipped weights, unless you name others."
 )
@@ -41,7 +43,6 @@ _OF_THE_RUN = (
     type=PATH,
     help="The method's weights: to fine-tune, or whose costs --network gdn reads.",
 )
-@click.option("--gdn", type=PATH, help="With --network gdn, the weights to fine-tune.")
 @click.option(
     "--preset",
     type=click.Choice(PRESETS),
@@ -76,7 +77,6 @@ _OF_THE_RUN = (
 )
 @heading("Schedule, with defaults that suit the network")
 @click.option("--steps", type=int, help="The run's length, to which its schedule is fitted.")
-@click.option("--epochs", type=int, help="The same, for the published recipe.")
 @click.option(
     "--descriptor-steps",
     type=int,
@@ -107,23 +107,35 @@ _OF_THE_RUN = (
     metavar="STEPS",
     help="The steps between validations.  [default: a tenth of the run, and at least 5000]",
 )
-@click.option(
-    "--time-limit",
-    type=click.FloatRange(0),
-    metavar="SECONDS",
-    help="Stop at a checkpoint after this long.",
-)
-@click.option("--resume", is_flag=True, help="Continue from the checkpoint beside --out.")
+@stopping_options
 @click.option(
     "--licence", "--license", help="The licence to record.  [default: that of the tuned weights]"
 )
 @device_option
+@heading("MC-CNN and ResMatch")
+@method_option(TRAINED_METHODS)
+@click.option(
+    "--network",
+    type=click.Choice(["matching", "gdn"]),
+    default="matching",
+    show_default=True,
+    help="The method's own network, or a global disparity network that reads its costs.",
+)
+@click.option(
+    "--recipe",
+    type=click.Choice(["quick", "published"]),
+    default="quick",
+    show_default=True,
+    help="Whole crops for minutes, or the patches and schedules of the papers.",
+)
+@click.option("--gdn", type=PATH, help="With --network gdn, the weights to fine-tune.")
+@click.option("--epochs", type=int, help="The published recipe's length, in place of --steps.")
 def command(device: str, fine_tune: bool, **options: Any) -> None:
-    """Train a method's network, or fine-tune it on your own pairs.
+    """Fine-tune a network on your pairs with truth, or train one anew.
 
     A log and, if the run stops early, a checkpoint are written beside --out. Ctrl-C also stops at
-    a checkpoint. Under torchrun, the processes train together. The quick recipe's generated scenes
-    need the extra `train`.
+    a checkpoint. Under torchrun, the processes train together. The generated scenes need the
+    extra `train`. For pairs without truth, there is `stereo adapt`.
 
     \b
     Examples:
