@@ -29,6 +29,7 @@ _log = logging.getLogger(__name__)
 # In pixels of the size at which images are searched:
 _MOST_ROW_ERROR = 0.8  # For the median match.
 _MOST_DRIFT = 0.15  # A later pair whose rows are further out of line is rectified anew.
+_MOST_DRIFT_FOR_DEPTH = 0.04  # A yaw that moves the rows by 0.1 px can change depths by a tenth.
 _LEAST_PARALLAX = 1.0
 
 _MOST_DRIFT_PER_ERROR = 1.5  # With a poorer lens, the rows vary more from scene to scene.
@@ -217,7 +218,8 @@ class _Solution:
         """Whether it serves another pair, which has these matches."""
         if len(matches.left) < _LEAST_POINTS:
             return False
-        limit = max(_MOST_DRIFT * matches.pixel, _MOST_DRIFT_PER_ERROR * self._row_error)
+        drift = _MOST_DRIFT_FOR_DEPTH if self.rig.camera.unit else _MOST_DRIFT
+        limit = max(drift * matches.pixel, _MOST_DRIFT_PER_ERROR * self._row_error)
         return self.rig.fit(matches).misalignment(self._found) < limit
 
     @cached_property

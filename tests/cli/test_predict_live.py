@@ -283,7 +283,7 @@ def test_secrets_are_cut_from_an_address(url, shown):
     assert without_secrets(url) == str(Camera(url)) == shown
 
 
-@pytest.mark.parametrize("option", ["--board"])
+@pytest.mark.parametrize("option", ["--board", "--set"])
 def test_a_long_password_with_odd_characters_is_hidden_whole(option):
     address = f"me:{PASSWORD}/#={'x' * 40}@127.0.0.1/left"
     words = ["calibrate", "--square", "25mm"] if option == "--board" else ["predict", *QUICK]

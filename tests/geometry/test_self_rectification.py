@@ -260,6 +260,15 @@ def test_a_pair_is_rectified_anew_only_when_its_rows_are_off(follows):
     assert (take(10, (1, 3, 3)) is second) == follows
 
 
+def test_a_take_that_differs_only_by_a_slight_yaw_keeps_its_metres():
+    rectifier = SelfRectifier(known(Camera()), hand_held=True)
+    pipeline = stereo.Pipeline(known(Camera()), census(), self_rectify=rectifier)
+    for yaw in (2, 2.15):
+        cameras = Camera(), Camera((0.12, 0, 0), (1, yaw, 0))
+        frame = pipeline(*(camera.photograph() for camera in cameras))
+        assert abs(np.median(depth_errors(frame.cloud()[0], frame.calibration, cameras[0]))) < 0.015
+
+
 def test_a_drifted_vertical_rig_is_rectified_once_and_keeps_its_metres(caplog):
     caplog.set_level("INFO", "stereo")
     left, right, truth = sample()
