@@ -10,6 +10,7 @@ import safetensors.torch
 from stereo.datasets import open_dataset
 from stereo.datasets.layouts import preprocessed
 from stereo.models import weights
+from stereo.models.learned.widening import renamed
 from tests.commands import succeed
 from tests.models.small import read_provenance
 from tests.stored import FOLDERS, STEPS, newest, output, training
@@ -47,12 +48,15 @@ def test_a_checkpoint_resumes_and_finishes(stored, tmp_path):
     blanked = {name: t * 0 if name.startswith("optimizers.") else t for name, t in tensors.items()}
     safetensors.torch.save_file(blanked, tmp_path / "blanked.checkpoint", metadata)
 
-    finished = []
+    network = {
+        k.removeprefix("network."): t for k, t in tensors.items() if k.startswith("network.")
+    }
+    stopped, finished = renamed(network), []
     for name in ("whole", "blanked"):
         out = tmp_path / f"{name}.safetensors"
         resumed = succeed(*training(stored.stem, stored.parent, out), "--resume")
         assert "Warning" not in resumed.stderr
-        assert read(out)[1]["format_version"] == metadata["format_version"]
+        assert read(out)[0].keys() == stopped.keys()
         log = out.with_suffix(".log.jsonl").read_text().splitlines()
         steps = [json.loads(line)["step"] for line in log]
         assert int(metadata["step"]) < steps[0] <= steps[-1] == STEPS + (stored.stem == "learned")

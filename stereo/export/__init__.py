@@ -1,5 +1,5 @@
 """The learned method as one ONNX file of standard operators. Start at `run.py`.
 
-The model's own `forward` is traced. Each op of ours that it calls has a translation here, under the
-op's name and with its arguments, for a batch of one pair.
+The model's own `forward` is traced, through the plain form of each stage.
+Only SGM is written by hand.
 """

@@ -11,7 +11,7 @@ import torch
 from onnxscript.optimizer import fold_constants
 from torch import Tensor, nn
 
-from stereo.export.scans import expand_scans, op
+from stereo.export.sgm import expand_scans, op
 
 _IR_VERSION = 8  # The oldest that has this opset, so that older runtimes load the file.
 _LARGEST_FOLDED = 1024  # Elements. Larger tables are left for the runtime to compute on loading.
@@ -27,7 +27,6 @@ def convert(
         input_names=list(inputs),
         output_names=outputs,
         opset_version=op.version,
-        custom_translation_table={torch.ops.aten.select_scatter.default: _select_scatter},
         optimize=False,  # That would double the time, for what a runtime does anyway.
         verbose=False,
     )
@@ -45,14 +44,6 @@ def convert(
     )(model)
     model.ir_version = _IR_VERSION
     return ir.to_proto(model)
-
-
-def _select_scatter(whole: Any, part: Any, dim: int, index: int) -> Any:
-    """`whole[index] = part`. torch's own translation has an index for each element."""
-    size = whole.shape[dim]
-    before = op.Slice(whole, [0], [index % size], [dim])
-    after = op.Slice(whole, [index % size + 1], [size], [dim])
-    return op.Concat(before, op.Unsqueeze(part, [dim]), after, axis=dim)
 
 
 def _store_in_16_bits(graph: ir.Graph) -> None:

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from stereo.errors import InputError
-from stereo.export import features, maps, refiner, volumes  # noqa: F401  Their translations.
 from stereo.export.conversion import convert
 from stereo.export.translation import Translating
 from stereo.inference.search_range import SearchRange
@@ -23,7 +22,6 @@ class _Maps(nn.Module):
     def __init__(self, model: Learned, disparities: range) -> None:
         super().__init__()
         self.model, self._disparities = deepcopy(model), disparities
-        refiner.pack(self.model.refiner)
 
     def forward(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
         limits = {"disp_min": self._disparities.start, "disp_max": self._disparities.stop}

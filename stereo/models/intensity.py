@@ -9,7 +9,7 @@ from stereo.ops import fill_occlusions
 from stereo.ops.common.standardize import standardize
 from stereo.result import Status
 
-_GREY_WEIGHTS = (0.299, 0.587, 0.114)
+GREY_WEIGHTS = (0.299, 0.587, 0.114)
 _RGBA = 4
 
 
@@ -55,7 +55,7 @@ def to_grey(images: Tensor) -> Tensor:
     values = images.float()
     if images.shape[1] == 1:
         return values
-    red, green, blue = (weight * values[:, i, None] for i, weight in enumerate(_GREY_WEIGHTS))
+    red, green, blue = (weight * values[:, i, None] for i, weight in enumerate(GREY_WEIGHTS))
     grey = red + green + blue
     return grey.where(values[:, 3:] > 0, torch.nan) if images.shape[1] == _RGBA else grey
 

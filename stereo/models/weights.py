@@ -138,8 +138,8 @@ def _build(
     if unlike := sorted(name for name in shapes | found if shapes.get(name) != found.get(name)):
         raise InputError(
             f"{source} does not fit the configuration that it states: {len(unlike)} tensors "
-            f"differ, such as {unlike[0]}. If the module's layers were changed before it was saved, "
-            "change a module in the same way and give it these tensors with `load_state_dict`. "
+            f"differ, such as {unlike[0]}. If the module's layers were changed before saving, "
+            "change a module in the same way and give it the tensors with `load_state_dict`. "
             "A Matcher takes that module as its weights."
         )
     network.load_state_dict({name: t.float() for name, t in tensors.items()}, assign=True)

@@ -24,7 +24,7 @@ from stereo.runtime.cuda.kernel import WARP, Kernel, dense
 
 _ROWS = Kernel("learned/guided_sgm", "guided_sgm_rows", samples=["checkpoints"])
 _COLUMNS = Kernel("learned/guided_sgm", "guided_sgm_columns", samples=["checkpoints"])
-_DIRECTIONS = ((1, 0), (0, 1), (1, 1), (-1, 1))  # (dx, dy); each is also walked backwards.
+DIRECTIONS = ((1, 0), (0, 1), (1, 1), (-1, 1))  # (dx, dy); each is also walked backwards.
 COST_OUT_OF_FRAME = 0.7
 MOST_STEPS, MOST_CELLS = 8, 64  # Of a segment, and of a lane in all those steps.
 _AHEAD = 4  # Pixels along the path, to prefetch.
@@ -46,7 +46,7 @@ def guided_sgm(
     if correlations.is_cuda:
         return _run_on_gpu(*tensors, count, paths)
     (batch, height, width), total = image.shape, recycled(correlations.shape)
-    for dx, dy in _DIRECTIONS[: paths // 2]:
+    for dx, dy in DIRECTIONS[: paths // 2]:
         lines = batch * (width if dy else height)
         parallel_for(_walk_lines, lines, *tensors, total, count, dx, dy, 1 / paths)
     return total
@@ -69,7 +69,7 @@ def _run_on_gpu(volume: Tensor, image: Tensor, penalties: Tensor, count: int, pa
     tensors = volume, image, penalties, total, empty_checkpoints(volume, *_segment(size))
     arguments = *tensors, height, width, count, 1 / paths
     _ROWS.sizes[size](*arguments, blocks=batch * height, block=(WARP, 2))
-    for dx, _ in _DIRECTIONS[1 : paths // 2]:
+    for dx, _ in DIRECTIONS[1 : paths // 2]:
         _COLUMNS.sizes[size](*arguments, dx, blocks=batch * width, block=(WARP, 2))
     return total
 

@@ -7,8 +7,6 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from stereo.ops.learned.guided_sgm import guided_sgm
-from stereo.ops.learned.winner_takes_all import winner_takes_all
 from torch import nn
 
 import stereo
@@ -16,6 +14,8 @@ from stereo import ops
 from stereo.export import run
 from stereo.export.conversion import convert
 from stereo.export.translation import Translating
+from stereo.models.learned.semi_global import winner_takes_all
+from stereo.ops.guided_sgm import guided_sgm
 from tests.commands import refusal, succeed
 from tests.conftest import REPOSITORY
 from tests.pairs import sample
@@ -26,6 +26,13 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def assert_tensorrt_can_parse(model):
+    for node in model.graph.node:
+        attributes = {each.name: each for each in node.attribute}
+        assert node.op_type != "Scan" or len(node.input) > attributes["num_scan_inputs"].i
+        assert node.op_type != "ScatterND" or "reduction" not in attributes
+
+
 def test_the_file_stands_alone_and_gives_the_maps_of_predict(tmp_path, capfd):
     words = "--size 371 125 --disp-min -3 --disp-max 38 --preset fast --set coarse_passes=1"
     succeed("export", *words.split())
@@ -34,6 +41,7 @@ def test_the_file_stands_alone_and_gives_the_maps_of_predict(tmp_path, capfd):
     onnx.checker.check_model(model, full_check=True)
     assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 18)]
     assert {entry.key: entry.value for entry in model.metadata_props}["licence"] == "MIT"
+    assert_tensorrt_can_parse(model)
     assert str(REPOSITORY).encode() not in path.read_bytes()
     assert path.stat().st_size < 2 * sum(weight.numel() for weight in weights) + 1e6
 
@@ -59,7 +67,7 @@ class Corners(nn.Module):
 
     def forward(self, correlations, image, penalties, status):
         totals = guided_sgm(correlations, image, penalties, 4, 8)
-        return totals, *winner_takes_all(totals, 2, 4), ops.fill_occlusions(image, status)
+        return totals, *winner_takes_all(totals, range(2, 6)), ops.fill_occlusions(image, status)
 
 
 class Translated(Corners):

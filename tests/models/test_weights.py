@@ -39,7 +39,7 @@ def test_mc_cnns_files_load_whatever_their_name(tower, mode, tmp_path):
 @pytest.mark.parametrize("path", sorted(NETS.glob("*.safetensors")), ids=lambda path: path.stem)
 def test_shipped_weights_are_small_and_describe_themselves(path):
     tensors, metadata = decode_safetensors(path.read_bytes(), path)
-    assert sum(file.stat().st_size for file in NETS.iterdir()) < 40e6
+    assert sum(file.stat().st_size for file in NETS.iterdir()) < 56e6
     assert {tensor.dtype for tensor in tensors.values()} == {torch.float16}
     assert path.stem.startswith(metadata["architecture"])
     is_free = "kitti" not in metadata["training_data"]
@@ -50,20 +50,23 @@ def test_shipped_weights_are_small_and_describe_themselves(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda tensors, metadata: metadata.update(format_version="3"), "version 3.*Upgrade"),
+        (lambda tensors, metadata: metadata.update(format_version="4"), "version 4.*Upgrade"),
         (lambda tensors, metadata: metadata.pop("architecture"), "no weights of ours"),
         (lambda tensors, metadata: metadata.update(config="{"), "description is unreadable"),
         (lambda tensors, metadata: metadata.update(config="[" * 10**5 + "]" * 10**5), "unreadable"),
         (
             lambda tensors, metadata: metadata.update(config='{"layers":' * 500 + "1" + "}" * 500),
-            "do not fit",
+            "cannot build",
         ),
-        (lambda tensors, metadata: metadata.update(config="[1]"), "do not fit"),
+        (lambda tensors, metadata: metadata.update(config="[1]"), "unreadable"),
         (
             lambda tensors, metadata: metadata.update(config=json.dumps({"layers": 10**9})),
-            "not fit",
+            "cannot build",
         ),
-        (lambda tensors, metadata: tensors.pop("tower.convs.1.bias"), "do not fit"),
+        (
+            lambda tensors, metadata: tensors.pop("tower.convs.1.bias"),
+            "does not fit.*tower.convs.1.bias",
+        ),
         (lambda tensors, metadata: tensors["tower.convs.0.bias"].fill_(torch.nan), "not finite"),
     ],
 )

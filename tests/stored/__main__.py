@@ -29,7 +29,10 @@ def store_preprocessed(folder, scratch):
 
 def store_networks(folder):
     torch.manual_seed(0)
-    networks = [Learned(4, 12), GlobalDisparityNetwork(DISPARITIES)]
+    networks = [
+        Learned(descriptor_channels=4, refiner_channels=12, wide_scales=1),
+        GlobalDisparityNetwork(DISPARITIES),
+    ]
     for method in PATCH_METHODS:
         sizes = {name: min(size, 6) for name, size in small_sizes(method).items()}
         networks.append(find_model(method)(**sizes))

@@ -46,8 +46,10 @@ def describe_candidates(
     """
     (height, width), (left, right) = proposals.shape[3:], evidence.views[..., None].chunk(2)
     brighter_by, right_winner, lowest, coarse_lowest = evidence.maps[..., None]
-    y, x = (torch.arange(size, device=table.device)[:, None] for size in (height, width))
-    number, dx, dy, halves = table.long().unbind(1)
+    y, x = (
+        torch.arange(n, dtype=table.dtype, device=table.device)[:, None] for n in (height, width)
+    )
+    number, dx, dy, halves = table.unbind(1)
     origins = (y + dy).clamp(0, height - 1)[:, None] * width + (x + dx).clamp(0, width - 1)
     disparity, confidence = _read(proposals.transpose(1, 2), number * height * width + origins)
     disparity = disparity + halves / 2
@@ -76,8 +78,8 @@ def describe_candidates(
         squash((_read(left, origins) - left).abs().sum(0), gains.step),
         confidence,
     ]
-    inputs = torch.cat([torch.stack(features, 4).flatten(3), evidence.planes], 3)
-    return to_quads(inputs.to(dtype)), to_quads(offsets)
+    of_candidates = torch.stack([to_quads(feature) for feature in features], 5).flatten(4)
+    return torch.cat([of_candidates, to_quads(evidence.planes)], 4).to(dtype), to_quads(offsets)
 
 
 @Stage
@@ -96,10 +98,12 @@ def select_candidates(
         uncertainty, and the softmax's mean of exp(-|offset - target|), or 0 without targets.
     """
     count, tail = offsets.shape[-1], head[..., -TAIL:].float()
-    features = inputs[..., : count * FEATURES].float().unflatten(-1, (count, FEATURES))
-    by_magnitude = features.abs() * tail[..., None, MAGNITUDE_QUERY:SIGNED_QUERY]
-    by_sign = features[..., :SIGNED_FEATURES] * tail[..., None, SIGNED_QUERY:RESIDUAL]
-    logits = head[..., :count] + by_magnitude.sum(-1) + by_sign.sum(-1)
+    logits = head[..., :count].float()
+    for index in range(FEATURES):
+        feature = inputs[..., index : count * FEATURES : FEATURES].float()
+        logits = logits + tail[..., MAGNITUDE_QUERY + index, None] * feature.abs()
+        if index < SIGNED_FEATURES:
+            logits = logits + tail[..., SIGNED_QUERY + index, None] * feature
     weights = _softmax_near_mode(logits, offsets, radius)
 
     move = (weights * offsets).sum(-1) + RESIDUAL_SCALE * tail[..., RESIDUAL]
@@ -145,8 +149,8 @@ def _softmax_near_mode(logits: Tensor, values: Tensor, radius: float) -> Tensor:
 
 def _read(maps: Tensor, places: Tensor) -> Tensor:
     """Maps (K, B, ...) at places (H, W, N), which count through all their further axes."""
-    flat = maps.flatten(2)
-    return flat.gather(2, places.flatten().expand(*flat.shape[:2], -1)).unflatten(2, places.shape)
+    by_place = maps.flatten(2).permute(2, 0, 1)
+    return by_place.index_select(0, places.flatten()).permute(1, 2, 0).unflatten(2, places.shape)
 
 
 def _sample(rows: Tensor, positions: Tensor, ceiling: float | None = None) -> Tensor:

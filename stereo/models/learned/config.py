@@ -13,7 +13,7 @@ from stereo.ops._checks import check_flag, check_number, check_paths, check_whol
 EVERYWHERE = 1e6  # A radius that holds every candidate.
 _MAX_CHANNELS, _MAX_LIST, _MAX_REACH = 1024, 32, 1024  # Files are checked before anything is built.
 _MAX_PASSES, _MAX_LEVELS, _MAX_MARGIN = 16, 5, 32
-_MAX_VOLUME_PIXELS = 250_000
+MAX_VOLUME_PIXELS = 250_000
 # Size, and whether upside down. Streets suffer upside down, so those runs come last.
 _RUNS = (1, False), (1.75, False), (1.5, False), (2, True), (1.25, True)
 
@@ -186,7 +186,7 @@ class LearnedSettings:
     def levels_for(self, pixels: int) -> int:
         """By default so many that the volume, and so the cost of a wide range, stays small."""
         levels = 2
-        while levels < _MAX_LEVELS and pixels > _MAX_VOLUME_PIXELS * 4 ** (levels - 1):
+        while levels < _MAX_LEVELS and pixels > MAX_VOLUME_PIXELS * 4 ** (levels - 1):
             levels += 1
         return self.levels or levels
 

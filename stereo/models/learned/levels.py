@@ -1,6 +1,6 @@
 """What one level of the pyramid hands to the next, and how a level is matched in bands of rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -15,11 +15,10 @@ BAND_OVERLAP = 48  # Rows of context on each side of a band, at least.
 class Level(NamedTuple):
     """In all its tensors, the second axis runs down the image."""
 
-    disparity: Tensor
-    confidence: Tensor
-    uncertainty: Tensor
+    estimate: Sequence[Tensor]
+    """Disparity, confidence and uncertainty, each (B, H, W)."""
     brighter_by: Tensor
-    """All four (B, H, W). The last is the left view minus the right one, over large cells."""
+    """The left view minus the right one, over large cells."""
     state: Tensor
     """The refiner's."""
     match: SemiGlobalMatch
@@ -52,6 +51,6 @@ def in_bands(
         top, bottom = max(first - overlap, 0), min(first + rows + overlap, height)
         band = match_level(views[:, :, top:bottom].contiguous(), cut(coarser, top, bottom, height))
         kept = cut(band, first - top, min(first + rows, height) - top, bottom - top)
-        bands.append([tensor.clone() for tensor in kept[:-1]])  # type: ignore[union-attr]
-    joined = (torch.cat(parts, 1) for parts in zip(*bands, strict=True))
-    return Level(*joined, coarser.match)  # type: ignore[call-arg]
+        bands.append([tensor.clone() for tensor in (*kept.estimate, kept.brighter_by, kept.state)])
+    *estimate, brighter_by, state = (torch.cat(parts, 1) for parts in zip(*bands, strict=True))
+    return Level(estimate, brighter_by, state, coarser.match)

@@ -1,4 +1,4 @@
-"""What is done with the finished maps: the safety margin, and each pixel's status."""
+"""What is done with the finished maps: the safety margin, the uncertainty's floor, the status."""
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +9,7 @@ from stereo.models.learned.stages import Stage
 from stereo.result import Status
 
 DOUBTFUL_BELOW = 0.5
+_RIG_ERROR = 0.08  # Pixels, fitted to the errors on Middlebury and ETH3D.
 _LEAST_JUMP = 2  # Pixels of disparity that make an outline.
 
 
@@ -20,6 +21,11 @@ def grow_near_objects(estimate: Tensor, margin: int) -> Tensor:
     grown = estimate.flatten(2).gather(2, sources).view_as(estimate)
     # A steep surface rises by up to a pixel for each pixel, and must stay where it is.
     return grown.where(nearest[:, 0] - disparity > max(_LEAST_JUMP, margin), estimate)
+
+
+def with_rig_error(uncertainty: Tensor) -> Tensor:
+    """A real rig's calibration is a little off too, which no pair of images shows."""
+    return (uncertainty * uncertainty + _RIG_ERROR**2).sqrt()
 
 
 @Stage

@@ -1,6 +1,6 @@
 """How much memory the learned method takes. The figures are fitted to measured peaks."""
 
-from stereo.models.learned.config import Config, LearnedSettings
+from stereo.models.learned.config import MAX_VOLUME_PIXELS, Config, LearnedSettings
 from stereo.models.learned.levels import BAND_OVERLAP
 from stereo.models.model import Footprint
 from stereo.ops._checks import MAX_DISPARITIES
@@ -17,7 +17,9 @@ def working_bytes(
     """For one pair, matched in one piece."""
     largest = _largest_run(settings) ** 2 * pixels
     finest = largest * _per_pixel(config, on_gpu) * (1 if settings.passes else _UPSAMPLED_SHARE)
-    return int(finest + _volume_bytes(config, settings, pixels, disparities, on_gpu))
+    # A further level shrinks the volume. The estimate must not fall, since tiles are sized by it.
+    sizes = pixels, min(pixels, 4 * MAX_VOLUME_PIXELS)
+    return int(finest + max(_volume_bytes(config, settings, n, disparities, on_gpu) for n in sizes))
 
 
 def band_pixels(

@@ -28,7 +28,7 @@ from stereo.models.learned.evidence import (
 from stereo.models.learned.features import views_of
 from stereo.models.learned.levels import Level, in_bands
 from stereo.models.learned.losses import LevelLoss
-from stereo.models.learned.maps import grow_near_objects, read_status
+from stereo.models.learned.maps import grow_near_objects, read_status, with_rig_error
 from stereo.models.learned.networks import Descriptor, Refiner, Upsampler
 from stereo.models.learned.semi_global import SemiGlobalMatcher, halved, halved_range
 from stereo.models.learned.widening import renamed, widen
@@ -84,7 +84,7 @@ class Learned(Model):
             estimate = grow_near_objects(estimate, settings.margin)
 
         disparity, confidence, uncertainty = estimate
-        others = {"uncertainty": uncertainty} if self.layout.uncertainty else {}
+        others = {"uncertainty": with_rig_error(uncertainty)} if self.layout.uncertainty else {}
         if cost_volume:
             _, full_size = self._sgm(self.local.frozen, views_of(*images, 1), pair.disparities)
             others |= full_size.volumes()
@@ -113,7 +113,7 @@ class Learned(Model):
                 level = in_bands(match_level, views, level, band_pixels)
             else:
                 level = match_level(views, level)
-        return torch.stack([plane[:, : left.shape[2], : left.shape[3]] for plane in level[:3]])
+        return torch.stack([plane[:, : left.shape[2], : left.shape[3]] for plane in level.estimate])
 
     def _match_level(
         self,
@@ -130,11 +130,11 @@ class Learned(Model):
         planes, refiner, start, state = self.layout.planes, self.refiner, None, None
 
         if coarser and self.upsampler:
-            maps = coarser.disparity, coarser.confidence, coarser.brighter_by
+            maps = *coarser.estimate[:2], coarser.brighter_by
             radius = EVERYWHERE if passes else last_radius
             estimate = self.upsampler(views, disparities, maps, coarser.state, radius, loss)
             if not passes:
-                return Level(*estimate, *coarser[3:])
+                return coarser._replace(estimate=estimate.unbind())
             start, state = estimate[:2].detach(), _enlarged(coarser.state)
 
         if not coarser:
@@ -155,7 +155,8 @@ class Learned(Model):
             proposals = proposals_around(evidence, estimate[:2].detach(), self.layout.background)
             radius = EVERYWHERE if remaining else last_radius
             estimate, state = refiner(evidence, proposals, state, radius, loss)
-        return Level(*estimate, evidence.maps[Map.BRIGHTER_BY.value], state, match)
+        assert state is not None
+        return Level(estimate.unbind(), evidence.maps[Map.BRIGHTER_BY.value], state, match)
 
     @property
     def _sgm(self) -> SemiGlobalMatcher:

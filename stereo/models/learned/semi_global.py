@@ -90,7 +90,7 @@ def winner_takes_all(totals: Tensor, disparities: range) -> Winners:
     # A right pixel's costs lie on a diagonal of its row's (W, D).
     partners = x[:, None] + disparities.start + cell
     diagonals = (partners.clamp(0, len(x) - 1) * count + cell).flatten()
-    of_right = costs.flatten(2).gather(2, diagonals.expand(*costs.shape[:2], -1)).view_as(costs)
+    of_right = costs.flatten(2).index_select(2, diagonals).view_as(costs)
     right = of_right.masked_fill((partners < 0) | (partners >= len(x)), torch.inf).argmin(3)
     start = float(disparities.start)
     return Winners(start + best + offset, start + rival, second - lowest, lowest, start + right)

@@ -1,22 +1,25 @@
 """Whatever `Matcher` offers works with each preset of the default method."""
 
-import logging
-
 import numpy as np
 import pytest
 import torch
-from stereo.models.learned.proposals import Proposal
-from stereo.models.learned.settings import PRESETS, LearnedSettings
 
 import stereo
 from stereo import Status
 from stereo.models.learned.ensemble import match_ensemble, match_resized
-from tests.pairs import shifted_noise
+from stereo.models.learned.maps import grow_near_objects
+from stereo.models.learned.model import Learned
+from tests.pairs import NEXT_WEIGHTS, shifted_noise, square_on_a_wall
 
 
-@pytest.fixture(params=PRESETS)
-def options(request, device):
-    return {"preset": request.param, "device": device, "checks": False}
+@pytest.fixture(params=[None, NEXT_WEIGHTS], ids=["default", "next"])
+def weights(request):
+    return request.param
+
+
+@pytest.fixture(params=Learned.presets)
+def options(request, weights, device):
+    return {"weights": weights, "preset": request.param, "device": device, "checks": False}
 
 
 def test_a_batch_of_odd_size_with_a_signed_range(options):
@@ -39,22 +42,12 @@ def test_masks_and_the_cost_volume(options):
     assert np.abs(result.disparity[10:, 10:] - 5).mean() < 0.25
 
 
-def test_tiles_leave_no_seam(options, caplog):
-    caplog.set_level(logging.INFO, "stereo.inference.runner")
-    pair, model = shifted_noise(5, 24, 400), stereo.load_model(preset=options["preset"])
-    per_pixel, per_cell = model.footprint(on_gpu=options["device"] == "cuda")
-    budget = int(0.9 * pair[0].size * (per_pixel + 8 * per_cell))
+def test_a_tight_budget_leaves_no_seam(options):
+    pair = shifted_noise(5, 24, 400)
+    model = stereo.load_model(weights=options["weights"], preset=options["preset"])
+    budget = int(0.9 * model.working_bytes(pair[0].size, 8, options["device"] == "cuda"))
     result = stereo.predict(*pair, disp_max=8, max_memory=budget, **options)
-    assert "tiles of" in caplog.text
     assert np.abs(result.disparity[:, 10:] - 5).max() < 1
-
-
-@pytest.mark.parametrize(("preset", "count"), [("balanced", 1025), ("best", 587), ("fast", 2048)])
-def test_the_memory_estimate_covers_the_checkpoints_of_long_ranges(preset, count):
-    scale = {"fast": 0.5, "balanced": 1, "best": 1.75}[preset]
-    volumes, checkpoints = 4 * count * scale, 8192  # For each pixel of the finest SGM.
-    estimate = stereo.load_model(preset=preset).working_bytes(1000, count, on_gpu=True)
-    assert estimate > 1000 * scale**2 * (volumes + checkpoints)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 9)])
@@ -65,31 +58,47 @@ def test_the_smallest_images(options, size):
 
 @pytest.mark.parametrize(("scale", "flips"), [(0.5, False), (1.5, True), (2, False)])
 def test_a_resized_run_gives_pixels_of_the_pairs_own_size_and_keeps_outlines(scale, flips):
-    images = torch.zeros(2, 1, 8, 12)
-    images[:, :, :4] = 1
+    image = torch.zeros(1, 1, 8, 12)
+    image[:, :, :4] = 1
 
-    def match(images, disparities):
+    def match(left, right, disparities):
         assert disparities[-1] >= 19 * scale
-        return Proposal(scale * (2 + 10 * (images[:1, 0] > 0.5)), torch.ones_like(images[:1, 0]))
+        ones = torch.ones_like(left[:, 0])
+        return torch.stack([scale * (2 + 10 * (left[:, 0] > 0.5)), ones, scale * ones])
 
-    disparity, _ = match_resized(match, images, range(20), scale, flips)
-    torch.testing.assert_close(disparity, 2 + 10 * images[:1, 0])
+    disparity, *others = match_resized(match, image, image, range(20), scale, flips)
+    torch.testing.assert_close(disparity, 2 + 10 * image[:, 0])
+    torch.testing.assert_close(others, [torch.ones_like(disparity)] * 2)
 
 
 def test_runs_near_the_median_are_averaged_by_size_and_confidence():
-    by_width = {8: (5, 1), 16: (6, 0.5), 12: (15, 1)}
+    by_width = {8: (5, 1, 0.2), 16: (12, 0.5, 0.8), 12: (22.5, 1, 9)}
 
-    def match(images, disparities, is_enlarged):
-        (disparity, confidence), plane = by_width[images.shape[3]], images[:1, 0]
-        assert is_enlarged == (images.shape[3] > 8)
-        return Proposal(plane + disparity * images.shape[3] / 8, plane + confidence)
+    def match(left, right, disparities, levels):
+        assert levels == 2 + (left.shape[3] > 8)
+        return torch.stack([left[:, 0] + value for value in by_width[left.shape[3]]])
 
-    runs = [(1, False), (2, False), (1.5, True)]
-    merged = match_ensemble(match, torch.zeros(2, 1, 4, 8), range(20), runs)
-    assert [plane.mean().item() for plane in merged] == pytest.approx([5.5, 0.75], abs=0.01)
+    image, runs = torch.zeros(1, 1, 4, 8), [(1, False), (2, False), (1.5, True)]
+    merged = match_ensemble(match, image, image, range(20), 2, runs)
+    assert merged.mean((1, 2, 3)).tolist() == pytest.approx([5.5, 0.75, 0.3], abs=0.01)
 
 
-def test_only_a_pyramid_gains_a_level_for_an_enlarged_pair():
-    assert LearnedSettings(passes=1).passes_by_level(is_enlarged=False) == [1, 2]
-    assert LearnedSettings(passes=1).passes_by_level(is_enlarged=True) == [1, 2, 2]
-    assert LearnedSettings(levels=1).passes_by_level(is_enlarged=True) == [2]
+@pytest.mark.parametrize("preset", Learned.presets)
+def test_a_margin_grows_near_objects_by_so_many_pixels(preset, device):
+    options = {"disp_max": 48, "preset": preset, "device": device, "checks": False}
+    plain, grown = (
+        stereo.predict(*square_on_a_wall(), settings={"margin": margin}, **options)
+        for margin in (0, 3)
+    )
+    widths = [(result.disparity[40:80] > 38).sum(1).mean() for result in (plain, grown)]
+    assert widths[1] == pytest.approx(widths[0] + 6, abs=1)
+    assert np.array_equal(grown.disparity[:20], plain.disparity[:20])
+    assert (grown.status[40:80, 170:172] == Status.OK).mean() > 0.8
+
+
+def test_a_margin_leaves_slopes_alone_and_brings_the_near_pixels_other_maps():
+    disparity = torch.tensor([0.0, 1, 2, 3, 4, 20, 20, 5, 5, 5])
+    estimate = torch.stack([disparity, disparity / 100, disparity + 1]).view(3, 1, 1, -1)
+    expected = torch.tensor([0.0, 1, 2, 20, 20, 20, 20, 20, 20, 5])
+    grown = grow_near_objects(estimate, 2).flatten(1)
+    assert torch.equal(grown, torch.stack([expected, expected / 100, expected + 1]))

@@ -13,7 +13,7 @@ from stereo.models.learned.model import Learned
 from stereo.models.learned.stages import Stage
 from stereo.ops._volumes import padded
 from tests.models.small import lively
-from tests.pairs import sample
+from tests.pairs import NEXT_WEIGHTS, sample
 
 STAGES = {
     stage: name
@@ -67,7 +67,7 @@ def assert_agree(name, found, expected, tolerance, outliers=0.0):
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_every_form_agrees_with_its_plain_function(case, device, compared):
-    model = stereo.load_model().for_inference(torch.device(device))
+    model = stereo.load_model(weights=NEXT_WEIGHTS).for_inference(torch.device(device))
     run(model, case, device)
     with_forms = {name for stage, name in STAGES.items() if device in stage.forms}
     assert compared.keys() == with_forms

@@ -32,7 +32,7 @@ _OFFSET, _VIEW, _PHOTO, _COST, _TOTAL, _STEP = Gains()
 _GAINS = np.array(
     [[_OFFSET, _VIEW, _PHOTO, _COST, g, _TOTAL, _STEP] for g in (_PHOTO, _TOTAL)], "f4"
 )
-_HALF_LOG_2, _HUGE, _MOST_COST = np.float32([np.log(2) / 2, 1e30, MOST_COST])
+_HALF_LOG_2, _HUGE, _MOST_COST = map(np.float32, (np.log(2) / 2, 1e30, MOST_COST))
 _RUN, _AHEAD = 16, 2  # Pixels: whose features stay in the first cache, and to prefetch.
 _BRIGHTER_BY, _RIGHT_WINNER, _LOWEST, _COARSE_LOWEST = map(int, Map)
 _RIGHT = 3  # The right view's first plane.

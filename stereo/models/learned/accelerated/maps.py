@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from stereo import ops
-from stereo.models.intensity import _GREY_WEIGHTS
+from stereo.models.intensity import GREY_WEIGHTS
 from stereo.models.learned import candidates, evidence, features, maps
 from stereo.models.learned.accelerated.candidates import say_once
 from stereo.models.learned.config import Config
@@ -27,7 +27,7 @@ _BLEND = Kernel("learned/blend_neighbours")
 _STATUS = Kernel("learned/read_status")
 ROWS, LANES_PER_CELL, THREADS = 16, 4, 256
 SGM_PROPOSALS, INHERITED_PROPOSALS = 6, 3
-RED_WEIGHT, GREEN_WEIGHT, BLUE_WEIGHT = _GREY_WEIGHTS
+RED_WEIGHT, GREEN_WEIGHT, BLUE_WEIGHT = GREY_WEIGHTS
 
 
 @features.views_of.on("cuda")
