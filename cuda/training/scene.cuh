@@ -9,7 +9,7 @@ FROM_PYTHON(stereo.training.scenes.layout, GROUPS, PARTS, MATERIALS, WALLS, FLOO
 struct alignas(16) Material {
     int tile, rough_tile;
     float scale, contrast, period, colourfulness, hue[2], albedo, variety, gloss, shininess, mirror,
-        bump;
+        bump, glow;
     float hole_scale, hole_level, offset;
 };
 

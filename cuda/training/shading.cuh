@@ -7,7 +7,7 @@
 struct Surface {
     Vector point, normal, bumped;  // Both normals face the ray.
     Vector albedo;                 // Red, green and blue, as all light is.
-    float gloss, shininess, mirror;
+    float gloss, shininess, mirror, glow;
 };
 
 // The colour of a hue, at about the brightness of white.
@@ -89,7 +89,14 @@ __device__ inline Surface surface_at(const Scene& scene, const float* textures, 
     }
     const Vector albedo =
         colour_of(hue[0], hue[1]) * (material->albedo * tint * __expf(material->contrast * paint));
-    return {point, normal, bumped, albedo, material->gloss, material->shininess, material->mirror};
+    return {point,
+            normal,
+            bumped,
+            albedo,
+            material->gloss,
+            material->shininess,
+            material->mirror,
+            material->glow};
 }
 
 __device__ inline u32 scramble(u32 word) {
@@ -129,6 +136,7 @@ __device__ inline float projected(const Scene& scene, const float* textures, con
 // would differ between the views. What is seen in a mirror, not directly, gets no probes.
 __device__ inline Vector shade(const Scene& scene, const float* textures, const Surface& surface,
                                Vector ray, int view, int sample, bool is_direct) {
+    if (surface.glow > 0) return surface.albedo * surface.glow;
     const Vector point = surface.point, normal = surface.normal, bumped = surface.bumped;
     const Vector to_lamp = unit(scene.lamps[view] - point);
     const float distance = length(scene.lamps[view] - point);

@@ -46,6 +46,7 @@ MATERIAL = _record(
     shininess=_FLOAT,  # The exponent of the highlight.
     mirror=_FLOAT,
     bump=_FLOAT,
+    glow=_FLOAT,  # If not 0 it shines by itself, and neither lamp nor shadow shows on it.
     hole_scale=_FLOAT,  # Times `scale`, and 0 for no holes.
     hole_level=_FLOAT,  # There is a hole where the rough tile exceeds it.
     offset=_FLOAT,  # Into the tiles.

@@ -203,10 +203,11 @@ def _place_pillars(scene: Any, setting: Any, random: Generator) -> None:
 @cpu_kernel()
 def _place_stripes(scene: Any, setting: Any, random: Generator) -> None:
     """A striped band, mostly across both views. It matches in many places, which teaches doubt."""
-    group, disparity = new_group(scene), setting.far + setting.span * between(random, 0.3, 0.9)
+    group, disparity = new_group(scene), setting.far + setting.span * between(random, 0.2, 0.95)
     paint = group.materials[Paint.MAIN.value]
     paint.period, paint.contrast = log_between(random, 7.0, 45.0), log_between(random, 0.2, 1.0)
     paint.colourfulness = paint.bump = paint.mirror = paint.gloss = 0
+    paint.glow = chance(random, 0.7) * scene.ambient  # A shadow on it would settle the match.
     reach = setting.width * (2.0 if chance(random, 0.7) else between(random, 0.2, 0.6))
     half = reach, setting.height * log_between(random, 0.04, 0.2), 1.0
     add(group, Shape.BOX, (0.0, 0.0, 0.0), scaled(half, 1 / disparity), Paint.MAIN)

@@ -37,6 +37,7 @@ class Surface(NamedTuple):
     gloss: float
     shininess: float
     mirror: float
+    glow: float
 
 
 @cpu_kernel()
@@ -91,7 +92,14 @@ def surface_at(scene: Any, textures: np.ndarray, origin: Vector, ray: Vector, hi
     brightness = material.albedo * tint * math.exp(material.contrast * paint)
     albedo = scaled(_colour_of(red, blue), brightness)
     return Surface(
-        point, normal, bumped, albedo, material.gloss, material.shininess, material.mirror
+        point,
+        normal,
+        bumped,
+        albedo,
+        material.gloss,
+        material.shininess,
+        material.mirror,
+        material.glow,
     )
 
 
@@ -105,6 +113,8 @@ def shade(
     sample: int,
     is_direct: bool,
 ) -> Vector:
+    if surface.glow > 0:
+        return scaled(surface.albedo, 1.0 * surface.glow)
     point, normal, bumped = surface.point, surface.normal, surface.bumped
     to_lamp = minus(load(scene.lamps[view]), point)
     distance, to_lamp, openness, dots = length(to_lamp), unit(to_lamp), 1.0, 0.0
