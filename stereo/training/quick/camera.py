@@ -12,6 +12,7 @@ from stereo.training.sampler import Sampler
 _UNEVEN_GRID = (3, 4)
 _BLUR_RADIUS = 4
 _SETTINGS = 22  # Before the grids.
+_OF_STANDARDISING = 6, 13  # The two settings that `photograph` reads, and `record` does not.
 _JPEG_BLOCK = 8
 
 
@@ -60,13 +61,24 @@ def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray
 def photograph(
     light: Tensor, cameras: Tensor, borders: Tensor, channels: int
 ) -> tuple[Tensor, Tensor]:
-    """Pairs (B, 2, 3, H, W) as 8-bit cameras record them, standardised; and what is not border.
+    """As `record`, but standardised, which is how our networks read images."""
+    image, shows_scene = record(light, torch.randn_like(light), cameras, borders, channels)
+    scale, least_deviation = (cameras[..., i, None, None, None] for i in _OF_STANDARDISING)
+    deviation, mean = torch.std_mean(image, (2, 3, 4), keepdim=True)
+    # The statistics of a crop are not those of the whole image that inference sees.
+    return (image - mean) * (scale / deviation.maximum(least_deviation)), shows_scene
+
+
+def record(
+    light: Tensor, white_noise: Tensor, cameras: Tensor, borders: Tensor, channels: int
+) -> tuple[Tensor, Tensor]:
+    """Pairs (B, 2, 3, H, W) as cameras record them, from 0 to 255; and what is not border.
 
     The images come out with 1 or 3 `channels`.
     """
     settings, size = cameras[..., :_SETTINGS, None, None, None].unbind(2), light.shape[3:]
-    blur, sharpening, bloom, exposure, noise, gamma, scale, grain, defocus = settings[:9]
-    dimming, spot_x, spot_y, spot_radius, least_deviation, jpeg_step, vignetting = settings[9:16]
+    blur, sharpening, bloom, exposure, noise, gamma, _, grain, defocus = settings[:9]
+    dimming, spot_x, spot_y, spot_radius, _, jpeg_step, vignetting = settings[9:16]
     red_cast, blue_cast, saturation, colour_noise, colour_blur, mosaic = settings[16:]
     uneven, softness = (
         F.interpolate(grid, size, mode="bilinear", align_corners=True)[:, :, None]
@@ -85,7 +97,7 @@ def photograph(
     gain = gain * (dimming + (1 - dimming) * (-squared_distance / spot_radius**2).exp())
     image = image * gain * torch.cat([red_cast, 0 * red_cast, blue_cast], 2).exp()
     # Demosaicing and rectification smear noise, until it looks like texture.
-    speckle = _gaussian(torch.randn_like(image), grain)
+    speckle = _gaussian(white_noise, grain)
     speckle = speckle * (noise / speckle.std((2, 3, 4), keepdim=True))
     speckle = speckle[:, :, 1:2] + colour_noise * (speckle - _grey(speckle))
     image = (image + speckle * (0.3 + 1.4 * image.clamp(0, 1)).sqrt()).clamp(0, 1)
@@ -96,10 +108,7 @@ def photograph(
     colour = saturation * _gaussian(image - grey, colour_blur) if channels > 1 else 0
     grey = grey + sharpening * (grey - _gaussian(grey, torch.ones_like(blur)))
     image = compressed(grey[:, :, 0].clamp(0, 255), jpeg_step[:, :, 0])[:, :, None] + colour
-    image, shows_scene = add_borders(image.round().clamp(0, 255), borders)
-    deviation, mean = torch.std_mean(image, (2, 3, 4), keepdim=True)
-    # The statistics of a crop are not those of the whole image that inference sees.
-    return (image - mean) * (scale / deviation.maximum(least_deviation)), shows_scene
+    return add_borders(image.round().clamp(0, 255), borders)
 
 
 def _grey(images: Tensor) -> Tensor:

@@ -8,15 +8,17 @@ _CHANGED_SHARE, _FLARE_SHARE, _DROPS_SHARE = 0.03, 0.05, 0.04
 _STREAKS = (6, 19, 53)  # About how many there are around the source, from coarse to fine.
 
 
-def add_glare(light: Tensor) -> Tensor:
-    """To a few of the pairs (B, 2, 3, H, W). Its draws come from torch's generator."""
+def add_glare(light: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    """To a few of the pairs (B, 2, 3, H, W). By default it draws from the device's generator."""
     (batch, *_, height, width), device = light.shape, light.device
+    source = generator.device if generator else device
 
     def uniform(low: float, high: float, views: int = 1) -> Tensor:
-        return low + (high - low) * torch.rand(batch, views, 1, 1, device=device)
+        drawn = torch.rand(batch, views, 1, 1, generator=generator, device=source).to(device)
+        return low + (high - low) * drawn
 
     def smooth_noise(rows: int, columns: int) -> Tensor:
-        coarse = torch.randn(batch, 2, rows, columns, device=device)
+        coarse = torch.randn(batch, 2, rows, columns, generator=generator, device=source).to(device)
         return F.interpolate(coarse, (height, width), mode="bicubic")
 
     def chance(share: float, views: int = 1) -> Tensor:
