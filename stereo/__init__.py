@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from stereo.pipeline import Pipeline
     from stereo.result import Result, Status
     from stereo.training.adaptation.run import adapt
+    from stereo.training.generated import generated_dataset
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "adapt",
     "calibrate",
     "evaluate",
+    "generated_dataset",
     "load_model",
     "open_dataset",
     "ops",
@@ -59,6 +61,7 @@ _HOMES = {
     "adapt": "training.adaptation.run",
     "calibrate": "boards.run",
     "evaluate": "evaluation.api",
+    "generated_dataset": "training.generated",
     "load_model": "models.loading",
     "open_dataset": "datasets.tensors",
     "predict": "matcher",

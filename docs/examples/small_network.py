@@ -1,7 +1,10 @@
 """Build a small network from `stereo.ops`, train it, and score it beside `census`.
 
-python docs/examples/small_network.py TRAINING_FOLDER VALIDATION_FOLDER --steps 300
+With no folders it trains on generated scenes, which need the extra `train`, and is scored on the
+repository's sample pair.
 """
+
+from pathlib import Path
 
 import click
 import torch
@@ -11,6 +14,8 @@ from torch.utils.data import DataLoader, RandomSampler
 
 import stereo
 from stereo import ops
+
+SAMPLE = Path(__file__).resolve().parents[2] / "samples"
 
 
 def head(inputs: int, outputs: int) -> nn.Module:
@@ -46,18 +51,22 @@ class Network(nn.Module):
 
 
 @click.command(help=__doc__)
-@click.argument("training")
-@click.argument("validation")
+@click.argument("training", required=False)
+@click.argument("validation", default=str(SAMPLE))
 @click.option("--steps", default=300)
 @click.option("--disp-max", default=64)
-def main(training: str, validation: str, steps: int, disp_max: int) -> None:
+def main(training: str | None, validation: str, steps: int, disp_max: int) -> None:
     torch.manual_seed(0)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     network = Network(disp_max).to(device)
     optimizer = torch.optim.AdamW(network.parameters(), 2e-3)
 
-    data = stereo.open_dataset(training)
-    for step, item in enumerate(DataLoader(data, sampler=RandomSampler(data, num_samples=steps))):
+    if training:
+        data = stereo.open_dataset(training)
+        loader = DataLoader(data, sampler=RandomSampler(data, num_samples=steps))
+    else:
+        loader = DataLoader(stereo.generated_dataset((256, 128), disp_max, length=steps))
+    for step, item in enumerate(loader):
         left, right, truth = (item[key].to(device) for key in ("left", "right", "disparity"))
         disparity, known = network(left, right), truth < disp_max  # Unknown truth is NaN.
         loss = F.smooth_l1_loss(disparity[known], truth[known])

@@ -21,6 +21,7 @@ from stereo.io.images import check_same_size
 _Loaded = tuple[np.ndarray, np.ndarray, Truth]
 
 _INSTEREO2K_SCALE, _TORCHVISIONS_SCALE = 100, 1024
+_MOST_PAIRS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ def as_dataset(data: Any) -> Dataset:
         raise InputTypeError(
             f"data must be a folder, or a data set with a length and items by index, not "
             f"{type(data).__name__}. Of a DataLoader, pass its `dataset`."
+        )
+    if len(data) > _MOST_PAIRS:
+        raise InputError(
+            f"The data set has {len(data):,} pairs, and at most {_MOST_PAIRS:,} are scored. Take a "
+            "Subset, or give generated_dataset a length."
         )
     places = [_locate(data, index) for index in range(len(data))]
     if not places:

@@ -76,12 +76,22 @@ class CropBatches(Batches):
         light, truth, visible = map(torch.cat, zip(*parts, strict=True))
         cameras = loaded["cameras"], loaded["borders"], self._channels
         views, shows_scene = photograph(add_glare(light), *cameras)
-        # The truth stays, so that the model learns to go on from the scene, and to doubt it there.
-        visible = visible & shows_scene[:, 0] & at_partner(shows_scene[:, 1], truth)[0]
         # The preset `best` matches enlarged pairs, so a few are halved and enlarged again.
         views = views.flatten(1, 2)
         enlarged = F.interpolate(F.avg_pool2d(views, 2), scale_factor=2.0, mode="bicubic")
         left, right = enlarged.where(loaded["is_enlarged"][:, None, None, None], views).chunk(2, 1)
         disparities = self._plan.disparities
-        in_range = (truth >= disparities[0]) & (truth <= disparities[-1])
-        return Batch(left, right, truth.where(in_range, torch.nan), visible & in_range, disparities)
+        truth, visible = usable_truth(truth, visible, shows_scene, disparities)
+        return Batch(left, right, truth, visible, disparities)
+
+
+def usable_truth(
+    truth: Tensor, visible: Tensor, shows_scene: Tensor, disparities: range
+) -> tuple[Tensor, Tensor]:
+    """Truth outside the range becomes unknown, and what a border hides is no longer visible.
+
+    Behind a border the truth stays, so that a model learns to continue the scene there.
+    """
+    visible = visible & shows_scene[:, 0] & at_partner(shows_scene[:, 1], truth)[0]
+    in_range = (truth >= disparities[0]) & (truth <= disparities[-1])
+    return truth.where(in_range, torch.nan), visible & in_range
