@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 import shutil
 import signal
 
@@ -15,9 +16,11 @@ from stereo.training import loop, run
 from stereo.training.quick import recipe
 from stereo.training.quick.batches import CropBatches
 from tests.commands import refusal, succeed
+from tests.conftest import REPOSITORY
 from tests.datasets.mock_data import save_image
 from tests.models.small import read_provenance
 from tests.pairs import sample, shifted_noise
+from tests.test_manual import BLOCK
 from tests.torchrun import on_two_processes
 
 SMALL = ["--crop", 48, 32, "--disparities", 16, "--batch", 2]
@@ -209,6 +212,20 @@ def as_own_pairs(folder, misread=lambda disparity: disparity):
     save_image(folder / "right/0.png", right)
     library.write_disparity(folder / "truth/0.pfm", misread(truth / 2))
     return folder
+
+
+def test_the_manuals_example_of_changing_the_model_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (REPOSITORY / "docs/training.md").read_text("utf-8").partition("## Changing the model")
+    train, predict = (shlex.split(line)[1:] for line in BLOCK.search(page[2])[2].splitlines())
+    for name, view in zip(("l.png", "r.png"), shifted_noise(4), strict=True):
+        save_image(tmp_path / name, view)
+    succeed(*train, *SMALL, "--steps", 1, "--rate", 0.01)
+    succeed(*predict)
+
+    config = library.load_model(weights="wider.safetensors").config
+    assert (config["refiner_channels"], config["reaches"][-1]) == (256, 64)
+    assert abs(library.read_disparity("d.pfm")[:, 8:] - 4).mean() < 0.1
 
 
 def test_the_shipped_weights_are_fine_tuned_without_their_path(pairs_folder, tmp_path):
