@@ -17,7 +17,7 @@ from stereo.io.opencv import cv2
 _FOLDS = 4
 _WORTHWHILE = 1.02  # By this factor a model must beat those before it.
 _FOLDING_PENALTY = 1.25
-# Each is a multiple of the median error, and a number of pixels that is never too much.
+# Limits for outliers: a multiple of the median error, but at least so many pixels.
 _BAD_VIEW, _BAD_PAIR, _BAD_CORNER = (3, 0.5), (6, 3.0), (4, 0.5)
 _MOST_ERROR = 0.01  # Of the image's width. With more, there is no calibration to speak of.
 _DIVERGED = cv2.error, np.linalg.LinAlgError
@@ -115,7 +115,7 @@ def _fit_lenses(collection: Collection, starts: Lenses) -> tuple[dict[str, Lense
 
 
 def _drop_worst(collection: Collection, errors: np.ndarray, reason: str) -> bool:
-    """If it stands out. Only that one, since it pulls the others off too."""
+    """Drop the worst view if it stands out. One at a time, as it raises the others' errors."""
     if not _exceeds(errors, float(np.median(errors)), _BAD_VIEW).any():
         return False
     collection.drop(reason, np.arange(len(errors)) == errors.argmax())

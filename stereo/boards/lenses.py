@@ -65,7 +65,7 @@ def is_ahead(lens: Lens, pixels: np.ndarray) -> np.ndarray:
 
 
 def _columns(lens: Lens, slopes: np.ndarray) -> np.ndarray:
-    """Where rays land that point sideways."""
+    """The x at which rays with these horizontal slopes, x / z, meet the image."""
     rays = np.column_stack([slopes, 0 * slopes, np.ones_like(slopes)])
     return project(lens, rays, np.eye(4))[:, 0]
 

@@ -91,7 +91,7 @@ class Collection:
 
     @property
     def finder(self) -> Finder:
-        """That of the first board found. Until then, the first that has something to say."""
+        """The one that found the board. Until one has, the first that saw a misstated board."""
         return next((finder for finder in self._finders if finder.mismatch()), self._finders[-1])
 
     def add(self, name: str, read: Callable[[], Iterable[np.ndarray]]) -> None:
@@ -126,7 +126,7 @@ class Collection:
             self.drop(f"{_MOST_VIEWS} others differ more", ~_most_different(self.views))
 
     def _view(self, name: str, greys: list[np.ndarray]) -> BoardView | str:
-        """Or the reason why there is none."""
+        """The board as both images show it, or the reason why they do not."""
         left = self._find(greys[0])
         right = left and self.finder.find(greys[1])
         if left is None or right is None:
@@ -153,7 +153,7 @@ class Collection:
         return None
 
     def _keep(self, view: BoardView) -> None:
-        """Of two that are alike, the sharper. A repeat would vouch for its twin when left out."""
+        """Of two views that are alike, keep the sharper. Repeats would flatter cross-validation."""
         for index, other in enumerate(self.views):
             if np.abs(_placement(view) - _placement(other)).max() < _LEAST_MOVEMENT * self.size[0]:
                 self.views[index], twin = sorted((other, view), key=lambda one: one.blur)

@@ -93,7 +93,7 @@ def command(write_board: Path | None, **options: Any) -> None:
 
 
 def _write_board(path: Path, board: "Board") -> None:
-    from stereo.boards.printing import encode_board
+    from stereo.boards.drawing import encode_board
     from stereo.io.files import write_files
 
     content, page = encode_board(path, board)

@@ -10,8 +10,8 @@ import numpy as np
 from stereo._utils.interrupts import stop_requests
 from stereo.boards.advice import describe_dropped
 from stereo.boards.board import Board
+from stereo.boards.drawing import draw_calibration
 from stereo.boards.fitting import Fit
-from stereo.boards.picture import draw_calibration
 from stereo.boards.result import BoardCalibration, check_calibration_path
 from stereo.boards.run import NEEDS, calibrate_collection, sample
 from stereo.boards.views import Collection
@@ -116,10 +116,9 @@ def _report(calibration: BoardCalibration, fit: Fit, collection: Collection) -> 
 
     rows = [("Distance", "Disparity", "Depth resolution, for 1 px")]
     for distance in _DISTANCES[_NEAREST * calibration.baseline <= _DISTANCES][:_ROWS]:
-        disparity = calibration.focal * calibration.baseline / distance
-        rows.append(
-            (f"{distance:g} m", f"{disparity:.1f} px", f"{1000 * distance / disparity:,.1f} mm")
-        )
+        disparity = calibration.disparity_at(distance)
+        millimetres = 1000 * distance / (disparity + calibration.doffs)
+        rows.append((f"{distance:g} m", f"{disparity:.1f} px", f"{millimetres:,.1f} mm"))
     print_table(rows)
     for warning in calibration.warnings:
         _log.warning("%s", warning)

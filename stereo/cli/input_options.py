@@ -163,7 +163,7 @@ def _take_cameras(
 def _places(sources: list[str], bag: str | None, cameras: tuple["Camera", ...]) -> dict[str, Any]:
     """Those fields of `Inputs` that say where the images are."""
     from stereo.io.files import exists
-    from stereo.sequences.bag_files import BAG_SUFFIXES
+    from stereo.sequences.bags import BAG_SUFFIXES
     from stereo.sequences.live import camera_address
 
     if cameras:

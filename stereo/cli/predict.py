@@ -205,7 +205,7 @@ class Prediction:
         self, paths: Mapping[str, Path], frame: "DepthFrame", sources: tuple[Path, ...]
     ) -> dict[Path, bytes]:
         """The content of each file, for a frame that was read from `sources`."""
-        from stereo.io.georeference import read_georeference
+        from stereo.io.tiff import read_georeference
 
         if "depth_uncertainty" in paths and frame.result.uncertainty is None:
             raise click.UsageError(

@@ -24,7 +24,7 @@ from stereo.io.clouds import CLOUD_SUFFIXES
 from stereo.io.disparity import DISPARITY_SUFFIXES
 from stereo.io.files import check_distinct, check_writable, exists, resolved
 from stereo.io.images import IMAGE_SUFFIXES
-from stereo.sequences.bag_files import BAG_SUFFIXES
+from stereo.sequences.bags import BAG_SUFFIXES
 from stereo.sequences.frames import Frame, Frames
 from stereo.sequences.inputs import NAME, Inputs, Views, for_frame
 from stereo.sequences.live import LiveFrames

@@ -1,4 +1,4 @@
-"""Corners that a rig's two views share, at any shift. Faster than `keypoints`, but upright."""
+"""Corners that a rig's two views share. Faster than `keypoints`, but only for level cameras."""
 
 import math
 from typing import NamedTuple
@@ -34,7 +34,7 @@ def match_corners(left: np.ndarray, right: np.ndarray, factor: int) -> Points | 
     The views are grey float32, NaN where they have no data, and shrunk by `factor`. None if they
     have too little in common.
     """
-    images = _evened(left), _evened(right)
+    images = _with_even_contrast(left), _with_even_contrast(right)
     (corners, described), (other_corners, other_described) = map(_describe_corners, images)
     if min(len(corners), len(other_corners)) <= _NEIGHBOURS:
         return None
@@ -58,7 +58,7 @@ def match_corners(left: np.ndarray, right: np.ndarray, factor: int) -> Points | 
     return Points(*((points[keep] + 0.5) * factor - 0.5 for points in (here, there)))
 
 
-def _evened(grey: np.ndarray) -> np.ndarray:
+def _with_even_contrast(grey: np.ndarray) -> np.ndarray:
     """8 bits with even brightness and contrast: tracking assumes that the views are alike."""
     known = np.isfinite(grey)
     if not known.any():

@@ -14,14 +14,19 @@ from stereo.errors import InputError, InputTypeError
 from stereo.geometry import LENSES, METRES_PER
 from stereo.geometry.calibration import Calibration
 from stereo.geometry.cameras import Camera, Size
-from stereo.geometry.formats import FORMATS
-from stereo.geometry.formats.format import Format
+from stereo.geometry.formats import Format, benchmarks, inertial, opencv, orb_slam, ros, vendors
 from stereo.geometry.rig import baseline_of, calibrate, with_usable_views
 from stereo.io.fields import Fields, read_fields
 from stereo.io.files import AnyPath
 from stereo.io.images import Image, as_image, size_of
 
 _log = logging.getLogger(__name__)
+
+# OpenCV comes last: its files have no fixed names, and the others use some of the likely ones.
+_FORMATS = (
+    *(benchmarks.MIDDLEBURY, vendors.ZED, vendors.OAK, inertial.BASALT, benchmarks.KITTI),
+    *(inertial.KALIBR, inertial.EUROC, ros.OST, ros.FORMAT, orb_slam.FORMAT, opencv.FORMAT),
+)
 _USUAL_BASELINES = 0.002, 5.0  # Metres. Outside, the file is more likely in another unit.
 _NOT_READ = {
     ".mat": "MATLAB's format",
@@ -108,7 +113,7 @@ def _check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:
 
 
 def _recognise(fields: Fields) -> Format:
-    for kind in FORMATS:
+    for kind in _FORMATS:
         if kind.recognises(fields):
             return kind
     complaint = "is no stereo calibration in a format that is read"

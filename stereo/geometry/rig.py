@@ -11,7 +11,7 @@ import numpy as np
 from stereo._utils.spelling import by_caller, option
 from stereo.errors import InputError
 from stereo.geometry.calibration import MAX_FOV, MAX_WIDTH_PER_FOCAL, Calibration, RawCalibration
-from stereo.geometry.cameras import Camera, Size, position_of, relative_pose
+from stereo.geometry.cameras import Camera, Size, fit_to_size, has_size, position_of, relative_pose
 from stereo.geometry.rectification import (
     NEARLY_PARALLEL,
     RectifiedCamera,
@@ -21,7 +21,6 @@ from stereo.geometry.rectification import (
     parallel_views,
     zoomed,
 )
-from stereo.geometry.sizes import fit_to_size, has_size
 
 _log = logging.getLogger(__name__)
 

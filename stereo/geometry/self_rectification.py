@@ -40,7 +40,8 @@ _NEAREST_EPIPOLE = 1.5  # Longer sides from the middle. There, one edge is stret
 _HARDEST_KNOCK = math.radians(5)  # Cameras that turned further are treated as hand-held.
 _DOUBTFUL_DEPTH = 0.08  # A relative uncertainty that is worth a warning.
 
-# What photographs are like, to tell their order by. People turn towards their subject.
+# Priors for telling a swapped pair: people turn towards their subject rather than away from it,
+# mostly give the views in the right order, and photograph scenes whose lower parts are nearer.
 _USUAL_TURN_INWARDS, _USUAL_TURN_OUTWARDS = math.radians(20), math.radians(2)
 _ODDS_OF_RIGHT_ORDER, _ODDS_OF_A_FLOOR = 3, 100
 

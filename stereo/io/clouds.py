@@ -158,6 +158,6 @@ def _thin(directions: np.ndarray) -> tuple[np.ndarray, float]:
     while len(chosen) > wanted:
         spacing *= 1.01 * math.sqrt(len(chosen) / wanted)
         chosen = one_in_each_cell(spacing)
-    # The points lie on pixels, so the gaps are whole pixels: at 2.2 px, some are 3 px wide.
+    # Points lie on whole pixels, so at a mean spacing of 2.2 px the page must close gaps of 3 px.
     in_pixels = math.sqrt(count / len(chosen))
     return chosen, spacing * math.ceil(in_pixels) / in_pixels

@@ -1,8 +1,6 @@
 """Image file content to pixels, by one library call for each format."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from io import BytesIO
 
 import numpy as np
@@ -11,11 +9,11 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
-from stereo.errors import InputError, StereoError
+from stereo.errors import InputError
 from stereo.io import jpeg, pfm, tiff
 from stereo.io.opencv import cv2, silenced, swap_red_and_blue
 from stereo.io.options import AS_TAGGED, ReadOptions
-from stereo.io.pixels import check_size, mask_nodata, too_large, upright
+from stereo.io.pixels import check_size, mask_nodata, reporting_damage, upright
 
 _NOT_READ = {
     b"ftyphe": "HEIC",
@@ -42,18 +40,6 @@ def decode_image(content: bytes, source: object, options: ReadOptions = AS_TAGGE
         pixels = pixels[..., [0, 0, 0, 1]]
     pixels = mask_nodata(pixels, options.nodata)
     return upright(pixels, 1 if options.ignore_orientation else orientation, source)
-
-
-@contextmanager
-def reporting_damage(source: object) -> Iterator[None]:
-    try:
-        yield
-    except (StereoError, ImportError, MemoryError):
-        raise
-    except Exception as error:  # Damage surfaces from the codecs as any type.
-        if "CV_IO_MAX_IMAGE" in str(error):
-            raise too_large(source) from error
-        raise InputError(f"{source} is truncated or damaged. Copy or save it again.") from error
 
 
 def _decode(content: bytes, source: object) -> tuple[np.ndarray, int]:

@@ -1,4 +1,7 @@
-"""Images as arrays, and their files, which are read at their own bit depth."""
+"""Images as arrays, and their files, which are read at their own bit depth.
+
+Some cameras deliver both views in one frame, or the sensor's colour mosaic.
+"""
 
 import os
 from collections.abc import Mapping
@@ -7,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from stereo.errors import InputError, InputTypeError
+from stereo.io import jpeg
 from stereo.io.decoding import decode_image
 from stereo.io.files import AnyPath, read_bytes
 from stereo.io.opencv import cv2, swap_red_and_blue
 from stereo.io.options import AS_TAGGED, ReadOptions
+from stereo.io.pixels import reporting_damage
 from stereo.io.tiff import encode_tiff
 
 Image = AnyPath | np.ndarray
@@ -23,6 +28,8 @@ HEIC_SUFFIXES = (".heic", ".heif")
 """Not read, but common enough to be named as that."""
 
 _LONGEST_SIDES = {".png": 1_000_000, ".jpg": 65_500, ".jpeg": 65_500}
+
+_AXES = {"side-by-side": (1, "width"), "top-bottom": (0, "height")}
 
 
 def read_image(path: AnyPath, options: ReadOptions = AS_TAGGED) -> np.ndarray:
@@ -132,3 +139,37 @@ def describe_size(image: np.ndarray | tuple[int, int]) -> str:
     """As messages give it, for an image or its (width, height)."""
     width, height = image.shape[1::-1] if isinstance(image, np.ndarray) else image
     return f"{width} x {height}"
+
+
+def read_joined(path: AnyPath, layout: str, options: ReadOptions) -> np.ndarray:
+    """A frame for `split_views`. An MPO holds its views apart, and they are joined."""
+    content = read_bytes(path)
+    frames = [decode_image(content, path, options)]
+    with reporting_damage(path):
+        if second := jpeg.second_view(content):
+            frames.append(decode_image(second, path, options))
+            return unmasked(np.ma.concatenate(frames, _AXES[layout][0]))
+    return unmasked(frames[0])
+
+
+def split_views(frame: np.ndarray, layout: str, source: object) -> list[np.ndarray]:
+    """The left and right half of a side-by-side frame, or the upper and lower of a top-bottom."""
+    axis, side = _AXES[layout]
+    if frame.shape[axis] % 2:
+        raise InputError(
+            f"{source} is {describe_size(frame)}, and an odd {side} cannot be halved into a "
+            f"{layout} pair. Cut away the border or the dividing line."
+        )
+    return [np.ascontiguousarray(half) for half in np.split(frame, 2, axis)]
+
+
+def demosaic(mosaic: np.ndarray, pattern: str, source: object) -> np.ndarray:
+    """RGB at the mosaic's depth. `pattern` is its top left 2 x 2 pixels, row by row, as in rggb."""
+    channels = np.atleast_3d(mosaic)[..., :3]  # A video gives grey as three equal channels.
+    if (
+        mosaic.dtype.kind != "u"
+        or min(mosaic.shape[:2]) < 3
+        or (channels != channels[..., :1]).any()
+    ):
+        raise InputError(f"{source} is no Bayer mosaic, which is a grey image of 8 or 16 bits.")
+    return cv2.cvtColor(channels[..., 0], getattr(cv2, f"COLOR_Bayer{pattern.upper()}2RGB"))

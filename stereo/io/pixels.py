@@ -1,11 +1,13 @@
-"""What all image decoders share: the size limit, the orientation tag and the nodata value."""
+"""What all image decoders share: the size limit, damage, the orientation and the nodata value."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from stereo._utils.spelling import by_caller
-from stereo.errors import InputError
+from stereo.errors import InputError, StereoError
 
 _log = logging.getLogger(__name__)
 
@@ -50,11 +52,23 @@ def mask_nodata(
 
 def check_size(pixels: int, source: object) -> None:
     if pixels > MAX_PIXELS:
-        raise too_large(source)
+        raise _too_large(source)
 
 
-def too_large(source: object) -> InputError:
+def _too_large(source: object) -> InputError:
     return InputError(
         f"{source} claims a size beyond the limit of {MAX_PIXELS:,} pixels. "
         "If its header is not damaged, cut the image into parts."
     )
+
+
+@contextmanager
+def reporting_damage(source: object) -> Iterator[None]:
+    try:
+        yield
+    except (StereoError, ImportError, MemoryError):
+        raise
+    except Exception as error:  # Damage surfaces from the codecs as any type.
+        if "CV_IO_MAX_IMAGE" in str(error):
+            raise _too_large(source) from error
+        raise InputError(f"{source} is truncated or damaged. Copy or save it again.") from error

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage, imwrite
 
 from stereo.errors import InputError
+from stereo.io.files import read_bytes
 from stereo.io.opencv import cv2
-from stereo.io.pixels import check_size, mask_nodata
+from stereo.io.options import ReadOptions
+from stereo.io.pixels import check_size, mask_nodata, reporting_damage
 
 _log = logging.getLogger(__name__)
 
@@ -21,6 +24,9 @@ SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 _GDAL_NODATA = 42113
 _KINDS = ("MINISBLACK", "MINISWHITE", "PALETTE", "RGB", "YCBCR", "SEPARATED")
+
+# Pixel scale, tie points, transformation, the three of the geo keys, and a sensor's RPC model.
+_GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 
 
 def decode_tiff(content: bytes, source: object) -> tuple[np.ndarray, int]:
@@ -96,3 +102,23 @@ def _interpret(samples: np.ndarray, page: TiffPage) -> np.ndarray:
     if extra.size and EXTRASAMPLE.UNSPECIFIED not in page.extrasamples[-1:]:
         return np.dstack([colour, extra])
     return colour if colour.shape[2] == 3 else colour[..., 0]
+
+
+def read_georeference(path: Path, options: ReadOptions) -> list[tuple[Any, ...]]:
+    """The GeoTIFF tags that place an image on the ground, for maps on the same grid.
+
+    There are none for an image that was turned on reading.
+    """
+    if not (path.is_file() and read_bytes(path, 4) in SIGNATURES):
+        return []
+    with reporting_damage(path), TiffFile(path) as file:
+        tags = file.pages.first.tags
+        if tags.valueof("Orientation", 1) != 1 and not options.ignore_orientation:
+            return []
+        return [_as_written(tags[code]) for code in _GEO_TAGS if code in tags]
+
+
+def _as_written(tag: Any) -> tuple[Any, ...]:
+    # tifffile writes text only as ASCII or bytes, and the name of a datum may have accents.
+    value = tag.value.encode() if isinstance(tag.value, str) else tag.value
+    return tag.code, tag.dtype, tag.count, value

@@ -15,11 +15,19 @@ import numpy as np
 from stereo._utils.progress import listing
 from stereo.errors import FileError, InputError, InputTypeError
 from stereo.io.files import AnyPath, as_stored, exists
-from stereo.io.images import blank_outside, check_same_size, has_data, read_image, unmasked
+from stereo.io.images import (
+    blank_outside,
+    check_same_size,
+    demosaic,
+    has_data,
+    read_image,
+    read_joined,
+    split_views,
+    unmasked,
+)
 from stereo.io.masks import read_view_mask
 from stereo.io.options import AS_TAGGED, ReadOptions
 from stereo.io.pixels import mask_nodata
-from stereo.io.raw_frames import demosaic, read_joined, split_views
 from stereo.sequences.bags import BagFrames
 from stereo.sequences.folders import FolderFrames, is_listing
 from stereo.sequences.frames import Frame, Frames

@@ -268,7 +268,7 @@ class LiveFrames:
                     self._arrival.notify()
 
     def _tally(self) -> np.ndarray:
-        """The time, and the frames taken and received by then, without one that is waiting."""
+        """The time, the frames taken, and those received, not counting one that still waits."""
         with self._arrival:
             received = max(self._received) - bool(self._newest)
         return np.array([time.monotonic(), self._taken, received])

@@ -13,8 +13,8 @@ from stereo.geometry.calibration import Calibration
 from stereo.geometry.reading import calibration_in
 from stereo.io.decoding import decode_image
 from stereo.io.fields import Fields
+from stereo.io.images import demosaic
 from stereo.io.opencv import cv2
-from stereo.io.raw_frames import demosaic
 
 _BAYER = re.compile(r"bayer_(rggb|bggr|gbrg|grbg)(?:8|16)")
 # For each layout its channels, and the conversion to RGB. Alpha goes: drivers use it as padding.

@@ -226,6 +226,19 @@ def test_the_url_of_a_video_file_is_read_once_and_whole(name, codec, states_leng
     assert [round(np.median(disparity)) for disparity in maps] == list(range(3, 13))
 
 
+def test_a_stream_that_breaks_off_and_goes_on_anew_is_no_file(monkeypatch):
+    shifts, send = iter(range(3, 30)), SimpleHTTPRequestHandler.do_GET
+
+    def send_the_next_scene(handler):
+        write_video("v.ts", [np.hstack(wall(next(shifts)))] * 5, codec="mpeg2video")
+        send(handler)
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", send_the_next_scene)
+    with serving_file("v.ts", states_length=False) as url:
+        assert not Camera(url).is_video_file()
+        assert len(list(islice(Camera(url).images(threading.Event()), 8))) == 8
+
+
 def test_a_file_that_is_played_as_a_stream_is_not_replayed():
     write_video("v.ts", [np.hstack(wall(shift)) for shift in range(3, 13)], codec="mpeg2video")
     with serving_file("v.ts", states_length=False) as url:

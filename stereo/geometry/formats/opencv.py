@@ -11,7 +11,7 @@ from stereo.geometry.cameras import (
     pose_matrix,
     projection_matrix,
 )
-from stereo.geometry.formats.format import (
+from stereo.geometry.formats import (
     Format,
     checked_camera_matrix,
     read_camera_matrix,

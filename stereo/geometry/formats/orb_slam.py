@@ -3,9 +3,9 @@
 import numpy as np
 
 from stereo.geometry.cameras import Camera, Lens, Size, projection_matrix
-from stereo.geometry.formats import opencv
-from stereo.geometry.formats.format import (
+from stereo.geometry.formats import (
     Format,
+    opencv,
     read_intrinsics,
     read_pose,
     read_size,

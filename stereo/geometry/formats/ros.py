@@ -5,17 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from stereo.geometry.cameras import Camera, Size, camera_matrix, pose_matrix
-from stereo.geometry.formats.format import (
+from stereo.geometry.cameras import Camera, Size, camera_matrix, pose_matrix, rotation_of, scaled
+from stereo.geometry.formats import (
     Format,
     read_camera_matrix,
     read_lens,
     read_rotation,
     read_size,
 )
-from stereo.geometry.sizes import scaled
 from stereo.io.fields import Fields
-from stereo.io.opencv import cv2
 
 # In a message, and in files.
 _NAMES = (
@@ -83,12 +81,10 @@ def _read_realsense(fields: Fields) -> Camera:
         model = "fisheye"
     elif model == "Brown Conrady" or not has_distortion:  # Its variants differ only in that.
         model = "pinhole"
-    *axis, cosine = fields.numbers("realsense.rotation", 4)
-    sine = np.linalg.norm(axis)
     # librealsense takes its column-major matrix for a row-major one when it makes the quaternion,
     # and so records the inverse rotation.
-    turn = -2 * np.arctan2(sine, cosine) * np.divide(axis, sine or 1)
-    pose = pose_matrix(cv2.Rodrigues(turn)[0], fields.numbers("realsense.translation", 3))
+    rotation = rotation_of(fields.numbers("realsense.rotation", 4)).T
+    pose = pose_matrix(rotation, fields.numbers("realsense.translation", 3))
     lens = read_lens(fields, read_camera_matrix(fields, "K"), "D", model)
     return Camera(fields.source, read_size(fields), lens, pose)
 
