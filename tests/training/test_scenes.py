@@ -113,7 +113,7 @@ def test_a_hue_colours_its_material_and_stripes_repeat(textures, device):
 
 
 def test_the_sky_has_the_disparity_of_infinity(textures, device):
-    drawn = draw(12)
+    drawn = draw(60)
     drawn = drawn[records(drawn)["is_outdoor"] > 0]
     _, truth, _ = rendered(drawn, textures, device)
     beyond = truth - records(drawn)["shift"][:, None, None]

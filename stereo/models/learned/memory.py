@@ -6,7 +6,7 @@ from stereo.models.model import Footprint
 from stereo.ops._checks import MAX_DISPARITIES
 from stereo.ops.guided_sgm import checkpoint_bytes
 
-_UPSAMPLED_SHARE = 0.36  # Of a level's memory, if the upsampler has the last word there.
+_UPSAMPLED_SHARE = 0.39  # Of a level's memory, if the upsampler has the last word there.
 _UNFUSED_BYTES = 500  # More for each pixel, where the CPU runs the refiner's layers one by one.
 _LEAST_BAND_ROWS = 4 * BAND_OVERLAP  # So that at most half of the work is done twice.
 
@@ -57,7 +57,7 @@ def _per_pixel(config: Config, on_gpu: bool) -> float:
     channels = config.channels(has_volume=True)[0]
     if on_gpu:
         return 760 + 12.5 * channels
-    return 1100 + 24 * channels + (0 if config.pyramid else _UNFUSED_BYTES)
+    return 900 + 24 * channels + (0 if config.pyramid else _UNFUSED_BYTES)
 
 
 def _volume_bytes(
