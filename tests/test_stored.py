@@ -59,7 +59,9 @@ def test_a_checkpoint_resumes_and_finishes(stored, tmp_path):
         assert read(out)[0].keys() == stopped.keys()
         log = out.with_suffix(".log.jsonl").read_text().splitlines()
         steps = [json.loads(line)["step"] for line in log]
-        assert int(metadata["step"]) < steps[0] <= steps[-1] == STEPS + (stored.stem == "learned")
+        # The checkpoint's step also counts the one step of learned's descriptors.
+        done = int(metadata["step"]) - (stored.stem == "learned")
+        assert done < steps[0] <= steps[-1] == STEPS
         finished.append(read(out)[0])
     assert any(not finished[0][name].equal(finished[1][name]) for name in finished[0])
 

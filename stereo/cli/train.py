@@ -131,7 +131,7 @@ stopping_options = combined(
 @click.option("--gdn", type=PATH, help="With --network gdn, the weights to fine-tune.")
 @click.option("--epochs", type=int, help="The published recipe's length, in place of --steps.")
 def command(device: str, fine_tune: bool, **options: Any) -> None:
-    """Fine-tune a network on your pairs with truth, or train one anew.
+    """Fine-tune a network on pairs with truth, or train one.
 
     A log and, if the run stops early, a checkpoint are written beside --out. Ctrl-C also stops at
     a checkpoint. Under torchrun, the processes train together. The generated scenes need the

@@ -1,12 +1,15 @@
-"""What every layout is read into."""
+"""What every layout is read into, and how a pair that cannot be used is named."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from stereo._utils.progress import listing
+from stereo.errors import FileError, InputError
 from stereo.io.disparity import usual_scale
 from stereo.io.images import check_same_size, read_image
 from stereo.io.options import AS_TAGGED, ReadOptions
@@ -144,3 +147,26 @@ def read_views(
 def keep_only(disparity: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The map with everything outside the mask unknown."""
     return np.where(mask, disparity, np.float32(np.nan))
+
+
+class BrokenPairError(InputError):
+    """One pair's files are missing or wrong; the other pairs may be fine."""
+
+
+@contextmanager
+def naming(pair: Pair, method: str | None = None) -> Iterator[None]:
+    """Put the pair's name before any complaint about its files, or about a method's map."""
+    try:
+        yield
+    except (InputError, FileError) as error:
+        owner = f"{pair.name} of {method}" if method else pair.name
+        raise BrokenPairError(f"Pair {owner}: {error}") from error
+
+
+def check_present(needs: Iterable[tuple[Pair, Iterable[Path]]]) -> None:
+    """Name every missing file at once, before long work begins."""
+    missing = [
+        f"{pair.name} lacks {path}" for pair, paths in needs for path in paths if not path.is_file()
+    ]
+    if missing:
+        raise BrokenPairError(f"Files are missing. Restore or rename them:{listing(missing)}")

@@ -18,10 +18,9 @@ import torch
 
 from stereo import ops
 from stereo._utils.prefetch import map_ahead
-from stereo.datasets.faults import check_present, naming
 from stereo.datasets.layouts import preprocessed as layout
 from stereo.datasets.layouts.preprocessed import PIXEL_DTYPE
-from stereo.datasets.model import Dataset, Pair, Track, keep_only, read_views
+from stereo.datasets.model import Dataset, Pair, Track, check_present, keep_only, naming, read_views
 from stereo.errors import InputError
 from stereo.io.files import as_stored, staged_folder
 from stereo.io.images import check_same_size, read_image

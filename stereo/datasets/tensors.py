@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from stereo.datasets import discovery
-from stereo.datasets.faults import naming
-from stereo.datasets.model import Dataset, Pair, Truth
+from stereo.datasets.model import Dataset, Pair, Truth, naming
 from stereo.datasets.truth import DepthTruth
 from stereo.errors import InputError, InputTypeError
 from stereo.geometry.calibration import Calibration

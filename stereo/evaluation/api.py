@@ -12,8 +12,8 @@ from torch import Tensor
 
 from stereo.datasets import Dataset, Pair, files_of
 from stereo.datasets.arrays import as_map
-from stereo.datasets.faults import naming
 from stereo.datasets.items import as_dataset
+from stereo.datasets.model import naming
 from stereo.datasets.tensors import StereoDataset, as_tensor
 from stereo.errors import InputError, InputTypeError
 from stereo.evaluation import records, submission, tables

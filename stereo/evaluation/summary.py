@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stereo.datasets import Dataset, Pair, Truth, find_datasets
-from stereo.datasets.faults import naming
-from stereo.datasets.model import Track, keep_only
+from stereo.datasets.model import Track, keep_only, naming
 from stereo.errors import InputError
 from stereo.evaluation.benchmarks import Benchmark, fill_rows
 from stereo.evaluation.estimates import Estimate, Estimates

@@ -16,9 +16,7 @@ from stereo.errors import DeviceError, InputTypeError
 from stereo.ops._checks import MAX_DISPARITIES, check_whole
 from stereo.runtime.devices import explaining_full_memory, resolve_device
 from stereo.training.quick.batches import usable_truth
-from stereo.training.quick.borders import draw_borders
-from stereo.training.quick.camera import draw_cameras, record
-from stereo.training.quick.glare import add_glare
+from stereo.training.quick.camera import add_glare, draw_borders, draw_cameras, record
 from stereo.training.scenes.render import render
 from stereo.training.scenes.sampling import draw_scenes, draw_tilts
 from stereo.training.scenes.textures import make_textures

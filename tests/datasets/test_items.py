@@ -36,7 +36,7 @@ def test_which_pixels_of_an_item_are_scored(item, expected):
     assert figures([item]) == expected
 
 
-def test_an_item_is_read_once_and_its_views_arrive_from_0_to_1():
+def test_an_item_is_read_once_for_all_methods_and_its_views_arrive_from_0_to_1():
     class Counted(list):
         def __getitem__(self, index):
             reads.append(index)
@@ -47,8 +47,10 @@ def test_an_item_is_read_once_and_its_views_arrive_from_0_to_1():
         return five(left, right)
 
     reads = []
-    stereo.evaluate({"a": network, "b": network}, Counted([(VIEW, VIEW, TRUTH)] * 2))
-    assert reads == [0, 1]
+    stereo.evaluate({"a": network, "b": network}, Counted([(VIEW, VIEW, TRUTH)] * 20))
+    to_test_the_truth, to_score = reads[:-20], reads[-20:]
+    assert len(to_test_the_truth) <= 6
+    assert to_score == list(range(20))
 
 
 @pytest.mark.parametrize("view", [VIEW.quantize(), VIEW.convert("CMYK")], ids=["palette", "CMYK"])

@@ -5,7 +5,7 @@ import pytest
 
 from stereo import StereoError
 from stereo.datasets import open_dataset
-from stereo.datasets.layouts.mc_cnn_middlebury import extra_validation_pairs
+from stereo.datasets.layouts.mc_cnn import extra_validation_pairs
 from stereo.io.images import read_image
 from tests.commands import succeed
 from tests.datasets import mock_data as mock

@@ -5,10 +5,8 @@ import torch
 from stereo.datasets import find_datasets
 from stereo.io.opencv import cv2
 from stereo.training.quick.batches import CropBatches
-from stereo.training.quick.borders import add_borders, draw_borders
-from stereo.training.quick.camera import compressed
+from stereo.training.quick.camera import add_borders, add_glare, compressed, draw_borders
 from stereo.training.quick.crops import RealCrops
-from stereo.training.quick.glare import add_glare
 from stereo.training.recipes import make_plan
 from stereo.training.scenes.render import render
 

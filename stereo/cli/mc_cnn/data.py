@@ -4,7 +4,7 @@ from pathlib import Path
 
 from stereo.cli.mc_cnn.flags import Call
 from stereo.datasets import Dataset
-from stereo.datasets.layouts import mc_cnn_kitti, mc_cnn_middlebury
+from stereo.datasets.layouts.mc_cnn import recognize_kitti, recognize_middlebury
 from stereo.errors import FileError
 
 _KITTI_YEARS = ("kitti", "kitti2015")
@@ -23,10 +23,10 @@ def training_data(call: Call) -> list[Dataset]:
 def _open(call: Call, name: str) -> Dataset:
     if name == "mb":
         rect, color = call.flags.get("rect", "imperfect"), call.flags.get("color", "gray")
-        folder, recognize = Path(f"data.mb.{rect}_{color}"), mc_cnn_middlebury.recognize
+        folder, recognize = Path(f"data.mb.{rect}_{color}"), recognize_middlebury
         source = "middlebury FOLDER" + " --colour" * (color == "rgb")
     else:
-        folder, recognize, source = Path(f"data.{name}"), mc_cnn_kitti.recognize, "kitti FOLDER"
+        folder, recognize, source = Path(f"data.{name}"), recognize_kitti, "kitti FOLDER"
     if (dataset := recognize(folder, folder)) is None:
         raise FileError(
             f"Found no preprocessed data in {folder.absolute()}. Run from the folder that holds "

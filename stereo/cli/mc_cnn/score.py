@@ -10,8 +10,8 @@ from stereo.cli.mc_cnn.data import own_data, training_data
 from stereo.cli.mc_cnn.flags import Call
 from stereo.cli.mc_cnn.printing import print_row
 from stereo.datasets import Pair
-from stereo.datasets.faults import check_present, naming
-from stereo.datasets.layouts.mc_cnn_middlebury import extra_validation_pairs
+from stereo.datasets.layouts.mc_cnn import extra_validation_pairs
+from stereo.datasets.model import check_present, naming
 from stereo.errors import InputError
 from stereo.evaluation.benchmarks import BENCHMARKS
 from stereo.evaluation.estimates import MethodRun

@@ -6,8 +6,7 @@ where the search began. Parts that agree in kind, root and resolution make up on
 
 from stereo.datasets.layouts import (
     kitti,
-    mc_cnn_kitti,
-    mc_cnn_middlebury,
+    mc_cnn,
     middlebury,
     middlebury_early,
     plain,
@@ -18,8 +17,8 @@ from stereo.datasets.layouts import (
 # Where files look alike, the more particular layout comes first.
 RECOGNIZERS = (
     preprocessed.recognize,
-    mc_cnn_kitti.recognize,
-    mc_cnn_middlebury.recognize,
+    mc_cnn.recognize_kitti,
+    mc_cnn.recognize_middlebury,
     kitti.recognize,
     middlebury.recognize_eth3d,
     middlebury_early.recognize,

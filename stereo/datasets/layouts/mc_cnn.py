@@ -1,22 +1,29 @@
-"""What MC-CNN's two kinds of preprocessed folder share. They number their pairs from 1.
+"""MC-CNN's preprocessed folders, for KITTI and for Middlebury. They number their pairs from 1.
 
 An array is a raw `NAME.bin`, with its shape in `.bin.dim` and its type in `.bin.type`.
 """
 
 import math
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import count, takewhile
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from stereo.datasets.model import Pair, Truth, keep_only
+from stereo.datasets.model import Dataset, Pair, Truth, keep_only
 from stereo.errors import FileError, InputError
 from stereo.io.files import read_text
 
 KIND = "mc-cnn"
 TRAINING_PIXELS, VALIDATION_PIXELS = "nnz_tr.bin", "nnz_te.bin"
 _TYPES = {"float32": "<f4", "int32": "<i4", "int64": "<i8"}
+_KITTI_DISP_MAX = 228
+_SCENE_SCORED_THRICE = 5  # MC-CNN also scores it with each of the other right views.
+_OTHER_RIGHT_VIEWS = {2: "E", 3: "L"}  # Another exposure, and another lighting.
+
+_Views = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -99,3 +106,161 @@ def _read_sizes(path: Path) -> tuple[int, ...]:
     if not all(word.isdecimal() for word in words):
         raise misfit(path, "its .dim file holds more than sizes")
     return tuple(map(int, words))
+
+
+@dataclass(frozen=True)
+class CroppedPair(NumberedPair):
+    """Of data.kitti or data.kitti2015: all pairs are in one array, cropped and padded alike."""
+
+    original_shape: tuple[int, int]
+
+    def read_views(self) -> tuple[np.ndarray, np.ndarray]:
+        left, right = (as_view(self._own(path)) for path in (self.left, self.right))
+        return left, right
+
+    def read_truth(self) -> Truth:
+        return self._truth_of(self._own(self.truth)[0])
+
+    def default_disp_max(self) -> int:
+        return _KITTI_DISP_MAX
+
+    def at_original_size(self, estimate: np.ndarray) -> np.ndarray:
+        cropped_rows = self.original_shape[0] - len(estimate)
+        return np.pad(estimate, ((cropped_rows, 0), (0, 0)), constant_values=np.nan)
+
+    def _own(self, path: Path) -> np.ndarray:
+        """(C, H, W), without the padding."""
+        images, (height, width) = map_array(path, None, None, None, None), self.original_shape
+        if (
+            len(images) < self.number
+            or images.shape[2] > height
+            or not 0 < width <= images.shape[3]
+        ):
+            raise misfit(path, "it does not fit metadata.bin")
+        return images[self.number - 1, :, :, :width]
+
+
+def recognize_kitti(folder: Path, root: Path) -> Dataset | None:
+    if not any((folder / name).is_file() for name in ("x0.bin.dim", "dispnoc.bin.dim")):
+        return None
+    left, right, truth = (folder / f"{name}.bin" for name in ("x0", "x1", "dispnoc"))
+    metadata = map_array(folder / "metadata.bin", None, 3)
+    with_truth = min(len(map_array(truth, None, None, None, None)), len(metadata))
+
+    def pair(number: int, pixels: str = TRAINING_PIXELS) -> Pair:
+        height, width, file_number = map(int, metadata[number - 1])
+        name, shape = f"{file_number:06d}_10", (height, width)
+        return CroppedPair(name, left, right, truth, number, folder / pixels, shape)
+
+    training, held_out = (read_numbers(folder / n, with_truth) for n in ("tr.bin", "te.bin"))
+    return Dataset(
+        KIND,
+        folder,
+        pairs=tuple(map(pair, training)),
+        validation_pairs=tuple(pair(number, VALIDATION_PIXELS) for number in held_out),
+        test_pairs=tuple(map(pair, range(with_truth + 1, len(metadata) + 1))),
+    )
+
+
+@dataclass(frozen=True)
+class LitScenePair(NumberedPair):
+    """Of data.mb.RECT_COLOR: scene N has x_N_1.bin to evaluate, and a file for each lighting."""
+
+    shape: tuple[int, int]
+    disp_max: int | None
+    submitted_in: str = ""
+    right_index: int = 1
+
+    @property
+    def collection(self) -> str:
+        return self.submitted_in
+
+    def read_views(self) -> _Views:
+        if is_absent(self.left):  # The scenes before 2014 are stored for training only.
+            exposures = self._lighting(self._lighting_file(0))
+            left, right = exposures[len(exposures) // 2]
+        else:
+            left, right = self._evaluated()[[0, self.right_index]]
+        return as_view(left), as_view(right)
+
+    def read_lightings(self) -> list[list[_Views]]:
+        files = takewhile(Path.exists, map(self._lighting_file, count()))
+        return [
+            [(as_view(left), as_view(right)) for left, right in self._lighting(path)]
+            for path in files
+        ] or [[self.read_views()]]
+
+    def read_truth(self) -> Truth:
+        return self._truth_of(map_array(self.truth, *self.shape))
+
+    def default_disp_max(self) -> int | None:
+        return self.disp_max
+
+    def at_original_size(self, estimate: np.ndarray) -> np.ndarray:
+        return estimate
+
+    def with_other_right_views(self) -> list[Pair]:
+        stored = 0 if is_absent(self.left) else len(self._evaluated())
+        return [
+            replace(self, name=self.name + letter, right_index=index)
+            for index, letter in _OTHER_RIGHT_VIEWS.items()
+            if index < stored
+        ]
+
+    def _evaluated(self) -> np.ndarray:
+        if len(views := map_array(self.left, None, None, *self.shape)) < 2:
+            raise misfit(self.left, "it lacks the right view")
+        return views
+
+    def _lighting(self, path: Path) -> np.ndarray:
+        # With `perfect` these are rectified apart from the truth, so their size is their own.
+        if not len(exposures := map_array(path, None, 2, None, None, None)):
+            raise misfit(path, "it holds no exposure")
+        return exposures
+
+    def _lighting_file(self, index: int) -> Path:
+        return self.left.with_name(f"x_{self.number}_{index + 2}.bin")
+
+
+def extra_validation_pairs(held_out: Sequence[Pair]) -> list[Pair]:
+    """Those that MC-CNN scores after the held-out ones. They must not be trained on again."""
+    return [
+        extra
+        for pair in held_out
+        if isinstance(pair, LitScenePair) and pair.number == _SCENE_SCORED_THRICE
+        for extra in pair.with_other_right_views()
+    ]
+
+
+def recognize_middlebury(folder: Path, root: Path) -> Dataset | None:
+    if not (folder / "x_1_1.bin.dim").is_file():
+        return None
+    meta, submitted = map_array(folder / "meta.bin", None, 3), _read_submitted(folder)
+    if (with_truth := len(meta) - len(submitted)) < 0:
+        raise misfit(folder / "meta.bin", "it has fewer scenes than fname_submit.txt")
+
+    def pair(number: int, pixels: str = TRAINING_PIXELS) -> LitScenePair:
+        height, width, disp_max = map(int, meta[number - 1])
+        views, truth = folder / f"x_{number}_1.bin", folder / f"dispnoc{number}.bin"
+        sizes = (height, width), disp_max if disp_max > 0 else None
+        return LitScenePair(f"scene{number}", views, views, truth, number, folder / pixels, *sizes)
+
+    held_out = read_numbers(folder / "te.bin", with_truth)
+    return Dataset(
+        KIND,
+        folder,
+        pairs=tuple(pair(n) for n in range(1, with_truth + 1) if n not in held_out),
+        validation_pairs=tuple(pair(number, VALIDATION_PIXELS) for number in held_out),
+        test_pairs=tuple(
+            replace(pair(number), name=scene.name, submitted_in=scene.parent.name)
+            for number, scene in enumerate(submitted, with_truth + 1)
+        ),
+    )
+
+
+def _read_submitted(folder: Path) -> list[PurePosixPath]:
+    """Names such as trainingH/Adirondack, of the last scenes."""
+    path = folder / "fname_submit.txt"
+    if path.is_file() and not path.stat().st_size:
+        return []
+    return [PurePosixPath(line) for line in read_text(path).splitlines() if line]

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from stereo import distributed
 from stereo.datasets import Pair
-from stereo.datasets.faults import naming
+from stereo.datasets.model import naming
 from stereo.models.mc_cnn.patch_networks import PatchNetwork
 from stereo.training.plan import Batches
 from stereo.training.published.plan import PublishedPlan, PublishedSettings

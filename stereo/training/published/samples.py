@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from stereo.datasets import Pair
-from stereo.datasets.faults import naming
+from stereo.datasets.model import naming
 from stereo.errors import InputError
 from stereo.inference.inputs import InputPair
 from stereo.models.intensity import Intensity

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from stereo import distributed
 from stereo.datasets import Pair
-from stereo.datasets.faults import naming
+from stereo.datasets.model import naming
 from stereo.models.mc_cnn.gdn import GlobalDisparityNetwork
 from stereo.models.mc_cnn.reflective import Reflective
 from stereo.training.plan import Batches

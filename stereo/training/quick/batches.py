@@ -10,10 +10,8 @@ from torch import Tensor
 from stereo.models.losses import Batch
 from stereo.ops._partners import at_partner
 from stereo.training.plan import Batches
-from stereo.training.quick.borders import draw_borders
-from stereo.training.quick.camera import draw_cameras, photograph
+from stereo.training.quick.camera import add_glare, draw_borders, draw_cameras, photograph
 from stereo.training.quick.crops import RealCrops, Sets
-from stereo.training.quick.glare import add_glare
 from stereo.training.quick.plan import QuickPlan
 from stereo.training.scenes.render import render
 from stereo.training.scenes.sampling import draw_scenes, draw_tilts

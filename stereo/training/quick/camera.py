@@ -1,4 +1,4 @@
-"""What real cameras do to light, differently in each view: blur, gain, noise, colour and JPEG."""
+"""What real cameras do to light, differently in each view: glare, blur, noise, JPEG and borders."""
 
 import numpy as np
 import torch
@@ -6,18 +6,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from stereo.models.intensity import to_grey
-from stereo.training.quick.borders import add_borders
 from stereo.training.sampler import Sampler
 
 _UNEVEN_GRID = (3, 4)
 _BLUR_RADIUS = 4
-_SETTINGS = 22  # Before the grids.
+_SETTINGS = 22  # The single numbers, which the grids of gain and of softness follow.
 _OF_STANDARDISING = 6, 13  # The two settings that `photograph` reads, and `record` does not.
 _JPEG_BLOCK = 8
+_CHANGED_SHARE, _FLARE_SHARE, _DROPS_SHARE = 0.03, 0.05, 0.04
+_STREAKS = (6, 19, 53)  # About how many there are around the source, from coarse to fine.
+_BORDER_SHARE, _WIDEST_BORDER, _STEEPEST_BORDER = 0.12, 32, 0.06
 
 
 def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray:
-    """The settings for both views of each pair, float32 (B, 2, settings). See `photograph`."""
+    """The settings for both views of each pair, float32 (B, 2, settings). `record` names them."""
     count, is_real = len(is_real), is_real[:, None]
     pair, view = Sampler(random, count, 1), Sampler(random, count, 2)
     mismatch = np.where(pair.chance(0.12), 0.3, pair.log_between(0.01, 0.1))
@@ -153,3 +155,76 @@ def _gaussian(images: Tensor, sigma: Tensor) -> Tensor:
     planes = F.pad(images.flatten(0, 2)[None], (_BLUR_RADIUS,) * 4, mode="replicate")
     along = F.conv2d(planes, taps, groups=len(taps))
     return F.conv2d(along, taps.mT, groups=len(taps)).view_as(images)
+
+
+def add_glare(light: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    """Add light that differs between the lenses to a few of the pairs (B, 2, 3, H, W).
+
+    That is flare, drops, and clouds that move between the exposures. By default it draws from the
+    device's generator.
+    """
+    (batch, *_, height, width), device = light.shape, light.device
+    source = generator.device if generator else device
+
+    def uniform(low: float, high: float, views: int = 1) -> Tensor:
+        drawn = torch.rand(batch, views, 1, 1, generator=generator, device=source).to(device)
+        return low + (high - low) * drawn
+
+    def smooth_noise(rows: int, columns: int) -> Tensor:
+        coarse = torch.randn(batch, 2, rows, columns, generator=generator, device=source).to(device)
+        return F.interpolate(coarse, (height, width), mode="bicubic")
+
+    def chance(share: float, views: int = 1) -> Tensor:
+        return uniform(0, 1, views) < share
+
+    clouds = (smooth_noise(4, 5) * uniform(1, 4)).tanh()
+    gain = (clouds * uniform(0.15, 0.6) * chance(_CHANGED_SHARE)).exp()
+
+    # A veil with streaks, around a bright source that may lie outside the picture.
+    y, x = (torch.arange(size, device=device) / width for size in (height, width))
+    dx = x - uniform(-0.3, 1.3) - uniform(0, 0.05, views=2)
+    dy = y[:, None] - uniform(-0.4, 0.5) - uniform(0, 0.03, views=2)
+    angle, strength = dy.atan2(dx), uniform(0, 0.4)
+    shape = 0.5 * smooth_noise(4, 5) - dx.hypot(dy) / uniform(0.1, 0.6)
+    for count in _STREAKS:
+        phase = uniform(0, 2 * torch.pi, views=2)
+        shape = shape + strength * (count * uniform(0.7, 1.3) * angle + phase).sin()
+    veil = (shape + uniform(-1.2, 1.8)).exp() * uniform(0.3, 1, views=2) * chance(_FLARE_SHARE)
+
+    drops = (5 * (smooth_noise(9, 12) - uniform(1.7, 2.7))).sigmoid()
+    drops = drops * chance(_DROPS_SHARE) * chance(0.6, views=2)
+    added = veil * (1 - drops) + drops * uniform(0, 1.6, views=2)
+    mean = light.mean((1, 2, 3, 4), True)
+    return light * (gain * (1 - drops))[:, :, None] + mean * added[:, :, None]
+
+
+def draw_borders(random: np.random.Generator, count: int) -> np.ndarray:
+    """The borders that rectification leaves where a camera saw nothing: black, or smeared outwards.
+
+    float32 (B, 2, 3, 4): for each view and side, its width, its slope, and 1 if it is black.
+    """
+    pair, side = Sampler(random, count, 1, 1), Sampler(random, count, 2, 4)
+    exists = pair.chance(_BORDER_SHARE) & pair.of_shape(count, 1, 4).chance(0.5)
+    width = side.between(-8, _WIDEST_BORDER)
+    slope = side.between(-_STEEPEST_BORDER, _STEEPEST_BORDER)
+    is_black = np.broadcast_to(pair.chance(0.5), side.shape)
+    return np.stack([width * exists, slope * exists, is_black], 2, dtype=np.float32)
+
+
+def add_borders(images: Tensor, borders: Tensor) -> tuple[Tensor, Tensor]:
+    """Pairs (B, 2, C, H, W) with their borders, and which pixels still show the scene."""
+    height, width = images.shape[3:]
+    y, x = (torch.arange(size, device=images.device) for size in (height, width))
+    y = y[:, None]
+    widths, slopes, is_black = borders[..., None, None].unbind(2)
+
+    def margin(side: int, along: Tensor, length: int, across: int) -> Tensor:
+        pixels = widths[:, :, side] + slopes[:, :, side] * (along - length / 2)
+        return pixels.long().clamp(0, across // 4)
+
+    column = x.clamp(margin(0, y, height, width), width - 1 - margin(1, y, height, width))
+    row = y.clamp(margin(2, x, width, height), height - 1 - margin(3, x, width, height))
+    sources = (row * width + column)[:, :, None].expand_as(images)
+    smeared = images.flatten(3).gather(3, sources.flatten(3)).view_as(images)
+    shows_scene = (column == x) & (row == y)
+    return smeared.where((shows_scene | (is_black[:, :, 0] == 0))[:, :, None], 0), shows_scene
