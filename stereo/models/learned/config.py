@@ -78,7 +78,7 @@ class Config:
     blend_radius: float = 3.0
     """The last step blends only the candidates within so many pixels of the likeliest."""
     uncertainty: bool = True
-    """Whether the weights have learned it."""
+    """Whether the model learns and gives one."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -30,8 +30,11 @@ def descriptor_loss(descriptors: Sequence[Tower], batch: Batch) -> Metrics:
     return losses[0] | {"loss": torch.stack([metrics["loss"] for metrics in losses]).sum()}
 
 
-def refiner_loss(model: Callable[..., Result[Tensor]], levels: int, batch: Batch) -> Metrics:
-    losses, limits = [*map(LevelLoss, _pyramid(batch, levels, 2))], batch.disparities
+def refiner_loss(
+    model: Callable[..., Result[Tensor]], levels: int, with_uncertainty: bool, batch: Batch
+) -> Metrics:
+    losses = [LevelLoss(crops, with_uncertainty) for crops in _pyramid(batch, levels, 2)]
+    limits = batch.disparities
     with low_precision(batch.left):
         views = Intensity(batch.left), Intensity(batch.right)
         result = model(*views, disp_min=limits.start, disp_max=limits.stop, _losses=losses)
@@ -42,7 +45,8 @@ def refiner_loss(model: Callable[..., Result[Tensor]], levels: int, batch: Batch
 class LevelLoss:
     """Adds up over the maps of one level, of which later ones count more."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, with_uncertainty: bool) -> None:
+        self._with_uncertainty = with_uncertainty
         self.truth, self.total = batch.truth.nan_to_num(), batch.truth.new_zeros(())
         self._weights = balanced(batch.truth.isfinite()) * (0.5 + 0.5 * batch.visible)
 
@@ -51,9 +55,10 @@ class LevelLoss:
         disparity, logit, logarithm = raw
         error = (disparity - self.truth).abs()
         others = F.binary_cross_entropy_with_logits(logit, (error < 1).float(), reduction="none")
-        # The pinball loss, which is least for that quantile of the error, whatever its tails.
-        excess = (error.detach() + 1e-3).log() - logarithm
-        others = others + _WITHIN_ONE_DEVIATION * excess + (-excess).relu()
+        if self._with_uncertainty:
+            # The pinball loss, which is least for that quantile of the error, whatever its tails.
+            excess = (error.detach() + 1e-3).log() - logarithm
+            others = others + _WITHIN_ONE_DEVIATION * excess + (-excess).relu()
         if support is not None:  # The error alone would settle for a mean of candidates.
             others = others - torch.log(0.001 + support)
         losses = torch.log1p(2 * error) + 0.03 * error + 0.3 * others

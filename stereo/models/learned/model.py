@@ -197,7 +197,10 @@ class Learned(Model):
         others = [each for each in (self.refiner, self.upsampler, fine) if each]
         levels = _TRAINED_LEVELS if fine else (self.settings.levels or 2,)
         of_descriptors = partial(losses.descriptor_loss, [self.local] * levels[0] + [self.wide])
-        by_levels = {count: partial(losses.refiner_loss, self, count) for count in levels}
+        by_levels = {
+            count: partial(losses.refiner_loss, self, count, self.layout.uncertainty)
+            for count in levels
+        }
         return [
             Objective("descriptors", [self.local, self.wide], of_descriptors),
             Objective("refiner", others, *map(by_levels.__getitem__, levels)),
