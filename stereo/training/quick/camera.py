@@ -29,7 +29,7 @@ def draw_cameras(random: np.random.Generator, is_real: np.ndarray) -> np.ndarray
     blur = np.where(is_soft, pair.between(0.8, 2), blur)
     faintness = np.where(is_faint & ~is_dim, pair.log_between(0.15, 0.7), 1)
     # Many robots' cameras are grey, and a few rigs have one of each kind.
-    has_colour = pair.chance(0.7) & view.chance(0.985)
+    has_colour = pair.chance(0.6) & view.chance(0.985)
     settings = [
         blur * view.log_between(0.85, 1.18),
         (pair.between(-1, 0.8).clip(0) * ~is_real).repeat(2, 1),
