@@ -118,7 +118,8 @@ geometry_options = combined(
     click.option(
         "--depth-uncertainty",
         type=PATH,
-        help="One standard deviation of the depth, in metres: .tif, .pfm or .npy.",
+        help="One standard deviation of the depth, in metres: .tif, .pfm or .npy. It needs weights "
+        "that estimate it, such as learned-next.",
     ),
     click.option(
         "--cloud",

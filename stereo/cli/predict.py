@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stereo._utils.resources import NETS
 from stereo.cli.console import echo
 from stereo.cli.geometry_options import GeometryOptions, focal_in_exif, geometry_options
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
@@ -209,8 +210,8 @@ class Prediction:
 
         if "depth_uncertainty" in paths and frame.result.uncertainty is None:
             raise click.UsageError(
-                "--depth-uncertainty needs a method that estimates it, and this one does not. Use "
-                "the default method and weights, or write --confidence."
+                "--depth-uncertainty needs a method that estimates it, and this one does not. Give "
+                f"--weights {NETS / 'learned-next.safetensors'}, or write --confidence."
             )
         if self._focal_in_exif and self.inputs.is_sequence:
             focal = focal_in_exif(sources) or self._focal_in_exif

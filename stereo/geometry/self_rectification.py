@@ -92,7 +92,7 @@ class SelfRectifier:
             return reference.calibration
         try:
             matches = match_keypoints(left, right)
-            is_same_pair = all(map(np.array_equal, matches, reference.matches))
+            is_same_pair = np.array_equal(matches[:2], reference.matches[:2])
             if is_same_pair or reference.lines_up(matches):
                 return reference.calibration
             solution = self._solve(rig, matches)

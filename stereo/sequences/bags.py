@@ -183,7 +183,8 @@ class _SqliteReader:
 
     def __init__(self, path: Path) -> None:
         # A recorder that was killed leaves its last messages in a log, which `immutable` skips.
-        has_log = exists(path.with_name(f"{path.name}-wal"))
+        log = path.with_name(f"{path.name}-wal")
+        has_log = exists(log) and log.stat().st_size > 0
         address = f"{path.absolute().as_uri()}?{'mode=ro' if has_log else 'immutable=1'}"
         self._database = sqlite3.connect(address, uri=True, check_same_thread=False)
         self.close = self._database.close

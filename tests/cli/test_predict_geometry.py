@@ -11,6 +11,7 @@ from stereo.cli import main
 from stereo.io.images import read_image
 from tests.commands import succeed
 from tests.geometry import files
+from tests.pairs import NEXT_WEIGHTS
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 CAMERA = "--focal 200 --baseline 10cm"
@@ -84,6 +85,17 @@ def test_the_depths_uncertainty_is_the_disparitys_in_metres(monkeypatch):
     predict(line)
     expected = 0.5 * 0.25 / 40, 2 * 0.25 / 10
     assert read_disparity("sigma.tif")[[60, 10], 130] == pytest.approx(expected, rel=0.05)
+
+
+def test_the_weights_that_the_refusal_names_give_an_uncertainty_that_covers_the_error():
+    line = f"{CAMERA} --depth z.tif --drop-doubtful --depth-uncertainty sigma.tif"
+    assert str(NEXT_WEIGHTS) in predict(line).stderr
+    predict(f"{line} --weights {NEXT_WEIGHTS}", "learned")
+    depth, sigma = read_disparity("z.tif"), read_disparity("sigma.tif")
+    np.testing.assert_array_equal(np.isnan(sigma), np.isnan(depth))
+    for place, metres in (np.s_[35:85, 105:155], 0.5), (np.s_[:25, 20:], 2):
+        assert np.nanmedian(sigma[place]) < 0.03 * metres
+        assert np.nanmedian(np.abs(depth[place] - metres) / sigma[place]) < 2
 
 
 def test_only_the_named_files_are_written_and_the_previews_scale_is_in_metres(tmp_path):
