@@ -29,14 +29,19 @@ def least_budget(pair, **options):
 
 
 @pytest.mark.parametrize(("method", "budget"), [("census", "30MB"), ("learned", "64MB")])
-def test_tiles_score_as_one_piece(method, budget, device, notes):
-    left, right, truth = sample()
+def test_tiles_agree_with_one_piece_where_that_is_sure_and_add_no_edges(
+    method, budget, device, notes
+):
     options = {"method": method, "disp_max": 64, "device": device, "checks": False}
-    whole = stereo.predict(left, right, **options)
+    whole = stereo.predict(*sample()[:2], **options)
     assert not notes.text
-    tiled = stereo.predict(left, right, **options, max_memory=budget)
+    tiled = stereo.predict(*sample()[:2], **options, max_memory=budget).disparity
     assert "tiles of" in notes.text
-    assert bad_percent(tiled.disparity, truth) < bad_percent(whole.disparity, truth) + 0.2
+    is_sure = whole.confidence > np.median(whole.confidence)
+    assert (np.abs(tiled - whole.disparity)[is_sure] > 1).mean() < 0.001
+    for axis in (0, 1):  # A seam would be a row or a column full of new steps.
+        old, new = (np.abs(np.diff(each, axis=axis)) for each in (whole.disparity, tiled))
+        assert (new > old + 0.5).mean(1 - axis).max() < 0.1
 
 
 @pytest.mark.parametrize(
