@@ -26,7 +26,7 @@ from stereo.inference.coarse_match import (
 from stereo.inference.graph_cache import Outputs
 from stereo.inference.inputs import Image, InputPair
 from stereo.inference.monitor import Monitor, batch_label
-from stereo.inference.runner import Runner
+from stereo.inference.runner import WATCHED, Runner
 from stereo.inference.search_range import SearchRange
 from stereo.io.files import AnyPath
 from stereo.models import DEFAULT_METHOD
@@ -223,7 +223,7 @@ class Matcher:
                 frame = partial(self._frame, warps, span, cell)
                 plan, key = self.runner.plan(shape, span), (bool(warps), span, cell)
                 outputs = self.runner.replay(frame, raw, plan, key)
-                watched = {name: outputs.pop(name) for name in ("signs", "sure") if cell}
+                watched = {name: outputs.pop(name) for name in WATCHED if cell}
                 if cell and may_wait:  # The one wait for the maps serves for these too.
                     watched["signs"] = watched["signs"].to("cpu", non_blocking=True)
                 return pair.hand_back_all(outputs), span, watched

@@ -13,6 +13,7 @@ from stereo.geometry.corners import Points, match_corners
 from stereo.inference.alignment import Alignment
 from stereo.inference.coarse_match import LEAST_SIDE, Scene
 from stereo.inference.search_range import Limits, SearchRange
+from stereo.inference.tracking import percentile
 from stereo.models.intensity import to_grey
 from stereo.ops._volumes import padded_count
 
@@ -106,7 +107,7 @@ class Diagnosis:
         if self.points is None or self.rig.self_rectifies or (self.rig.range.disp_min or 0) < 0:
             return None
         parallax = self.points.shifts[0] + self.rig.range.doffs
-        low, high = np.percentile(parallax, (25, 95)) / self.factor
+        low, high = (percentile(parallax, each) / self.factor for each in (25, 95))
         # Without a calibration, a mix of signs may come from cameras that converge.
         if low > -1 or (high > 1 and not self.rig.range.doffs):
             return None
@@ -132,7 +133,7 @@ class Diagnosis:
                 f"{np.median(np.abs(drops)):.1f} px out of line on average and "
                 f"{np.percentile(np.abs(drops), 95):.1f} px in places{turned}. {self._to_rectify()}"
             )
-        offset = float(np.median(drops))
+        offset = percentile(drops, 50)
         if abs(offset) <= self.offset_limit:
             return None
         senses = (
@@ -249,11 +250,11 @@ def _is_blank(grey: np.ndarray) -> bool:
 
 
 def _typical(shifts: np.ndarray) -> float:
-    return float(np.percentile(np.abs(shifts), _MOST))
+    return percentile(np.abs(shifts), _MOST)
 
 
 def _scatter(shifts: np.ndarray) -> float:
-    return _typical(shifts - np.median(shifts))
+    return _typical(shifts - percentile(shifts, 50))
 
 
 def _turn(points: np.ndarray, drops: np.ndarray) -> float:

@@ -1,7 +1,7 @@
 """Turns a function that is called again and again in the same way into one CUDA graph."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -25,14 +25,15 @@ class GraphCache:
     pays nothing. Only the latest graph is kept, with the memory that it works in.
     """
 
-    def __init__(self, is_enabled: bool = True) -> None:
-        self.is_enabled = is_enabled
+    def __init__(self, is_enabled: bool = True, borrowed: Collection[str] = ()) -> None:
+        """The `borrowed` outputs are not copied, and so hold only until the next call."""
+        self.is_enabled, self._borrowed = is_enabled, borrowed
         self._key: object = None
         self._graph: _Graph | None = None
         self._should_capture = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GraphCache, (self.is_enabled,)
+        return GraphCache, (self.is_enabled, self._borrowed)
 
     def clear(self) -> None:
         self._key, self._graph = None, None
@@ -54,7 +55,10 @@ class GraphCache:
             if self._graph is None:
                 torch.cuda.empty_cache()  # Nothing else could use what the attempt has taken.
                 return _after_broken_capture(lambda: function(*tensors))
-        return self._graph(tensors) if self._graph else function(*tensors)
+        if self._graph is None:
+            return function(*tensors)
+        outputs = self._graph(tensors).items()
+        return {name: each if name in self._borrowed else each.clone() for name, each in outputs}
 
     def _try_capture(self, function: Function, tensors: Sequence[Tensor]) -> "_Graph | None":
         try:
@@ -100,4 +104,4 @@ class _Graph:
         for own, tensor in zip(self._inputs, tensors, strict=True):
             own.copy_(tensor)
         self._graph.replay()
-        return {name: output.clone() for name, output in self._outputs.items()}
+        return self._outputs

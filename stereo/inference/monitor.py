@@ -19,12 +19,12 @@ from torch import Tensor
 from stereo.inference.checks import NO_PAIR, OFFSET_LIMIT, SAME, Diagnosis, Faults, Rig, shrinking
 from stereo.inference.coarse_match import scene_of
 from stereo.inference.graph_cache import GraphCache
-from stereo.inference.tracking import drift_at_borders, track_rows, tracked_points
+from stereo.inference.tracking import drift_at_borders, percentile, track_rows, tracked_points
 from stereo.ops.census.watch import Signs
 
 _log = logging.getLogger(__name__)
 
-_FRAMES_BETWEEN_SURVEYS = 16
+_FRAMES_BETWEEN_SURVEYS = 24
 _CHANGE = 0.05  # In the share that matches: another scene, or a knock.
 _POORLY_MATCHED = 0.3  # Sound pairs stay above.
 _SCATTER_LIMIT = 1.2  # Pixels. Tracked points are fewer than those of an inspection.
@@ -151,7 +151,7 @@ class Monitor:
             points, faults = tracked_points(tracks), {}
             if points:
                 along, across = points.shifts
-                offset, limit = -float(np.median(across)), OFFSET_LIMIT
+                offset, limit = -percentile(across, 50), OFFSET_LIMIT
                 if camera.first_offset is None:
                     camera.first_offset = offset if abs(offset) < limit else 0.0
                 # A rig that began a little off may drift by a whole pixel the other way.

@@ -28,6 +28,9 @@ from stereo.runtime.memory import describe_bytes, free_bytes
 
 _log = logging.getLogger(__name__)
 
+WATCHED = "signs", "sure"
+"""Outputs of a frame that the monitor takes within the same turn."""
+
 _IMAGE_BYTES = 48  # For each pixel: both views while they are standardised, or with their maps.
 _VOLUME_BYTES = 12  # For each cell: both volumes as float32, and one while it is converted.
 _SHARE_OF_FREE = 0.8
@@ -59,7 +62,7 @@ class Runner:
     ) -> None:
         self.model, self.device, self.scale = model.for_inference(device), device, scale
         self.keeps_volumes, self.on_gpu = keeps_volumes, device.type == "cuda"
-        self._max_memory, self._graph = max_memory, GraphCache(uses_graphs)
+        self._max_memory, self._graph = max_memory, GraphCache(uses_graphs, WATCHED)
         self._budgets: dict[torch.Size, int] = {}  # Asking a GPU what it has free takes long.
         self._plans: dict[tuple[torch.Size, range], Plan] = {}
         self._shows_progress = False

@@ -74,13 +74,23 @@ def tracked_points(tracks: np.ndarray) -> Points | None:
     return Points(clear[:, :2], clear[:, 2:]) if len(clear) >= _LEAST_POINTS else None
 
 
+def percentile(values: np.ndarray, percent: float) -> float:
+    """As NumPy's, whose overhead would make a survey take longer than a frame on a GPU."""
+    ordered, (below, fraction) = np.sort(values), divmod((len(values) - 1) * percent / 100, 1)
+    low, high = ordered[int(below)], ordered[min(int(below) + 1, len(values) - 1)]
+    return float(low + fraction * (high - low))
+
+
 def drift_at_borders(points: Points, size: torch.Size) -> float:
     """By how many pixels a turn or a zoom of one view moves its rows at the image's borders."""
     drift, third = 0.0, len(points.left) // 3
     for places, side in zip(points.left.T, size[::-1], strict=True):
         # The medians of the two outer thirds, which a few slipped points cannot move.
-        ordered = np.stack([places, points.shifts[1]])[:, places.argsort()]
-        distance, step = np.median(ordered[:, -third:], 1) - np.median(ordered[:, :third], 1)
+        order = places.argsort()
+        distance, step = (
+            percentile(each[order[-third:]], 50) - percentile(each[order[:third]], 50)
+            for each in (places, points.shifts[1])
+        )
         if third >= _LEAST_POINTS and distance > side / 4:
             drift = max(drift, abs(step) / distance * side / 2)
     return drift

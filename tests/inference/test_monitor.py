@@ -154,6 +154,8 @@ def test_what_is_beyond_a_given_range_is_too_near(options, device):
 
 @pytest.mark.parametrize("options", [{}, {"max_memory": "2MB"}, {"vertical": True}])
 def test_an_obstacle_is_marked_in_the_frame_in_which_it_appears(options, device):
+    if "max_memory" in options and device == "cuda":  # Its smallest tile takes more.
+        options = {"max_memory": "4MB"}
     matcher = Matcher(**QUICK, disp_max=16, device=device, **options)
     turn = (lambda maps: maps.T) if "vertical" in options else (lambda maps: maps)
     for pair in [shifted_noise(10, 120, 220)] * 3 + [square_on_a_wall()]:

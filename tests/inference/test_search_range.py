@@ -26,6 +26,8 @@ def test_the_range_reaches_a_third_of_the_width_and_is_announced(device, caplog)
     "options", [QUICK, {"preset": "fast"}, {"method": "mc-cnn-ad"}, QUICK | {"max_memory": "6MB"}]
 )
 def test_what_steps_in_is_matched_in_that_frame(options, device):
+    if "max_memory" in options and device == "cuda":  # Its smallest tile takes more.
+        options = options | {"max_memory": "10MB"}
     matcher, (left, right) = Matcher(**options, device=device), shifted_noise(5, 96, 300)
     matcher(left, right)
     left, right = left.copy(), right.copy()
