@@ -251,7 +251,7 @@ class Matcher:
         else:
             watch = partial(judge, *views, cell, span)
             if self.runner.plan(views[0].shape, span).has_graph:
-                maps, verdict = side_by_side(self.device, match, watch, hurry=True)
+                maps, verdict = side_by_side(self.device, match, watch, hurry=True, lane=1)
             else:  # Memory may be short, so one after the other.
                 verdict, maps = watch(), match()
             signs, sure, coarse = verdict

@@ -18,18 +18,20 @@ def side_by_side(
     first: Callable[[], First],
     second: Callable[[], Second],
     hurry: bool = False,
+    lane: int = 0,
 ) -> tuple[First, Second]:
     """Both results. On a GPU each fills the gaps that the other's dependent steps leave.
 
     Neither may free or change what the other reads. `second` returns tensors or tuples of them.
     It runs on another stream, so the caller cannot reuse the memory that it frees. In a graph,
-    its kernels wait for those of `first`, or with `hurry` go before them.
+    its kernels wait for those of `first`, or with `hurry` go before them. A call within `first`
+    would queue behind `second`, unless the two have different numbers as their `lane`.
     """
     is_traced = torch.is_grad_enabled() or torch.compiler.is_compiling()
     if device.type != "cuda" or is_traced or is_observed():
         return first(), second()
     own = torch.cuda.current_stream(device)
-    side = _partner(own, hurry)
+    side = _partner(own, hurry, lane)
     side.wait_stream(own)
     try:
         with torch.cuda.stream(side):
@@ -51,5 +53,5 @@ def _hand_over(result: Any, stream: torch.cuda.Stream) -> None:
 
 
 @cache
-def _partner(stream: torch.cuda.Stream, hurry: bool) -> torch.cuda.Stream:
+def _partner(stream: torch.cuda.Stream, hurry: bool, _lane: int) -> torch.cuda.Stream:
     return torch.cuda.Stream(stream.device, priority=CAPTURE_PRIORITY + (-1 if hurry else 1))
