@@ -103,7 +103,7 @@ def _open(path: Path, device: torch.device) -> Any:
         ) from error
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), _ONLY_FATAL
-    options.enable_mem_pattern = False  # With it, a second run can take gigabytes more.
+    options.enable_mem_pattern = options.enable_mem_reuse = False  # Either can take gigabytes more.
     providers: list[Any] = ["CPUExecutionProvider"]
     if device.type == "cuda" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
         providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index}))
