@@ -187,6 +187,8 @@ def test_with_no_room_for_graphs_a_pair_is_one_quiet_tile(device, notes):
 def test_the_gpu_keeps_to_the_budget(method):
     left, right, _ = sample()
     matcher = Matcher(method=method, device="cuda", max_memory="64MB")
+    # cuBLAS takes a workspace for each stream on its first use. That is torch's, and stays.
+    Matcher(method=method, device="cuda", max_memory="64MB")(left, right)
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     for _ in range(3):

@@ -1,4 +1,5 @@
 import enum
+import gc
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -106,6 +107,7 @@ def test_a_wrong_known_answer_stops_the_first_use(reopen, monkeypatch):
 def test_first_use_during_capture_is_refused(reopen):
     reopen()
     disparity = MAP[None].cuda()
+    gc.collect()  # Freeing an earlier test's graph would break this capture.
     with pytest.raises(StereoError, match="once before"), torch.cuda.graph(torch.cuda.CUDAGraph()):
         ops.median(disparity)
 

@@ -5,6 +5,7 @@ A thread that does so gets an error, and breaks the capture. `torch.cuda.graph` 
 stream current, and the allocator and the random generator in their capturing state.
 """
 
+import gc
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -28,7 +29,7 @@ def capture(
     Unless the work `is_random`, torch can be used as before after a capture that failed. Given
     the `pool` of another graph, which must never run at the same time, it shares that one's memory.
     """
-    with _capturing, _guarding_waits(), torch.cuda.device(device):
+    with _capturing, _guarding_waits(), _without_collecting(), torch.cuda.device(device):
         torch.cuda.current_stream().synchronize()
         torch.cuda.empty_cache()  # A graph cannot draw on the cache.
         number = torch.empty((), device=device)
@@ -70,6 +71,18 @@ def _guarding_waits() -> Iterator[None]:
         yield
     finally:
         torch._C._cuda_synchronize = wait
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The garbage collector may free another graph, which CUDA forbids during a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager
