@@ -52,7 +52,7 @@ def test_the_wheel_holds_all_that_is_needed_and_nothing_else(site):
     info = "METADATA", "RECORD", "WHEEL", "entry_points.txt", "licenses/LICENSE"
     assert files_in(site) == {
         *files_in(REPOSITORY, "stereo/**/*.py"),
-        *("stereo/py.typed", "stereo/evaluation/report.html"),
+        *("stereo/py.typed", "stereo/evaluation/report.html", "stereo/io/viewer.html"),
         *(f"stereo/_data/{name}" for name in data),
         *(f"{INFO}/{name}" for name in info),
     }

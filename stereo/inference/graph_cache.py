@@ -57,8 +57,8 @@ class GraphCache:
                 return _after_broken_capture(lambda: function(*tensors))
         if self._graph is None:
             return function(*tensors)
-        outputs = self._graph(tensors).items()
-        return {name: each if name in self._borrowed else each.clone() for name, each in outputs}
+        replayed = self._graph(tensors).items()
+        return {name: each if name in self._borrowed else each.clone() for name, each in replayed}
 
     def _try_capture(self, function: Function, tensors: Sequence[Tensor]) -> "_Graph | None":
         try:
