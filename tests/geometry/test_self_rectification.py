@@ -301,7 +301,7 @@ PHOTOGRAPHS = "predict --left l.jpg --right r.jpg --self-rectify --method census
 
 def save_photograph(path, image, millimetres=28):
     exif = Image.Exif()
-    exif.get_ifd(IFD.Exif)[Base.FocalLengthIn35mmFilm] = millimetres
+    exif[IFD.Exif] = {Base.FocalLengthIn35mmFilm: millimetres}
     Path(path).parent.mkdir(exist_ok=True)
     Image.fromarray(image).save(path, quality=95, exif=exif)
 

@@ -23,7 +23,7 @@ REFLEX = {
 
 def photograph(size, tags, kind="JPEG"):
     exif, content = Image.Exif(), BytesIO()
-    exif.get_ifd(IFD.Exif).update({Base[name]: value for name, value in tags.items()})
+    exif[IFD.Exif] = {Base[name]: value for name, value in tags.items()}
     Image.new("L", size).save(content, kind, exif=exif.tobytes())
     return content.getvalue()
 

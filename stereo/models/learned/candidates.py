@@ -162,7 +162,7 @@ def _sample(rows: Tensor, positions: Tensor, ceiling: float | None = None) -> Te
 
 def _coarse_totals(evidence: Evidence, disparity: Tensor) -> Tensor:
     """For candidates (B, H, W, N), the totals of the coarse pixel that holds theirs."""
-    (totals, _, disparities), scale = evidence.coarse, evidence.coarse_scale
+    (totals, _, disparities), scale = evidence.coarse, evidence.coarse_scale()
     cells = disparity / scale - disparities.start
     blocks = cells.unflatten(2, (-1, scale)).unflatten(1, (-1, scale)).transpose(2, 3)
     sampled = _sample(totals[..., : len(disparities)], blocks.flatten(3))

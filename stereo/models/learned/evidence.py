@@ -53,7 +53,6 @@ class Evidence(NamedTuple):
     def device(self) -> torch.device:
         return self.views.device
 
-    @property
     def coarse_scale(self) -> int:
         return self.views.shape[3] // self.coarse.totals.shape[2]
 

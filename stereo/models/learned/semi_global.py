@@ -45,9 +45,9 @@ class SemiGlobalMatch(NamedTuple):
         return {"cost_volume": totals, "right_cost_volume": of_right}
 
 
-class SemiGlobalMatcher(NamedTuple):
-    settings: LearnedSettings
-    jitters: bool
+class SemiGlobalMatcher:
+    def __init__(self, settings: LearnedSettings, jitters: bool) -> None:
+        self.settings, self.jitters = settings, jitters
 
     def __call__(
         self, describe: Describe, views: Tensor, disparities: range

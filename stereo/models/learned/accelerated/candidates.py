@@ -63,7 +63,7 @@ def kernel_inputs(
     own, coarse = evidence.disparities, evidence.coarse.disparities
     maps = map(dense, (evidence.views, evidence.maps, evidence.planes))
     tensors = [table, proposals[0], dense(proposals[1]), *maps, costs, totals]
-    shift = evidence.coarse_scale.bit_length() - 1
+    shift = evidence.coarse_scale().bit_length() - 1
     numbers = [own.start, len(own), coarse.start, len(coarse), shift]
     return [*tensors, dense(evidence.coarse.totals)], numbers
 
