@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from stereo.models.loading import load_model, save_model
     from stereo.pipeline import Pipeline
     from stereo.result import Result, Status
-    from stereo.training.adaptation.run import adapt
+    from stereo.training.adaptation.adapting import adapt
     from stereo.training.generated import generated_dataset
 
 __version__ = "0.1.0"
@@ -58,7 +58,7 @@ _HOMES = {
     "Pipeline": "pipeline",
     "Result": "result",
     "Status": "result",
-    "adapt": "training.adaptation.run",
+    "adapt": "training.adaptation.adapting",
     "calibrate": "boards.run",
     "evaluate": "evaluation.api",
     "generated_dataset": "training.generated",

@@ -15,7 +15,7 @@ from stereo.boards.result import BoardCalibration
 from stereo.cli.mc_cnn import flags
 from stereo.models import METHODS, PRESETS, TRAINED_METHODS
 from stereo.models.loading import find_model
-from stereo.training.adaptation.run import Adaptation
+from stereo.training.adaptation.adapting import Adaptation
 from stereo.training.published.plan import PublishedSettings
 from tests.commands import every_command
 

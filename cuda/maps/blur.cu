@@ -3,7 +3,7 @@
 // separable although the gate is not: rows are summed with the horizontal factor, then scaled.
 #include "common/common.cuh"
 
-FROM_PYTHON(stereo.ops.blur, ROWS);
+FROM_PYTHON(stereo.ops.filters, ROWS);
 
 KERNEL blur(const float* __restrict__ disparity, float* __restrict__ output, int batch, int height,
             int width, int radius, float sigma, float threshold) {

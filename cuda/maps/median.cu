@@ -2,7 +2,7 @@
 // A thread for each pixel, with its window in registers.
 #include "common/common.cuh"
 
-FROM_PYTHON(stereo.ops.median, RADIUS, SIDE);
+FROM_PYTHON(stereo.ops.filters, RADIUS, SIDE);
 constexpr int AREA = SIDE * SIDE;
 
 __device__ inline void order(float& low, float& high) {

@@ -3,7 +3,7 @@
 // the right, with a running minimum of the landing columns.
 #include "common/common.cuh"
 
-FROM_PYTHON(stereo.ops.remove_occluded, WARPS);
+FROM_PYTHON(stereo.ops.occlusions, WARPS);
 
 KERNEL __launch_bounds__(WARPS* WARP)
 remove_occluded(const float* __restrict__ truth, float* __restrict__ output, int width) {

@@ -4,7 +4,7 @@
 // A partner outside the image is replaced by the nearest one: its cell is masked later.
 #include "common/common.cuh"
 
-FROM_PYTHON(stereo.ops.mc_cnn.pair_features, CELLS, PIECE);
+FROM_PYTHON(stereo.models.mc_cnn.decision_head, CELLS, PIECE);
 
 KERNEL pair_features(const half* __restrict__ left, const half* __restrict__ right,
                      half* __restrict__ output, int rows, int width, int channels, int first_x,

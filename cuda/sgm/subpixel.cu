@@ -3,7 +3,7 @@
 // Scalar: float half
 #include "common/common.cuh"
 
-FROM_PYTHON(stereo.ops.subpixel, MIN_CURVATURE);
+FROM_PYTHON(stereo.ops.winners, MIN_CURVATURE);
 
 KERNEL subpixel(const float* __restrict__ disparity, const Scalar* __restrict__ volume,
                 float* __restrict__ output, i64 pixels, int disp_min, int count) {

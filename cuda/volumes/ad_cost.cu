@@ -4,7 +4,7 @@
 // Scalar: float half
 #include "common/common.cuh"
 
-FROM_PYTHON(stereo.ops.ad_cost, RADIUS, STRIP);
+FROM_PYTHON(stereo.ops.window_costs, RADIUS, STRIP);
 
 KERNEL ad_cost(const float* __restrict__ own, const float* __restrict__ other,
                Scalar* __restrict__ volume, int batch, int channels, int height, int width,

@@ -5,7 +5,7 @@
 // Scalar: float half
 #include "common/common.cuh"
 
-FROM_PYTHON(stereo.ops.census_cost, RADIUS, SIDE);
+FROM_PYTHON(stereo.ops.window_costs, RADIUS, SIDE);
 constexpr u32 IN_THREE_ROWS = 1 | 1 << SIDE | 1 << 2 * SIDE;
 
 // Positions outside the image must always count as differences. Both windows of a match share their

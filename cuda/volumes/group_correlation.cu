@@ -5,7 +5,7 @@
 // Scalar: float half bfloat16
 #include "common/runs.cuh"
 
-FROM_PYTHON(stereo.ops.group_correlation, SPAN, CHANNELS);
+FROM_PYTHON(stereo.ops.feature_volumes, SPAN, CHANNELS);
 
 // The tile is SPAN disparities.
 KERNEL group_correlation(const Scalar* __restrict__ left, const Scalar* __restrict__ right,

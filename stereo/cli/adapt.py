@@ -92,8 +92,8 @@ def command(out: Path | None, time_limit: float | None, resume: bool, **options:
         return geometry.calibration(image, inputs.bag)
 
     # Only now, so that a mistyped name is reported without waiting for torch.
+    from stereo.training.adaptation.adapting import adapt_to
     from stereo.training.adaptation.resuming import Checkpoints, Stopped
-    from stereo.training.adaptation.run import adapt_to
     from stereo.training.inputs import file_digest, shipped_weights
 
     # A password must not reach the file. The weights count by their content, wherever they lie.

@@ -47,7 +47,7 @@ def compile_kernels(architectures: tuple[str, ...], more: tuple[str, ...]) -> No
       STEREO_CACHE_DIR=/opt/kernels stereo compile --arch sm_86 --arch sm_89
     """
     from stereo.runtime.cache import cache_folder
-    from stereo.runtime.cuda.ahead_of_time import choose_targets, fill_cache
+    from stereo.runtime.cuda.compiler import choose_targets, fill_cache
 
     targets = choose_targets([*architectures, *more])
     for target in track(targets, "Compiling"):

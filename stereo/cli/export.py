@@ -57,7 +57,7 @@ def command(
             "Exporting needs onnxscript, of the extra `onnx`. Run: pip install onnxscript"
         ) from error
     with _without_torchs_remarks():
-        from stereo.export.run import to_onnx
+        from stereo.export.tracing import to_onnx
         from stereo.models.loading import load_model
 
         content = to_onnx(load_model(**options), size, disp_min, disp_max)

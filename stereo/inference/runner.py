@@ -22,7 +22,7 @@ from stereo.models.intensity import Intensity
 from stereo.models.model import Model
 from stereo.models.resizing import resized_maps, resized_view
 from stereo.ops._registration import direct_calls
-from stereo.runtime.cpu.recycling import recycling
+from stereo.runtime.cpu.memory import recycling
 from stereo.runtime.devices import explaining_full_memory
 from stereo.runtime.memory import describe_bytes, free_bytes
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from stereo import ops
-from stereo.models.inputs import Images, standardized
+from stereo.models.intensity import Images, standardized
 from stereo.models.model import Footprint, Model
 from stereo.ops._checks import check_number, check_paths, check_whole
 from stereo.ops.census.census_sgm import MAX_PENALTY, census_sgm

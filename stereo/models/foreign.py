@@ -29,12 +29,11 @@ from stereo._utils.spelling import option
 from stereo.errors import InputError, InputTypeError
 from stereo.io.disparity import read_disparity
 from stereo.io.images import read_image
-from stereo.models.inputs import Images, standardized
-from stereo.models.intensity import Intensity, to_channels, to_grey
+from stereo.models.intensity import Images, Intensity, standardized, to_channels, to_grey
 from stereo.models.model import Footprint, Model
 from stereo.models.onnx_file import OnnxFile
 from stereo.ops._checks import check_flag
-from stereo.ops._partners import at_partner
+from stereo.ops._rows import at_partner
 from stereo.result import Result, Status
 from stereo.runtime.devices import resolve_device
 

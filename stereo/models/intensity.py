@@ -1,16 +1,20 @@
 """The intensities that methods read: grey or RGB, with mean 0 and standard deviation 1."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from stereo.errors import InputError
 from stereo.ops import fill_occlusions
+from stereo.ops._checks import FEATURE, check_range, check_tensors
+from stereo.ops._rows import at_partner
 from stereo.ops.common.standardize import standardize
-from stereo.result import Status
+from stereo.result import Result, Status
 
 GREY_WEIGHTS = (0.299, 0.587, 0.114)
 _RGBA = 4
+_DTYPES = (torch.uint8, torch.uint16, torch.bfloat16, *FEATURE)
 
 
 class Intensity(NamedTuple):
@@ -69,3 +73,43 @@ def _continued(values: Tensor, known: Tensor) -> Tensor:
     along_rows = fill_occlusions(values, missing)
     empty_rows = missing.amin(2, keepdim=True).expand_as(missing)
     return fill_occlusions(along_rows.mT, empty_rows.mT).mT.contiguous()
+
+
+Images = Tensor | Intensity
+
+
+class StandardizedPair(NamedTuple):
+    left: Intensity
+    right: Intensity
+    disparities: range
+
+    def result(
+        self, disparity: Tensor, confidence: Tensor, status: Tensor, **others: Any
+    ) -> Result[Tensor]:
+        """The maps, with the pixels marked that have no data in either view."""
+        if self.right.known is not None:
+            is_seen, _ = at_partner(self.right.known, disparity)
+            confidence = confidence * is_seen
+            status = status.where(is_seen, Status.OUT_OF_FRAME.value)
+        if self.left.known is not None:
+            disparity = disparity.where(self.left.known, torch.nan)
+            confidence = confidence * self.left.known
+            status = status.where(self.left.known, Status.NO_DATA.value)
+            if "uncertainty" in others:
+                others["uncertainty"] = others["uncertainty"].where(self.left.known, torch.nan)
+        maps = {"disparity": disparity, "confidence": confidence, "status": status}
+        return Result(**maps, **others, disparities=self.disparities)  # type: ignore[arg-type]
+
+
+def standardized(
+    left: Images, right: Images, disp_min: int, disp_max: int, channels: int = 1
+) -> StandardizedPair:
+    """A tile or a training crop comes as an `Intensity`, with its whole image's statistics."""
+    check_range(disp_min, disp_max)
+    if not isinstance(left, Intensity) or not isinstance(right, Intensity):
+        views: Any = left, right
+        check_tensors(left=(views[0], "B C H W", _DTYPES), right=(views[1], "B K H W", _DTYPES))
+        if any(view.shape[1] not in (1, 3, 4) for view in views):
+            raise InputError("Images must have shape (B, C, H, W) with C 1, 3 or 4.")
+        left, right = (Intensity.of(view.detach(), channels) for view in views)
+    return StandardizedPair(left, right, range(disp_min, disp_max))

@@ -12,8 +12,7 @@ from stereo.io.files import AnyPath
 from stereo.models import DEFAULT_METHOD, METHODS, TRAINED_METHODS
 from stereo.models.foreign import Foreign, wrap
 from stereo.models.mc_cnn.gdn import GlobalDisparityNetwork
-from stereo.models.model import Model
-from stereo.models.network import Network
+from stereo.models.model import Model, Network
 from stereo.models.weights import load_network, save_network
 
 

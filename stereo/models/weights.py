@@ -16,7 +16,7 @@ from stereo.errors import InputError
 from stereo.io.files import AnyPath, read_bytes, write_files
 from stereo.io.torch7 import decode_torch7, is_torch7
 from stereo.models.mc_cnn.torch7_import import import_network
-from stereo.models.network import AnyNetwork, Network, Provenance
+from stereo.models.model import AnyNetwork, Network, Provenance
 
 NEWEST_VERSION = 3
 OTHER_NETWORKS = "A network of your own runs as `--model`, or as Matcher's model."

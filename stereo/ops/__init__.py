@@ -6,28 +6,25 @@ the cost of disparity `disp_min + k`: lower is better, and +inf marks a partner 
 convolves or regresses have D before H and W instead, as each of those ops states.
 """
 
-from stereo.ops.ad_cost import ad_cost
-from stereo.ops.blur import blur
-from stereo.ops.census_cost import census_cost
-from stereo.ops.concat_volume import concat_volume
 from stereo.ops.convex_upsample import convex_upsample
 from stereo.ops.correlation_lookup import correlation_lookup
 from stereo.ops.correlation_volume import correlation_volume
-from stereo.ops.cross_aggregate import cross_aggregate
-from stereo.ops.cross_arms import cross_arms
-from stereo.ops.fill_mismatches import fill_mismatches
-from stereo.ops.fill_occlusions import fill_occlusions
-from stereo.ops.group_correlation import group_correlation
-from stereo.ops.left_right_status import left_right_status
-from stereo.ops.median import median
+from stereo.ops.cross_aggregation import cross_aggregate, cross_arms
+from stereo.ops.feature_volumes import concat_volume, group_correlation
+from stereo.ops.filters import blur, median
 from stereo.ops.normalize import normalize
-from stereo.ops.remove_nonvisible import remove_nonvisible
-from stereo.ops.remove_occluded import remove_occluded
+from stereo.ops.occlusions import (
+    fill_mismatches,
+    fill_occlusions,
+    left_right_status,
+    remove_nonvisible,
+    remove_occluded,
+)
 from stereo.ops.sgm import sgm
 from stereo.ops.soft_argmin import soft_argmin
-from stereo.ops.subpixel import subpixel
 from stereo.ops.warp import warp
-from stereo.ops.winner import winner
+from stereo.ops.window_costs import ad_cost, census_cost
+from stereo.ops.winners import subpixel, winner
 
 __all__ = [
     "ad_cost",

@@ -1,4 +1,4 @@
-"""What the ops that shift or sample along rows have in common."""
+"""Reading along image rows, at whole and at fractional disparities."""
 
 from collections.abc import Iterator
 
@@ -53,3 +53,11 @@ def scatter_columns(values: Tensor, columns: Tensor, width: int) -> Tensor:
     """The gradient of `gather_columns`."""
     rows = values.new_zeros((*values.shape[:-1], width + 2))
     return rows.scatter_add_(-1, columns.clamp(-1, width) + 1, values)[..., 1:-1]
+
+
+def at_partner(right_map: Tensor, disparity: Tensor) -> tuple[Tensor, Tensor]:
+    """The right map at each left pixel's nearest partner, and whether that is in the frame."""
+    width = disparity.shape[2]
+    partner = torch.arange(width, device=disparity.device) - disparity.round().long()
+    nearest = partner.clamp(0, width - 1)
+    return right_map.gather(2, nearest), nearest == partner

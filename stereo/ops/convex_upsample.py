@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from stereo.errors import InputError
-from stereo.ops._checks import FEATURE, check_tensors
-from stereo.ops._precision import has_kernel, sum_dtype, widened
+from stereo.ops._checks import FEATURE, check_tensors, has_kernel, sum_dtype, widened
 from stereo.ops._registration import like_each, like_first, torch_op
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 

@@ -9,10 +9,17 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from stereo.errors import InputError
-from stereo.ops._all_pairs import all_pairs
-from stereo.ops._checks import FEATURE, check_number, check_tensors, check_whole
-from stereo.ops._precision import feature_pair, has_kernel, sum_dtype, widened
-from stereo.ops._registration import is_eager, torch_op
+from stereo.ops._checks import (
+    FEATURE,
+    check_number,
+    check_tensors,
+    check_whole,
+    feature_pair,
+    has_kernel,
+    sum_dtype,
+    widened,
+)
+from stereo.ops._registration import is_eager, like_each, torch_op
 from stereo.ops._rows import gather_columns, partner_columns, scatter_columns, split_position
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
@@ -53,7 +60,7 @@ def correlation_lookup(
     check_number("scale", scale, -1e30, 1e30)
 
     rows = max(max(2 * left.numel(), _SMALL_VOLUME) // (batch * width * width), 1)
-    kept = all_pairs(left, right, scale) if rows >= height else None
+    kept = _all_pairs(left, right, scale) if rows >= height else None
 
     def lookup(disparity: Tensor) -> Tensor:
         nonlocal kept
@@ -69,7 +76,7 @@ def correlation_lookup(
             left.split(rows, 2), right.split(rows, 2), disparity.split(rows, 1), strict=True
         )
         of_bands = [
-            _correlation_lookup(all_pairs(own, other, scale), band, *options)[0]
+            _correlation_lookup(_all_pairs(own, other, scale), band, *options)[0]
             for own, other, band in bands
         ]
         return torch.cat(of_bands, 2)
@@ -207,3 +214,49 @@ class _ChainedLookup(torch.autograd.Function):
             else:
                 total = total + _correlation_lookup_backward(*arguments)
         return total, None, None, None
+
+
+def _empty_products(left: Tensor, *_: Any) -> Tensor:
+    batch, _channels, height, width = left.shape
+    return left.new_empty((batch, height, width, width))
+
+
+def _multiply(output: Tensor, first: Tensor, second: Tensor, scale: float) -> None:
+    for product, *factors in zip(output, first, second, strict=True):
+        product.baddbmm_(*factors, beta=0, alpha=scale)
+
+
+def _by_rows(features: Tensor) -> Tensor:
+    return features.transpose(1, 2)
+
+
+@torch_op(fake=_empty_products)
+def _all_pairs(left: Tensor, right: Tensor, scale: float) -> Tensor:
+    """From features (B, C, H, W) to (B, H, W, W), times `scale`."""
+    volume = _empty_products(left)
+    _multiply(volume, _by_rows(left).mT, _by_rows(right), scale)
+    return volume
+
+
+@torch_op(fake=lambda _gradient, left, right, _scale: like_each(left, right))
+def _all_pairs_backward(
+    gradient: Tensor, left: Tensor, right: Tensor, scale: float
+) -> tuple[Tensor, Tensor]:
+    of_left, of_right = like_each(left, right)
+    _multiply(_by_rows(of_left), _by_rows(right), gradient.mT, scale)
+    _multiply(_by_rows(of_right), _by_rows(left), gradient, scale)
+    return of_left, of_right
+
+
+def _remember_a(ctx: Any, inputs: tuple[Tensor, Tensor, float], output: Tensor) -> None:
+    left, right, ctx.scale = inputs
+    ctx.save_for_backward(left, right)
+
+
+@once_differentiable
+def _differentiate_a(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    left, right = ctx.saved_tensors
+    return *_all_pairs_backward(gradient, left, right, ctx.scale), None
+
+
+_all_pairs.register_gradient(_differentiate_a, _remember_a)

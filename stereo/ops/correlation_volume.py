@@ -9,8 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from stereo.ops._checks import View, check_number, check_range, orient
-from stereo.ops._precision import feature_pair, sum_dtype
+from stereo.ops._checks import View, check_number, check_range, feature_pair, orient, sum_dtype
 from stereo.ops._registration import torch_op
 from stereo.ops._volumes import empty_volume
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for

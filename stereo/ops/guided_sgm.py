@@ -18,7 +18,7 @@ from stereo.runtime.cpu.floats import (
     where,
 )
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
-from stereo.runtime.cpu.recycling import recycled
+from stereo.runtime.cpu.memory import recycled
 from stereo.runtime.cpu.vectors import prefetch
 from stereo.runtime.cuda.kernel import WARP, Kernel, dense
 

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from stereo.ops._checks import FEATURE, check_tensors
-from stereo.ops._precision import widened
+from stereo.ops._checks import FEATURE, check_tensors, widened
 from stereo.ops._registration import torch_op
 from stereo.runtime.cuda.kernel import Kernel, dense
 

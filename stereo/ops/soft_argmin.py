@@ -7,8 +7,16 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from stereo.ops._checks import FEATURE, check_flag, check_number, check_tensors, check_volume_range
-from stereo.ops._precision import has_kernel, sum_dtype, widened
+from stereo.ops._checks import (
+    FEATURE,
+    check_flag,
+    check_number,
+    check_tensors,
+    check_volume_range,
+    has_kernel,
+    sum_dtype,
+    widened,
+)
 from stereo.ops._registration import like_first, torch_op
 from stereo.runtime.cuda.kernel import Kernel, dense
 

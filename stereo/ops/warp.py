@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from stereo.errors import InputError
-from stereo.ops._checks import FEATURE, View, check_tensors, orient
-from stereo.ops._precision import has_kernel, sum_dtype, widened
+from stereo.ops._checks import FEATURE, View, check_tensors, has_kernel, orient, sum_dtype, widened
 from stereo.ops._registration import like_first, torch_op
 from stereo.ops._rows import gather_columns, partner_columns, scatter_columns, split_position
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense

@@ -13,8 +13,7 @@ from stereo.errors import DeviceError, StereoError
 from stereo.io.files import check_writable
 from stereo.runtime.cache import cache_folder
 from stereo.runtime.cuda import compiler
-from stereo.runtime.cuda.ahead_of_time import count_cached
-from stereo.runtime.cuda.gpu import driver_version, target_for
+from stereo.runtime.cuda.compiler import count_cached, driver_version, target_for
 from stereo.runtime.cuda.sources import all_builds
 from stereo.runtime.devices import gpu_is_present, resolve_device
 

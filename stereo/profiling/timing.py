@@ -25,7 +25,7 @@ from stereo.io.images import read_image
 from stereo.io.opencv import cv2
 from stereo.matcher import Matcher
 from stereo.pipeline import Pipeline
-from stereo.runtime.cpu.scratch import free_scratch
+from stereo.runtime.cpu.memory import free_scratch
 from stereo.runtime.cuda.kernel import ceil_div
 from stereo.runtime.memory import system_figure
 from stereo.runtime.observer import observing

@@ -18,8 +18,7 @@ from stereo.errors import InputError
 from stereo.io.files import read_bytes
 from stereo.io.options import ReadOptions
 from stereo.models.loading import load_model, network_class
-from stereo.models.model import Model
-from stereo.models.network import Network, Provenance
+from stereo.models.model import Model, Network, Provenance
 from stereo.models.weights import load_network
 from stereo.training.checkpoint import Checkpoint
 from stereo.training.plan import Plan

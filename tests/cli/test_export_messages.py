@@ -9,7 +9,7 @@ from tests.conftest import REPOSITORY
 
 _PROGRAM = """
 import logging, signal, warnings
-import stereo.export.run
+import stereo.export.tracing
 from stereo.cli import main
 
 def trace(*_):
@@ -21,7 +21,7 @@ def trace(*_):
         raise RuntimeError("Failed to export the model") from error
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-stereo.export.run.to_onnx = trace
+stereo.export.tracing.to_onnx = trace
 main()
 """
 

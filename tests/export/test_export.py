@@ -11,8 +11,7 @@ from torch import nn
 
 import stereo
 from stereo import ops
-from stereo.export import run
-from stereo.export.conversion import convert
+from stereo.export.tracing import convert
 from stereo.export.translation import Translating
 from stereo.models.learned.semi_global import winner_takes_all
 from stereo.ops.guided_sgm import guided_sgm
@@ -101,7 +100,7 @@ def test_translations_give_the_values_of_their_ops():
     ],
 )
 def test_refusals_come_before_the_tracing(options, message, tmp_path, monkeypatch):
-    monkeypatch.delattr(run, "convert")
+    monkeypatch.delattr("stereo.export.tracing.convert")
     assert message in refusal("export", "--size", 64, 48, "--disp-max", 16, *options.split())
     assert not list(tmp_path.iterdir())
 

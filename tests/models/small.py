@@ -5,7 +5,7 @@ import inspect
 import torch
 
 from stereo.models.loading import find_model
-from stereo.models.network import Provenance
+from stereo.models.model import Provenance
 from stereo.models.weights import decode_safetensors, save_network
 
 SIZES = {"layers": 2, "channels": 16, "head_layers": 2, "head_width": 16}

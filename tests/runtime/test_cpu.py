@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 
-from stereo.runtime.cpu import cache
 from stereo.runtime.cpu import kernel as cpu
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 
@@ -38,7 +37,7 @@ def run_package(monkeypatch, tmp_path):
     monkeypatch.setenv("STEREO_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(cache, "__file__", str(tmp_path / "intrinsics" / "cache.py"))
+    monkeypatch.setattr(cpu, "__file__", str(tmp_path / "intrinsics" / "kernel.py"))
     (tmp_path / "intrinsics").mkdir()
     head = "from stereo.runtime.cpu.kernel import cpu_kernel\n"
 
@@ -53,13 +52,13 @@ def run_package(monkeypatch, tmp_path):
         for name, text in files.items():
             (tmp_path / f"{name}.py").write_text(text)
             sys.modules.pop(name, None)
-        cache._sources.cache_clear()
+        cpu._sources.cache_clear()
         importlib.invalidate_caches()
         total = importlib.import_module("some_kernel").total
         return total(), bool(total.stats.cache_hits)
 
     yield run
-    cache._sources.cache_clear()
+    cpu._sources.cache_clear()
 
 
 def test_the_cache_sees_an_edit_to_whatever_a_kernel_compiles_in(run_package):
@@ -103,7 +102,7 @@ print(*out)
     assert printed.split() == [str((9 ^ lane % 16).bit_count()) for lane in range(32)]
 
 
-@pytest.mark.parametrize(("module", "notes"), [("stereo.ops.median", 1), ("theirs", 0)])
+@pytest.mark.parametrize(("module", "notes"), [("stereo.ops.filters", 1), ("theirs", 0)])
 def test_compiling_our_kernels_is_announced_once(module, notes, monkeypatch, caplog):
     def one():
         return 1

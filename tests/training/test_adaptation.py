@@ -18,7 +18,7 @@ from stereo.inference.alignment import Alignment
 from stereo.io.opencv import cv2
 from stereo.models.learned.config import OLDER_CONFIGS
 from stereo.models.learned.model import Learned
-from stereo.training.adaptation import frames, run, tuning
+from stereo.training.adaptation import adapting, frames, tuning
 from stereo.training.adaptation.labels import Labeller, consensus
 from stereo.training.adaptation.pairs import GreyPair, PairReader
 from stereo.training.optimizers import Optimizer
@@ -47,7 +47,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def _without_matching(monkeypatch):
     """For the tests of what comes before and after."""
     monkeypatch.setattr(Labeller, "_consensus", lambda _, pair: pair.views[0] * 0)
-    monkeypatch.setattr(run, "tune", lambda *_: ())
+    monkeypatch.setattr(adapting, "tune", lambda *_: ())
 
 
 def wall(shift=6, height=48, width=96, seed=0):

@@ -10,19 +10,20 @@ from safetensors.torch import load_file as read_tensors
 from stereo import StereoError
 from stereo.datasets import open_dataset
 from stereo.io.opencv import cv2
-from stereo.models.mc_cnn.gdn import GlobalDisparityNetwork
-from stereo.models.mc_cnn.reflective_loss import reflective_loss
-from stereo.training.published import recipe, windows
-from stereo.training.published.patches import (
+from stereo.models.mc_cnn.gdn import GlobalDisparityNetwork, reflective_loss
+from stereo.training.published import recipe
+from stereo.training.published.batches import (
     Augmentation,
+    Bank,
     PatchBatches,
     Shots,
     Uniform,
+    WindowBatches,
     draw_augmentations,
+    standardized,
 )
 from stereo.training.published.plan import PublishedSettings
 from stereo.training.published.recipe import patch_loss
-from stereo.training.published.samples import Bank, standardized
 from stereo.training.recipes import make_plan, schedule_of
 from tests.commands import refusal, succeed
 from tests.models.small import PATCH_METHODS, small_network, small_sizes
@@ -166,9 +167,9 @@ def test_windows_are_centred_on_their_pixels_and_few_volumes_are_held(pairs, mon
                 torch.stack(torch.meshgrid(*map(torch.arange, (80, 128)), indexing="ij"))[None] + 1
             )
 
-    monkeypatch.setattr(windows, "_PAIRS_AT_ONCE", 1)
+    monkeypatch.setattr("stereo.training.published.batches._PAIRS_AT_ONCE", 1)
     plan, model = published(network="gdn", batch=2048), Coordinates()
-    batches = windows.WindowBatches(plan, model, pairs, CPU)
+    batches = WindowBatches(plan, model, pairs, CPU)
     for step in range(batches.steps_per_epoch):
         drawn = batches.draw(step, 0)
         (cut, truth), pixels = batches.make(batches.load(drawn)), drawn["pixels"]

@@ -11,7 +11,7 @@ from stereo.cli.mc_cnn.flags import METHOD_FLAGS, PLAN_FLAGS, SKIPS, STAGES, TRA
 from stereo.models.loading import find_model
 from stereo.models.mc_cnn.settings import McCnnSettings
 from stereo.ops._checks import check_whole
-from stereo.ops.cross_arms import MAX_ARM_LENGTH
+from stereo.ops.cross_aggregation import MAX_ARM_LENGTH
 from stereo.training.published.plan import PublishedPlan
 from stereo.training.recipes import make_plan
 

@@ -12,7 +12,7 @@ from stereo import ops
 from stereo.models.learned.features import pixel_planes
 from stereo.models.learned.semi_global import SemiGlobalMatch, Winners
 from stereo.models.learned.stages import Stage
-from stereo.ops._partners import at_partner
+from stereo.ops._rows import at_partner
 from stereo.result import Status
 
 AGREEMENT = 1.5  # Pixels by which the two views' winners may differ.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from stereo.errors import InputError
-from stereo.models.inputs import Images, standardized
+from stereo.models.intensity import Images, standardized
 from stereo.models.learned import accelerated, losses, memory
 from stereo.models.learned.config import (
     EVERYWHERE,

@@ -8,12 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from stereo.ops._registration import torch_op
 from stereo.ops._volumes import out_of_range, padded_count
-from stereo.ops.mc_cnn.pair_features import pair_features
+from stereo.runtime.cuda.kernel import Kernel, ceil_div, dense
 
 _BLOCK_COLUMNS = 32  # Few, so that a block at the border leaves out most cells out of range.
 _CELLS_PER_BLOCK = {"cuda": 2**18, "cpu": 2**12}
 _MIN_BLOCKS = 128  # Keeps a block's memory in proportion to that of a small volume.
+_PAIR_FEATURES = Kernel("mc_cnn/pair_features")
+CELLS, PIECE = 8, 8
 
 
 class DecisionHead(nn.Module):
@@ -87,3 +90,22 @@ def _blocks(width: int, disparities: range) -> Iterator[tuple[range, range]]:
             max(disparities.start, start - width + 1), min(disparities.stop, stop)
         ):
             yield range(start, stop), possible
+
+
+@torch_op(mutates=["output"])
+def pair_features(left: Tensor, right: Tensor, start: int, disp_min: int, output: Tensor) -> None:
+    """Fill `output` (rows, columns, disparities, C) with relu(left[x] + right[x - d]).
+
+    The terms are (rows, W, C), and x runs from `start`. A partner outside the image is replaced by
+    the nearest one.
+    """
+    rows, columns, count, channels = output.shape
+    if left.is_cuda and left.dtype == torch.float16 and channels % PIECE == 0:
+        threads = rows * columns * ceil_div(count, CELLS) * (channels // PIECE)
+        block = start, columns, disp_min, count
+        _PAIR_FEATURES.elementwise(threads, dense(left), dense(right), output, *left.shape, *block)
+        return
+    x, cell = (torch.arange(size, device=left.device) for size in (columns, count))
+    partners = (x[:, None] - cell + start - disp_min).clamp(0, left.shape[1] - 1).flatten()
+    torch.index_select(right, 1, partners, out=output.flatten(1, 2))
+    output.add_(left[:, start : start + columns, None]).relu_()

@@ -14,13 +14,12 @@ from stereo.errors import InputError
 from stereo.models.layers import count_convolutions
 from stereo.models.losses import Objective
 from stereo.models.mc_cnn.decision_head import DecisionHead
+from stereo.models.mc_cnn.gdn import Reflective
 from stereo.models.mc_cnn.losses import patch_network_loss
-from stereo.models.mc_cnn.reflective import Reflective
 from stereo.models.mc_cnn.settings import ACCURATE_PRESETS, FAST_PRESETS
 from stereo.models.mc_cnn.stereo_method import Cost, McCnn, cost_by_op
 from stereo.models.mc_cnn.towers import HighwayTower, PlainTower
-from stereo.models.model import Footprint, Model
-from stereo.models.network import Network
+from stereo.models.model import Footprint, Model, Network
 from stereo.ops._checks import View
 from stereo.ops._volumes import seen_from_right
 

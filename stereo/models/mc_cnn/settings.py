@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from stereo.ops._checks import check_flag, check_number, check_whole
-from stereo.ops.blur import MAX_SIGMA, MIN_SIGMA
-from stereo.ops.cross_arms import MAX_ARM_LENGTH
+from stereo.ops.cross_aggregation import MAX_ARM_LENGTH
+from stereo.ops.filters import MAX_SIGMA, MIN_SIGMA
 from stereo.ops.sgm import check_penalties
 
 _MAX_REPEATS = 64

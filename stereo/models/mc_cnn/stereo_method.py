@@ -1,15 +1,15 @@
-"""MC-CNN's stereo method: everything that follows the matching cost."""
+"""MC-CNN's stereo method, which follows a matching cost, and its two costs with no network."""
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from stereo import ops
-from stereo.models.inputs import Images, standardized
-from stereo.models.intensity import to_grey
-from stereo.models.mc_cnn.settings import McCnnSettings
+from stereo.models.intensity import Images, standardized, to_grey
+from stereo.models.mc_cnn.settings import AD_PRESETS, CENSUS_PRESETS, McCnnSettings
 from stereo.models.model import Footprint, Model
 from stereo.ops._checks import View
 from stereo.ops._volumes import padded_count
@@ -134,3 +134,19 @@ class McCnn(Model):
                 disparity, sigma=settings.blur_sigma, threshold=settings.blur_threshold
             )
         return disparity
+
+
+class McCnnCensus(McCnn):
+    architecture = "mc-cnn-census"
+    presets = CENSUS_PRESETS
+
+    def cost(self, left: Tensor, right: Tensor, disparities: range) -> Cost:
+        return cost_by_op(partial(ops.census_cost, left, right), disparities)
+
+
+class McCnnAd(McCnn):
+    architecture = "mc-cnn-ad"
+    presets = AD_PRESETS
+
+    def cost(self, left: Tensor, right: Tensor, disparities: range) -> Cost:
+        return cost_by_op(partial(ops.ad_cost, left, right), disparities)

@@ -1,4 +1,7 @@
-"""Finds the network in the Lua objects that MC-CNN and ResMatch save."""
+"""Finds the network in the Lua objects that MC-CNN and ResMatch save.
+
+Their tree of modules is flattened into words, and a pattern tells the architecture from those.
+"""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +13,7 @@ import torch
 from torch import Tensor
 
 from stereo.errors import InputError
-from stereo.models.mc_cnn.lua_modules import Layer, flatten
+from stereo.io.torch7 import TorchObject
 
 _SHORTCUT = r"\| (scale|identity) > sum "
 _INNER = f"< conv relu conv {_SHORTCUT}"
@@ -25,6 +28,29 @@ _STRUCTURES = {
     "resmatch-hybrid": rf"{_TOWER}< {_HEAD}\| normalize dot > ",
     "gdn": r"(conv relu ){6}conv < softmax \| linear relu linear sigmoid > ",
 }
+_WORDS = {
+    "SpatialConvolution": "conv",
+    "Linear": "linear",
+    "SpatialConvolution1_fw": "linear",
+    "ReLU": "relu",
+    "Sigmoid": "sigmoid",
+    "SpatialLogSoftMax": "softmax",
+    "Normalize2": "normalize",
+    "StereoJoin": "dot",
+    "DotProduct2": "dot",
+    "Mul": "scale",
+    "Identity": "identity",
+    "CAddTable": "sum",
+}
+_ONLY_RESHAPE = ("Reshape", "Squeeze")
+
+
+class Layer(NamedTuple):
+    word: str
+    fields: Any = None
+
+
+_UNKNOWN = Layer("?")
 
 
 class Imported(NamedTuple):
@@ -148,3 +174,32 @@ def _tensor(layer: Layer, name: str, dimensions: int | None = None) -> Tensor:
     if not isinstance(array, np.ndarray) or dimensions not in (None, array.ndim):
         raise _MissingTensorError(name)
     return torch.from_numpy(array.copy()).float()
+
+
+def flatten(*modules: Any) -> list[Layer]:
+    """The layers in the order in which they run. Parallel branches read `< first | second >`."""
+    layers, pending, entered = [], list(reversed(modules)), set()
+    while pending:
+        module = pending.pop()
+        if isinstance(module, Layer):
+            layers.append(module)
+        elif not isinstance(module, TorchObject) or not isinstance(module.fields, dict):
+            layers.append(_UNKNOWN)
+        elif (name := module.name.rpartition(".")[2]) in _WORDS:
+            layers.append(Layer(_WORDS[name], module.fields))
+        elif name not in _ONLY_RESHAPE:
+            # In a damaged file, a container may hold itself.
+            pending += [_UNKNOWN] if module in entered else reversed(_contents(name, module.fields))
+            entered.add(module)
+    return layers
+
+
+def _contents(name: str, fields: dict[Any, Any]) -> list[Any]:
+    table = fields.get("modules")
+    if isinstance(table, dict):
+        children = [table.get(index + 1) for index in range(len(table))]
+        if name == "Sequential":
+            return children
+        if name == "ConcatTable" and len(children) == 2:
+            return [Layer("<"), children[0], Layer("|"), children[1], Layer(">")]
+    return [_UNKNOWN]

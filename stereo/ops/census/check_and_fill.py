@@ -7,7 +7,7 @@ from torch import Tensor
 from stereo.ops._registration import like_first, torch_op
 from stereo.result import Status
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
-from stereo.runtime.cpu.scratch import scratch_bytes
+from stereo.runtime.cpu.memory import scratch_bytes
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
 _CHECK = Kernel("census/check_and_fill", "check_winners")

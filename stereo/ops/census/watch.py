@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from stereo.io.opencv import cv2
-from stereo.ops._partners import at_partner
+from stereo.ops._rows import at_partner
 from stereo.result import Status
 from stereo.runtime.cuda.kernel import Kernel, dense
 

@@ -12,7 +12,7 @@ from stereo.ops._registration import is_direct
 from stereo.runtime.cpu.floats import WIDTH
 from stereo.runtime.cpu.kernel import parallel_for
 from stereo.runtime.cpu.matmul import linear, pack_panels
-from stereo.runtime.cpu.recycling import recycled
+from stereo.runtime.cpu.memory import recycled
 from stereo.runtime.cuda.kernel import dense
 
 

@@ -8,7 +8,7 @@ from stereo.ops.common.mma import TILE_PIXELS, can_multiply, pack_weights
 from stereo.runtime.cpu.floats import WIDTH
 from stereo.runtime.cpu.kernel import parallel_for
 from stereo.runtime.cpu.matmul import linear, pack_panels
-from stereo.runtime.cpu.recycling import recycled
+from stereo.runtime.cpu.memory import recycled
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
 TILES, WIDE_GROUP, NARROW_GROUP = 2, 64, 48

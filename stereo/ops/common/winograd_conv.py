@@ -17,8 +17,7 @@ from stereo.ops.normalize import EPSILON
 from stereo.runtime.cpu.floats import HALF, WIDTH, load, load_halves, splat, store, sum_lanes
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 from stereo.runtime.cpu.matmul import ROWS, dot_rows, pack_panels, store_rows
-from stereo.runtime.cpu.recycling import recycled
-from stereo.runtime.cpu.scratch import scratch_floats
+from stereo.runtime.cpu.memory import recycled, scratch_floats
 from stereo.runtime.cpu.vectors import prefetch
 from stereo.runtime.cuda.kernel import ceil_div, dense
 

@@ -1,18 +1,26 @@
 """The CPU's compiler and launcher: Numba functions, run on torch's number of threads."""
 
+import hashlib
 import logging
 import os
+import pickle
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache as memoize
+from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 from numba.core import event
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
 from torch import Tensor
 
-from stereo.runtime.cpu.cache import KernelCache
+from stereo.runtime import cache
 from stereo.runtime.observer import observed
 
 _log = logging.getLogger(__name__)
@@ -83,7 +91,47 @@ def _run_shares(kernel: Callable[..., None], count: int, arrays: list[Any]) -> N
         other.result()
 
 
-@cache
+@memoize
 def _pool(_process: int) -> ThreadPoolExecutor:
     """One for each process, since a forked child has its parent's pool without the threads."""
     return ThreadPoolExecutor(_MAX_THREADS, "stereo")
+
+
+class KernelCache(NullCache):
+    """Keeps Numba's code in our kernel cache.
+
+    Numba's own watches only the kernel's file, fails on a damaged entry, and needs a writable
+    folder.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        code = cache.load(self._entry(signature, context.codegen()))
+        return code and CompileResult._rebuild(context, *pickle.loads(code))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        cache.store(self._entry(signature, result.codegen), dumps(result._reduce()))
+
+    def _entry(self, signature: Any, codegen: Any) -> str:
+        versions = sys.version, numba.__version__, np.__version__
+        target = codegen.magic_tuple(), numba.config.BOUNDSCHECK
+        inputs = _sources(self._function.__module__), signature, target, versions
+        key = hashlib.sha256(repr(inputs).encode()).hexdigest()[:20]
+        return f"cpu/{self._function.__name__}-{key}"
+
+
+@memoize
+def _sources(module: str) -> list[object]:
+    """What is compiled into a module's kernels: its text, what it imports, and our intrinsics."""
+    names = vars(sys.modules[module])
+    files = Path(names["__file__"]), *sorted(Path(__file__).parent.glob("*.py"))
+    sources: list[object] = [module, *(path.read_bytes() for path in files)]
+    for value in names.values():
+        if isinstance(value, int | float | tuple | np.ndarray):
+            sources.append(value.tobytes() if isinstance(value, np.ndarray) else value)
+        elif numba.extending.is_jitted(value) and value.__module__ != module:
+            sources.append(_sources(value.__module__))
+    return sources

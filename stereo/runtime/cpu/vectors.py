@@ -178,3 +178,9 @@ _define(operator.and_, ir.IRBuilder.and_)
 _define(operator.rshift, ir.IRBuilder.lshr)
 _define(operator.sub, ir.IRBuilder.sub)
 _define(min, lambda builder, a, b: _call(builder, "umin", a.type, a, b))
+
+
+@intrinsic
+def popcount(_context: Any, word: Any) -> Any:
+    """The number of set bits of an integer, as one instruction."""
+    return word(word), lambda _context, builder, _signature, values: builder.ctpop(values[0])

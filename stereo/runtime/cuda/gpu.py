@@ -1,7 +1,6 @@
 """One GPU as the driver sees it: its target, torch's context on it, and the loaded kernels."""
 
 import ctypes
-import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -13,28 +12,10 @@ from stereo.errors import DeviceError
 from stereo.runtime.cuda import compiler
 from stereo.runtime.cuda.bindings import driver
 from stereo.runtime.cuda.sources import read_source
-from stereo.runtime.cuda.target import Target, Version, choose_target
+from stereo.runtime.cuda.target import Target
 
 _lock = threading.RLock()
 _opened: dict[int, "Gpu"] = {}
-
-
-def driver_version() -> Version:
-    number = driver.cuDriverGetVersion()
-    return Version(number // 1000, number % 1000 // 10)
-
-
-def target_for(index: int) -> Target:
-    if forced := os.environ.get("STEREO_CUDA_TARGET"):
-        return Target.parse(forced)
-    major, minor = torch.cuda.get_device_capability(index)
-    return choose_target(
-        torch.cuda.get_device_name(index),
-        10 * major + minor,
-        compiler.supported_architectures(),
-        compiler.nvrtc_version(),
-        driver_version(),
-    )
 
 
 def open_gpu(index: int) -> "Gpu":
@@ -42,7 +23,7 @@ def open_gpu(index: int) -> "Gpu":
     if index not in _opened:
         with _lock:
             if index not in _opened:
-                gpu = Gpu(index, target_for(index))
+                gpu = Gpu(index, compiler.target_for(index))
                 gpu.check_known_answer()
                 _opened[index] = gpu
     return _opened[index]
@@ -60,7 +41,7 @@ class Gpu:
     def __str__(self) -> str:
         return (
             f"{torch.cuda.get_device_name(self.index)} (target {self.target}, "
-            f"NVRTC {compiler.nvrtc_version()}, CUDA {driver_version()} driver)"
+            f"NVRTC {compiler.nvrtc_version()}, CUDA {compiler.driver_version()} driver)"
         )
 
     def function(self, file: str, variant: str, name: str) -> Any:

@@ -1,7 +1,7 @@
 """Reads the kernel files: their text, their variants and each kernel's parameters.
 
 A file with the line `// Scalar: float half` is built once for each type named there, and one with
-the line `// Size: 4 8` once for each number. `FROM_PYTHON(stereo.ops.blur, ROWS);` declares that
+the line `// Size: 4 8` once for each number. `FROM_PYTHON(stereo.ops.filters, ROWS);` declares that
 module's constants, so that a number which both sides need stands once.
 """
 

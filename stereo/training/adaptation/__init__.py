@@ -1,3 +1,3 @@
-"""Tuning the learned method on one camera's pairs, with no truth. Start at `run.py`."""
+"""Tuning the learned method on one camera's pairs, with no truth. Start at `adapting.py`."""
 
 DEFAULT_STEPS = 600

@@ -11,7 +11,7 @@ from stereo.inference.runner import Runner
 from stereo.models.intensity import Intensity
 from stereo.models.learned.ensemble import match_resized
 from stereo.models.model import Model
-from stereo.ops._partners import at_partner
+from stereo.ops._rows import at_partner
 from stereo.training.adaptation.pairs import GreyPair
 from stereo.training.quick.crops import LoadedPair
 

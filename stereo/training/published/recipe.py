@@ -11,15 +11,13 @@ from torch import Tensor, nn
 from stereo import ops
 from stereo.datasets import Pair
 from stereo.models.losses import Metrics, Objective
+from stereo.models.mc_cnn.gdn import reflective_loss
 from stereo.models.mc_cnn.patch_networks import PatchNetwork
-from stereo.models.mc_cnn.reflective_loss import reflective_loss
 from stereo.models.model import Model
 from stereo.training.optimizers import MomentumSgd
 from stereo.training.plan import Phase, Schedule
-from stereo.training.published.patches import PatchBatches
+from stereo.training.published.batches import PatchBatches, WindowBatches, choose_pairs
 from stereo.training.published.plan import PublishedPlan, PublishedSettings
-from stereo.training.published.samples import choose_pairs
-from stereo.training.published.windows import WindowBatches
 
 STEPS_PER_REPORT = {"cuda": 1000, "cpu": 10}
 _LATE_RATE = 0.1

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from stereo.models.losses import Batch
-from stereo.ops._partners import at_partner
+from stereo.ops._rows import at_partner
 from stereo.training.plan import Batches
 from stereo.training.quick.camera import add_glare, draw_borders, draw_cameras, photograph
 from stereo.training.quick.crops import RealCrops, Sets

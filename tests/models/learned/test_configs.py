@@ -9,7 +9,7 @@ import torch
 
 import stereo
 from stereo import StereoError
-from stereo.export.run import to_onnx
+from stereo.export.tracing import to_onnx
 from stereo.models.layers import ResidualBlock
 from stereo.models.learned import features
 from stereo.models.learned.accelerated.candidates import say_once

@@ -22,7 +22,7 @@ from stereo.runtime.cpu.floats import (
     where,
 )
 from stereo.runtime.cpu.kernel import cpu_kernel
-from stereo.runtime.cpu.scratch import scratch_floats
+from stereo.runtime.cpu.memory import scratch_floats
 from stereo.runtime.cpu.vectors import prefetch
 
 SLOTS = 32

@@ -39,8 +39,7 @@ from stereo.runtime.cpu.floats import (
 )
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 from stereo.runtime.cpu.matmul import linear, pack_panels
-from stereo.runtime.cpu.recycling import recycled
-from stereo.runtime.cpu.scratch import scratch_floats
+from stereo.runtime.cpu.memory import recycled, scratch_floats
 from stereo.runtime.cpu.vectors import prefetch
 
 _FEATURES, _HEAD = FEATURES * SLOTS, SLOTS + TAIL

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from stereo.ops.mc_cnn.pair_features import pair_features
+from stereo.models.mc_cnn.decision_head import pair_features
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])

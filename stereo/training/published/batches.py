@@ -1,6 +1,7 @@
-"""Batches of patches: for each pixel its left one, a right one that matches, and a mismatch.
+"""The published recipe's batches, which are cut around single pixels that have truth.
 
-Each is cut under a random warp and change of light.
+A matching network gets three patches for each: the left one, a right one that matches and one that
+does not, each under a random warp and change of light. A gdn gets a 9 x 9 window of the volume.
 """
 
 import math
@@ -16,10 +17,84 @@ from torch import Tensor
 from stereo import distributed
 from stereo.datasets import Pair
 from stereo.datasets.model import naming
+from stereo.errors import InputError
+from stereo.inference.inputs import InputPair
+from stereo.models.intensity import Intensity
+from stereo.models.mc_cnn.gdn import GlobalDisparityNetwork, Reflective
 from stereo.models.mc_cnn.patch_networks import PatchNetwork
+from stereo.ops._registration import direct_calls
 from stereo.training.plan import Batches
 from stereo.training.published.plan import PublishedPlan, PublishedSettings
-from stereo.training.published.samples import Bank, check_enough, list_pixels, standardized
+
+PIXEL = np.dtype([("pair", "i4"), ("y", "i4"), ("x", "i4"), ("disparity", "f4")])
+_SHARPNESS = -0.75  # The parameter of OpenCV's bicubic interpolation.
+_PAIRS_AT_ONCE = 8
+
+
+def choose_pairs(sets: Sequence[Sequence[Pair]], subset: float, seed: int) -> list[Pair]:
+    """The share `subset` of each set, drawn at random."""
+    random, chosen = np.random.default_rng(seed), []
+    for pairs in sets:
+        kept = random.permutation(len(pairs))[: max(int(subset * len(pairs)), 1)]
+        chosen += [pairs[index] for index in sorted(kept)]
+    return chosen
+
+
+def list_pixels(pair: Pair, index: int) -> np.ndarray:
+    with naming(pair):
+        truth = pair.read_all()[2]
+    y, x = np.nonzero(truth.visible)
+    return np.rec.fromarrays([np.full_like(y, index), y, x, truth.disparity[y, x]], PIXEL)
+
+
+def standardized(left: np.ndarray, right: np.ndarray, channels: int) -> tuple[Tensor, Tensor]:
+    """The views as the methods read them, each (1, channels, H, W)."""
+    views = InputPair.of(left, right)
+    with direct_calls():
+        return Intensity.of(views.left, channels).values, Intensity.of(views.right, channels).values
+
+
+def check_enough(pixels: int, per_step: int) -> None:
+    if pixels < per_step:
+        raise InputError(
+            f"A step takes {per_step} pixels, but the data has truth for only {pixels}. "
+            "Add pairs, or lower --batch."
+        )
+
+
+class Bank:
+    """Images of many sizes in one tensor, so that one launch reads from any of them."""
+
+    def __init__(self, images: Sequence[Tensor], device: torch.device) -> None:
+        """Each image is (C, H, W)."""
+        sizes = torch.tensor([image.shape[1:] for image in images])
+        counts = sizes.prod(1)
+        self._places = torch.column_stack([counts.cumsum(0) - counts, sizes]).to(device)
+        self._values = images[0].new_empty((int(counts.sum()), len(images[0])), device=device)
+        for image, values in zip(images, self._values.split(counts.tolist()), strict=True):
+            values.copy_(image.flatten(1).T)
+
+    def read(self, image: Tensor, y: Tensor, x: Tensor) -> Tensor:
+        """Pixels (..., C) at indices that broadcast to (...). Outside an image they are 0."""
+        start, height, width = self._places[image].unbind(-1)
+        is_inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
+        return self._values[(start + y * width + x) * is_inside] * is_inside[..., None]
+
+    def sample(self, image: Tensor, y: Tensor, x: Tensor) -> Tensor:
+        """As `read`, but bicubically at real coordinates."""
+        (rows, of_rows), (columns, of_columns) = _taps(y), _taps(x)
+        values = self.read(image[..., None, None], rows[..., :, None], columns[..., None, :])
+        weights = of_rows[..., :, None] * of_columns[..., None, :]
+        return (values * weights[..., None]).sum((-3, -2))
+
+
+def _taps(position: Tensor) -> tuple[Tensor, Tensor]:
+    """The four indices around each position, and their weights."""
+    indices = position.floor()[..., None] + torch.arange(-1, 3, device=position.device)
+    distance, a = (indices - position[..., None]).abs(), _SHARPNESS
+    inner = ((a + 2) * distance - (a + 3)) * distance.square() + 1
+    outer = a * (distance - 1) * (distance - 2).square()
+    return indices.long(), inner.where(distance < 1, outer)
 
 
 class Augmentation(NamedTuple):
@@ -178,3 +253,63 @@ class PatchBatches(Batches):
             return shots.first_shot[index] + (exposure * shots.exposures[index]).astype(int)
 
         return [2 * shot(lighting, exposure), 2 * shot(right_lighting, right_exposure) + 1]
+
+
+class WindowBatches(Batches):
+    """An epoch goes through the pairs in random groups, so that only a few volumes are held."""
+
+    def __init__(
+        self, plan: PublishedPlan, model: Reflective, pairs: Sequence[Pair], device: torch.device
+    ) -> None:
+        self._plan, self._model, self._device = plan, model, device
+        self._pairs = [pair.in_colour() if model.inputs > 1 else pair for pair in pairs]
+        self._pixels = [list_pixels(pair, i) for i, pair in enumerate(self._pairs)]
+        self._per_step, total = plan.batch * distributed.world_size(), sum(map(len, self._pixels))
+        check_enough(total, self._per_step)
+        self.steps_per_epoch = total // self._per_step
+        self._order, self._shuffling = lru_cache(2)(self._shuffle), threading.Lock()
+        self._held: dict[int, int] = {}
+        """For each pair in the bank, its place there."""
+        self._bank: Bank | None = None
+
+    def draw(self, step: int, rank: int) -> dict[str, np.ndarray]:
+        epoch, place = divmod(step, self.steps_per_epoch)
+        first = place * self._per_step + rank * self._plan.batch
+        with self._shuffling:
+            pixels, groups = self._order(epoch)
+        batch = pixels[first : first + self._plan.batch]
+        # At the turn from one group to the next, a batch draws on both.
+        return {"pixels": batch, "pairs": np.flatnonzero(np.isin(groups, groups[batch["pair"]]))}
+
+    def load(self, drawn: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+        pixels, pairs = drawn["pixels"], drawn["pairs"].tolist()
+        if self._bank is None or not self._held.keys() >= set(pairs):
+            self._bank = None  # Its memory serves the next.
+            self._bank = Bank([self._evidence(index) for index in pairs], self._device)
+            self._held = {index: place for place, index in enumerate(pairs)}
+        places = [self._held[index] for index in pixels["pair"].tolist()]
+        indices = torch.from_numpy(np.stack([places, pixels["y"], pixels["x"]]))
+        image, y, x = indices.to(self._device)[..., None, None]
+        radius = GlobalDisparityNetwork.radius
+        offsets = torch.arange(-radius, radius + 1, device=y.device)
+        return {
+            "windows": self._bank.read(image, y + offsets[:, None], x + offsets),
+            "truth": torch.from_numpy(pixels["disparity"].copy()),
+        }
+
+    def make(self, loaded: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        """The windows (N, D, 9, 9), and the truth (N,) at their centres."""
+        return loaded["windows"].float().permute(0, 3, 1, 2), loaded["truth"]
+
+    def _shuffle(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels in order, and each pair's group."""
+        random = np.random.default_rng([self._plan.seed, epoch])
+        groups = random.permutation(len(self._pairs)) // _PAIRS_AT_ONCE
+        pixels = random.permutation(np.concatenate(self._pixels))
+        return pixels[np.argsort(groups[pixels["pair"]], kind="stable")], groups
+
+    def _evidence(self, index: int) -> Tensor:
+        with naming(pair := self._pairs[index]):
+            views = standardized(*pair.read_views(), self._model.inputs)
+        left, right = (view.to(self._device) for view in views)
+        return self._model.evidence(left, right)[0].half()

@@ -1,9 +1,11 @@
-"""Lets the CPU's large results take the memory of earlier ones, as torch's do on a GPU.
+"""Memory that CPU kernels use again, as torch's allocator does on a GPU.
 
 The system clears each fresh page on first touch, and a network asks for gigabytes of them a frame.
+Results are `recycled` within one frame. Each thread keeps its scratch memory for the next frame.
 """
 
 import math
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +17,8 @@ from torch import Tensor
 
 _LEAST_BYTES, _CACHE_LINE = 2**20, 64
 _free: ContextVar[list[np.ndarray] | None] = ContextVar("free", default=None)
+_MAX_KEPT_BYTES = 2**28
+_kept = threading.local()
 
 
 @contextmanager
@@ -48,3 +52,28 @@ def recycled(shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Tensor
 def _hand_back(block: np.ndarray, free: list[np.ndarray]) -> None:
     if _free.get() is free:
         free.append(block)
+
+
+def scratch_bytes(*shapes: tuple[int, ...]) -> list[np.ndarray]:
+    """Arrays that are valid until this thread asks again. Up to 256 MB are kept for then.
+
+    The system clears each fresh page on first touch, which would add a fifth to a census frame.
+    """
+    sizes = [math.prod(shape) for shape in shapes]
+    memory = getattr(_kept, "bytes", np.empty(0, np.uint8))
+    if len(memory) < sum(sizes) + _CACHE_LINE:
+        memory = np.empty(sum(sizes) + _CACHE_LINE, np.uint8)
+        if len(memory) <= _MAX_KEPT_BYTES:
+            _kept.bytes = memory
+    parts = np.split(memory[-memory.ctypes.data % _CACHE_LINE :], np.cumsum(sizes))
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
+
+
+def scratch_floats(*shapes: tuple[int, ...]) -> list[np.ndarray]:
+    """The same memory as float32."""
+    parts = scratch_bytes(*((*shape[:-1], 4 * shape[-1]) for shape in shapes))
+    return [part.view(np.float32) for part in parts]
+
+
+def free_scratch() -> None:
+    vars(_kept).clear()

@@ -1,16 +1,23 @@
-"""The median filter."""
+"""The filters that smooth a disparity map and keep its outlines."""
+
+import math
 
 import numpy as np
+import torch.nn.functional as F
 from torch import Tensor
 
-from stereo.ops._checks import FLOAT, check_tensors
+from stereo.ops._checks import FLOAT, check_number, check_tensors
 from stereo.ops._registration import like_first, torch_op
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
-from stereo.runtime.cuda.kernel import Kernel, dense
+from stereo.runtime.cuda.kernel import Kernel, ceil_div, dense
 
-_KERNEL = Kernel("maps/median")
+_MEDIAN = Kernel("maps/median")
 RADIUS = 2
 SIDE = 2 * RADIUS + 1
+_BLUR = Kernel("maps/blur")
+ROWS = 4
+_BLUR_THREADS = 128
+MIN_SIGMA, MAX_SIGMA = 0.01, 50
 
 
 def median(disparity: Tensor) -> Tensor:
@@ -28,15 +35,15 @@ def _median(disparity: Tensor) -> Tensor:
     _, height, width = disparity.shape
     output = like_first(disparity)
     if disparity.is_cuda:
-        _KERNEL.elementwise(output.numel(), dense(disparity), output, output.numel(), height, width)
+        _MEDIAN.elementwise(output.numel(), dense(disparity), output, output.numel(), height, width)
     else:
         for values, medians in zip(dense(disparity), output, strict=True):
-            parallel_for(_filter_rows, height, values, medians)
+            parallel_for(_median_rows, height, values, medians)
     return output
 
 
 @cpu_kernel()
-def _filter_rows(start: int, stop: int, values: np.ndarray, medians: np.ndarray) -> None:
+def _median_rows(start: int, stop: int, values: np.ndarray, medians: np.ndarray) -> None:
     """Neighbours share their sorted columns. Windows that lack a value are then done again."""
     height, width = values.shape
     columns, window = np.empty((SIDE, width), np.float32), np.empty((SIDE, SIDE), np.float32)
@@ -113,3 +120,65 @@ def _sort(a: float, b: float, c: float, d: float, e: float) -> tuple[float, ...]
 def _order(a: float, b: float) -> tuple[float, float]:
     """In this form each is one instruction, unlike `min` and `max`, which look for NaN."""
     return a if a < b else b, a if a > b else b
+
+
+def blur(disparity: Tensor, *, sigma: float, threshold: float) -> Tensor:
+    """A Gaussian mean over the neighbours whose disparity differs by less than `threshold`.
+
+    The window reaches ceil(3 sigma) pixels each way. NaN is left out of it, and stays NaN.
+
+    Args:
+        disparity: float32 (B, H, W).
+        sigma: in pixels, from 0.01 to 50.
+    """
+    check_tensors(disparity=(disparity, "B H W", FLOAT))
+    check_number("sigma", sigma, MIN_SIGMA, MAX_SIGMA)
+    check_number("threshold", threshold)
+    return _blur(disparity, sigma, threshold)
+
+
+@torch_op(fake=like_first)
+def _blur(disparity: Tensor, sigma: float, threshold: float) -> Tensor:
+    batch, height, width = disparity.shape
+    radius = math.ceil(3 * sigma)
+    output = like_first(disparity)
+    if disparity.is_cuda:
+        arguments = dense(disparity), output, batch, height, width, radius, sigma, threshold
+        blocks = ceil_div(batch * ceil_div(height, ROWS) * width, _BLUR_THREADS)
+        _BLUR(
+            *arguments, blocks=blocks, block=(_BLUR_THREADS, 1), shared_bytes=4 * (2 * radius + 1)
+        )
+    else:
+        framed = dense(F.pad(disparity, (radius,) * 4, value=math.nan))
+        gaussian = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2).astype(np.float32)
+        parallel_for(_blur_rows, batch * height, framed, output, gaussian, np.float32(threshold))
+    return output
+
+
+@cpu_kernel("contract")
+def _blur_rows(
+    start: int,
+    stop: int,
+    framed: np.ndarray,
+    output: np.ndarray,
+    gaussian: np.ndarray,
+    threshold: float,
+) -> None:
+    _, height, width = output.shape
+    radius, zero = len(gaussian) // 2, np.float32(0)
+    sums, weights = np.empty(width, np.float32), np.empty(width, np.float32)
+    for row in range(start, stop):
+        image, y = divmod(row, height)
+        centres = framed[image, y + radius, radius:]
+        sums[:] = 0
+        weights[:] = 0
+        for i in range(len(gaussian)):
+            for j in range(len(gaussian)):
+                values, weight = framed[image, y + i, j:], gaussian[i] * gaussian[j]
+                for x in range(width):
+                    difference = values[x] - centres[x]
+                    is_near = abs(difference) < threshold
+                    sums[x] += weight * difference if is_near else zero
+                    weights[x] += weight if is_near else zero
+        for x in range(width):
+            output[image, y, x] = centres[x] + (sums[x] / weights[x] if weights[x] > 0 else zero)

@@ -1,1 +1,0 @@
-"""Private ops of MC-CNN's and ResMatch's networks."""
