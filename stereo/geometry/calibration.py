@@ -1,37 +1,29 @@
 """A stereo camera in metres: from raw images to rectified ones, and from disparity to 3D."""
 
 import math
+from collections.abc import Sequence
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from stereo._utils.spelling import by_caller, option
 from stereo.errors import InputError, InputTypeError
 from stereo.geometry.cameras import Size
-from stereo.geometry.rectification import Warp
+from stereo.geometry.rectification import RectifiedCamera, Warp
 from stereo.io.images import Image, as_8_bit_rgb, as_image, describe_size, size_of
 from stereo.io.opencv import cv2
-from stereo.result import Status
+from stereo.result import Result, Status
 
-MAX_WIDTH_PER_FOCAL = 10
+MAX_WIDTH_PER_FOCAL = 10  # Beyond this, the focal length was probably given in millimetres.
 MAX_FOV = int(2 * math.degrees(math.atan(MAX_WIDTH_PER_FOCAL / 2)))  # 157 degrees.
 _NOTABLE_CROP = 5  # Degrees of a lens's field of view.
 
 # What a cloud leaves out as doubtful.
 _LEAST_PARALLAX = 1.0  # Pixels of disparity + doffs. With less, a point may be at infinity.
 LARGEST_STEP = 2.0  # Pixels across 3 x 3. A road, the steepest common surface, makes under 1.
-SMALLEST_PATCH = 50
-BLANK_SIDE = 15
-
-
-class _Maps(Protocol):
-    @property
-    def disparity(self) -> Any: ...
-    @property
-    def confidence(self) -> Any: ...
-    @property
-    def status(self) -> Any: ...
+SMALLEST_PATCH = 50  # Pixels. Smaller islands of depth are specks.
+BLANK_SIDE = 15  # Pixels. A square of this side with one value has nothing to match.
 
 
 class Calibration:
@@ -144,7 +136,7 @@ class Calibration:
 
     def cloud(
         self,
-        result: _Maps,
+        result: Result[Any],
         image: Image,
         *,
         min_confidence: float = 0.0,
@@ -167,7 +159,7 @@ class Calibration:
 
     def cloud_depth(
         self,
-        result: _Maps,
+        result: Result[Any],
         image: Image,
         min_confidence: float = 0.0,
         max_depth: float | None = None,
@@ -250,6 +242,14 @@ class RawCalibration(Calibration):
             return text
         wider = option("fov", min(of_lens, MAX_FOV))
         return f"{text} {wider} keeps more, at a lower resolution in the middle."
+
+
+def camera_of(views: Sequence[RectifiedCamera], size: Size, vertical: bool) -> dict[str, Any]:
+    """The keywords of the `Calibration` of two rectified views, but for the baseline."""
+    (focal, _, cx), (_, focal_y, cy), _ = views[0].matrix
+    doffs = (views[1].matrix - views[0].matrix)[int(vertical), 2]
+    camera = {"focal": focal, "focal_y": focal_y, "principal_point": (cx, cy), "doffs": doffs}
+    return {"size": size, "vertical": vertical, **camera}
 
 
 def is_blank(image: np.ndarray) -> np.ndarray:

@@ -16,7 +16,8 @@ Size = tuple[int, int]
 """Width and height."""
 
 _FARTHEST_OFF_CENTRE = 0.15  # Of the side. Images at 2/3 or 3/2 of the size are farther off.
-_SIZE_ROUNDING = 1
+_SIZE_ROUNDING = 1  # Pixels.
+_ZERO = np.zeros(3)
 _ADD_SIZE = "Add the calibrated images' size to the file, as image_width and image_height."
 
 
@@ -28,6 +29,31 @@ class Lens:
     distortion: np.ndarray
     model: str | None
     """One of `LENSES`, or None if the file leaves it open."""
+
+    def project(
+        self, points: np.ndarray, turn: np.ndarray = _ZERO, shift: np.ndarray = _ZERO
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels (N, 2) of points (N, 3), and their derivatives by `turn` and `shift`.
+
+        Those are the rotation vector and the translation that take the points to the camera.
+        """
+        is_fisheye = self.model == "fisheye"
+        pixels, jacobian = (cv2.fisheye if is_fisheye else cv2).projectPoints(
+            points.astype(np.float64)[:, None], turn, shift, self.matrix, self.distortion
+        )
+        return pixels.reshape(-1, 2), jacobian[:, 8:14] if is_fisheye else jacobian[:, :6]
+
+    def reach(self, direction: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Angles off the axis, to the right (1) or left (-1), and the x at which they are seen.
+
+        They end where the distortion's polynomial turns back, as it may outside the calibrated
+        field.
+        """
+        angles = np.radians(np.arange(0, 90, 0.1))
+        rays = np.column_stack([direction * np.sin(angles), 0 * angles, np.cos(angles)])
+        x = self.project(rays)[0][:, 0]
+        rises = np.logical_and.accumulate(np.r_[True, direction * np.diff(x) > 0])
+        return angles[rises], x[rises]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +99,9 @@ def relative_pose(left: Camera, right: Camera) -> np.ndarray | None:
 
 
 def pose_matrix(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
-    return np.vstack([np.column_stack([rotation, translation]), (0, 0, 0, 1)])
+    """4 x 4. The rotation is a matrix, or a vector along its axis whose length is the angle."""
+    rotation = cv2.Rodrigues(rotation.ravel())[0] if rotation.size == 3 else rotation
+    return np.vstack([np.column_stack([rotation, translation.ravel()]), (0, 0, 0, 1)])
 
 
 def rotation_of(quaternion: np.ndarray) -> np.ndarray:

@@ -40,12 +40,13 @@ class Unknowns(NamedTuple):
 
 POSE = "heading", "slope", "pitch", "yaw", "roll"
 
+# How large each unknown usually is, which is its prior, and how large it may get.
 _USUAL = np.array(Unknowns(0.1, 0.3, 0.1, 0.1, 0.1, 0.01, 0.02, 0.02, 0.5))
 _LIMITS = np.array(Unknowns(2, 2, 1, 1.6, math.pi, 1, 0.5, 0.4, 1))
-_UNSEEN_K1 = 0.007
+_UNSEEN_K1 = 0.007  # A distortion up to this does not show in the matches.
 _STEPS = 30
-_NUDGE = 1e-6
-_CLEARLY_BETTER = 0.8
+_NUDGE = 1e-6  # The step of the numerical derivatives.
+_CLEARLY_BETTER = 0.8  # A ratio of two losses.
 _SIGNIFICANT = 4  # Standard deviations.
 # Real lenses bend the rows in patterns that no number of matches averages out, and that can look
 # like yaw or distortion. These are in units of a match's median error, as measured on the

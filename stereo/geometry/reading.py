@@ -14,8 +14,8 @@ from stereo.errors import InputError, InputTypeError
 from stereo.geometry import LENSES, METRES_PER
 from stereo.geometry.calibration import Calibration
 from stereo.geometry.cameras import Camera, Size
-from stereo.geometry.formats import Format, benchmarks, inertial, opencv, orb_slam, ros, vendors
-from stereo.geometry.rig import baseline_of, calibrate, with_usable_views
+from stereo.geometry.formats import CalibrationFile, Format, benchmarks, opencv, ros, slam, vendors
+from stereo.geometry.rig import baseline_of, calibration_of, with_usable_views
 from stereo.io.fields import Fields, read_fields
 from stereo.io.files import AnyPath
 from stereo.io.images import Image, as_image, size_of
@@ -24,8 +24,8 @@ _log = logging.getLogger(__name__)
 
 # OpenCV comes last: its files have no fixed names, and the others use some of the likely ones.
 _FORMATS = (
-    *(benchmarks.MIDDLEBURY, vendors.ZED, vendors.OAK, inertial.BASALT, benchmarks.KITTI),
-    *(inertial.KALIBR, inertial.EUROC, ros.OST, ros.FORMAT, orb_slam.FORMAT, opencv.FORMAT),
+    *(benchmarks.MIDDLEBURY, vendors.ZED, vendors.OAK, slam.BASALT, benchmarks.KITTI),
+    *(slam.KALIBR, slam.EUROC, ros.OST, ros.FORMAT, slam.ORB_SLAM, opencv.FORMAT),
 )
 _USUAL_BASELINES = 0.002, 5.0  # Metres. Outside, the file is more likely in another unit.
 _NOT_READ = {
@@ -67,7 +67,7 @@ def read_calibration(
 
 
 def calibration_in(
-    files: list[Fields],
+    fields: list[Fields],
     image: Image,
     calib_unit: str | None = None,
     cameras: tuple[int, int] | None = None,
@@ -79,28 +79,27 @@ def calibration_in(
     """`read_calibration` for values that are read already, such as ROS's messages."""
     _check_choice("calib_unit", calib_unit, tuple(METRES_PER))
     _check_choice("lens", lens, LENSES)
-    image, merged = as_image(image), Fields.merged(files)
-    kind, source = _format_of(files), merged.source
-
+    image, (kind, merged, files) = as_image(image), _recognised(fields)
+    size, source = size_of(image), merged.source
     numbers = _choose_cameras(kind, merged, image, cameras)
-    size = size_of(image)
     parts = [files[n] if kind.file_per_camera else merged for n in numbers]
     read = (rectified and kind.read_view) or kind.read_camera
-    pair = [read(fields, number, size) for fields, number in zip(parts, numbers, strict=True)]
-    pair = with_usable_views(kind.settle_pair(parts, pair), size, source, rectified)
-    unit = calib_unit or _stated_unit(merged)
+    pair = [read(part, number, size) for part, number in zip(parts, numbers, strict=True)]
+    pair = kind.settle_pair(parts, pair) if kind.settle_pair else pair
+    pair = with_usable_views(pair, size, source, rectified)
+    unit = calib_unit or merged.text("length_unit")  # `stereo calibrate` writes that field.
     baseline = _in_metres(baseline_of(pair[0], pair[1], source), kind, unit, pair[1], source)
     if not rectified:
         pair = [_with_lens_model(camera, lens, source) for camera in pair]
     _log.info("%s calibration: %s is left, %s is right.", kind.name, pair[0].name, pair[1].name)
-    return calibrate(pair, baseline, size, source, rectified=rectified, resized=resized, fov=fov)
+    return calibration_of(pair, baseline, size, source, rectified, resized, fov)
 
 
 def calibrated_size(paths: Sequence[AnyPath], cameras: Sequence[int] | None) -> Size | None:
     """The size of the raw images, if the files state just one. Their faults are left for later."""
     with suppress(InputError):
-        if files := [read_fields(path) for path in paths]:
-            kind, merged = _format_of(files), Fields.merged(files)
+        if paths:
+            kind, merged, files = _recognised([read_fields(path) for path in paths])
             left = _choose_cameras(kind, merged, np.zeros((1, 1)), cameras)[0]
             fields = files[left] if kind.file_per_camera else merged
             return kind.read_camera(fields, left, (1, 1)).size
@@ -112,7 +111,7 @@ def _check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
 
 
-def _recognise(fields: Fields) -> Format:
+def _format_of(fields: CalibrationFile) -> Format:
     for kind in _FORMATS:
         if kind.recognises(fields):
             return kind
@@ -126,21 +125,24 @@ def _recognise(fields: Fields) -> Format:
     )
 
 
-def _format_of(files: list[Fields]) -> Format:
-    kind = _recognise(files[0])
-    for fields in files[1:]:
-        if _recognise(fields) is not kind:
-            raise fields.error(f"is not in the format of {files[0].source}. Give one calibration.")
+def _recognised(fields: list[Fields]) -> tuple[Format, CalibrationFile, list[CalibrationFile]]:
+    """The files' format, all of them as one, and each of them."""
+    parts = [*fields, Fields.merged(fields)]
+    *files, merged = (CalibrationFile(part.source, part.entries) for part in parts)
+    kind = _format_of(files[0])
+    for file in files[1:]:
+        if _format_of(file) is not kind:
+            raise file.error(f"is not in the format of {files[0].source}. Give one calibration.")
     if kind.file_per_camera and len(files) != 2:
         raise files[0].error(
             f"describes one {kind.name} camera. Give exactly two such files, the left camera's "
             f"and then the right one's{by_caller(command=': repeat --calib', python='')}."
         )
-    return kind
+    return kind, merged, files
 
 
 def _choose_cameras(
-    kind: Format, fields: Fields, image: np.ndarray, asked: Sequence[int] | None
+    kind: Format, fields: CalibrationFile, image: np.ndarray, asked: Sequence[int] | None
 ) -> Sequence[int]:
     numbers = kind.cameras(fields)
     if len(numbers) < 2:
@@ -155,16 +157,10 @@ def _choose_cameras(
     return [int(number) for number in asked]
 
 
-def _stated_unit(fields: Fields) -> str | None:
-    """As `stereo calibrate` writes it."""
-    unit = fields.text("length_unit")
-    return unit if unit in METRES_PER else None
-
-
 def _in_metres(
     baseline: float, kind: Format, unit: str | None, right: Camera, source: str
 ) -> float:
-    if unit:
+    if unit in METRES_PER:
         return baseline * METRES_PER[unit]
     remedy = f"Give its unit with {option('calib_unit')}: {', '.join(METRES_PER)}."
     if kind.unit is None:

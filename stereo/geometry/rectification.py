@@ -56,12 +56,17 @@ def parallel_views(left: Lens, right: Lens, pose: np.ndarray, size: Size) -> lis
     plain = left.matrix, np.zeros(5)
     rotations = cv2.stereoRectify(*plain, *plain, size, rotation, direction[:, None])[:2]
 
-    # Keep the raw images' resolution and, on average, their middles in the middle.
-    focals, middle = _mean_focals((left, right)), middle_of(size)
-    rays = [np.linalg.solve(lens.matrix, (*middle, 1)) for lens in (left, right)]
-    ray = rotations[0] @ rays[0] + rotations[1] @ rays[1]
-    matrix = camera_matrix(*focals, *(middle - focals * ray[:2] / ray[2]))
+    matrix = centred_matrix((left, right), rotations, _mean_focals((left, right)), size)
     return [RectifiedCamera(rotation, matrix) for rotation in rotations]
+
+
+def centred_matrix(
+    lenses: Sequence[Lens], rotations: Sequence[np.ndarray], focals: np.ndarray, size: Size
+) -> np.ndarray:
+    """The camera matrix of a view whose middle shows, on average, the raw images' middles."""
+    rays = [np.linalg.solve(lens.matrix, (*_middle_of(size), 1)) for lens in lenses]
+    ray = np.sum(list(map(np.matmul, rotations, rays)), axis=0)
+    return camera_matrix(*focals, *(_middle_of(size) - focals * ray[:2] / ray[2]))
 
 
 def lost_overlap(
@@ -74,7 +79,7 @@ def lost_overlap(
     if all(map(_changes_nothing, lenses, views)):
         return 0
     left, right = (
-        _landing(lens, raw_size, view)[..., axis] / size[axis]
+        _outline(lens, raw_size, view)[..., axis] / size[axis]
         for lens, view in zip(lenses, views, strict=True)
     )
     cut_off = max(left.max() - 1, 0) + max(-right.min(), 0)
@@ -90,13 +95,13 @@ def converging_views(
     """
     focal_x, focal_y = _mean_focals(lenses)
     unshifted = camera_matrix(focal_x, focal_y, 0, 0)
-    landings = np.array(
+    outlines = np.array(
         [
-            _landing(lens, raw_size, RectifiedCamera(rotation, unshifted))
+            _outline(lens, raw_size, RectifiedCamera(rotation, unshifted))
             for lens, rotation in zip(lenses, rotations, strict=True)
         ]
     )
-    middles, starts, ends = landings[:, 0], landings.min(axis=1), landings.max(axis=1)
+    middles, starts, ends = outlines[:, 0], outlines.min(axis=1), outlines.max(axis=1)
     across = 1 - axis  # In this direction both views hold the same lines: those that both see.
     starts[:, across], ends[:, across] = starts[:, across].max(), ends[:, across].min()
     middles[:, across] = middles[:, across].mean()
@@ -114,11 +119,11 @@ def zoomed(
     views: Sequence[RectifiedCamera], factor: float, size: Size, new_size: Size
 ) -> list[RectifiedCamera]:
     """The views, magnified about their middles."""
-    zoom = camera_matrix(factor, factor, *(middle_of(new_size) - factor * middle_of(size)))
+    zoom = camera_matrix(factor, factor, *(_middle_of(new_size) - factor * _middle_of(size)))
     return [RectifiedCamera(view.rotation, zoom @ view.matrix) for view in views]
 
 
-def middle_of(size: Size) -> np.ndarray:
+def _middle_of(size: Size) -> np.ndarray:
     return np.subtract(size, 1) / 2
 
 
@@ -133,25 +138,7 @@ def undistort(lens: Lens, pixels: np.ndarray, view: RectifiedCamera = _NORMALISE
     ).reshape(-1, 2)
 
 
-def _distort(lens: Lens, rays: np.ndarray) -> np.ndarray:
-    """(N, 2): the raw pixels of rays (N, 3)."""
-    project: Any = cv2.fisheye.projectPoints if lens.model == "fisheye" else cv2.projectPoints
-    distortion = lens.distortion if lens.distortion.size else np.zeros(4)
-    return project(rays[:, None], np.zeros(3), np.zeros(3), lens.matrix, distortion)[0][:, 0]
-
-
-def _reach(lens: Lens, direction: int) -> tuple[np.ndarray, np.ndarray]:
-    """Angles off the axis, to the right (1) or left (-1), and their raw x.
-
-    They end where the distortion's polynomial turns back, as it may outside the calibrated field.
-    """
-    angles = np.radians(np.arange(0, 90, 0.1))
-    x = _distort(lens, np.column_stack([direction * np.sin(angles), 0 * angles, np.cos(angles)]))
-    rises = np.logical_and.accumulate(np.r_[True, direction * np.diff(x[:, 0]) > 0])
-    return angles[rises], x[rises, 0]
-
-
-def _landing(lens: Lens, size: Size, view: RectifiedCamera) -> np.ndarray:
+def _outline(lens: Lens, size: Size, view: RectifiedCamera) -> np.ndarray:
     """(5, 2): where the raw image's middle and its corners lie in the view.
 
     Distortion is ignored, since the rim of a wide lens would need a view without bounds.
@@ -216,7 +203,7 @@ class Warp:
         """The view's and the lens's, horizontally, in degrees. A lens counts up to 180."""
         (focal, _, cx), edges = self.view.matrix[0], np.array([0, self.size[0]]) - 0.5
         of_lens = 0.0
-        for angles, x in (_reach(self.lens, -1), _reach(self.lens, 1)):
+        for angles, x in (self.lens.reach(-1), self.lens.reach(1)):
             of_lens += angles[(x >= -0.5) & (x <= self.raw_size[0] - 0.5)].max(initial=0)
         return math.degrees(np.ptp(np.arctan((edges - cx) / focal))), math.degrees(of_lens)
 
@@ -233,7 +220,7 @@ class Warp:
     def sources(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each rectified pixel its raw x and y, and whether that lies in the raw image."""
         module = cv2.fisheye if self.lens.model == "fisheye" else cv2
-        distortion = self.lens.distortion if self.lens.distortion.size else np.zeros(4)
+        distortion = self.lens.distortion
         # The camera matrix is applied afterwards, because OpenCV would ignore its skew.
         distorted = module.initUndistortRectifyMap(
             np.eye(3), distortion, self.view.rotation, self.view.matrix, self.size, cv2.CV_32FC1
@@ -251,7 +238,7 @@ class Warp:
 
     def _is_within_reach(self) -> np.ndarray | bool:
         """False where the distortion has turned back, and would show the image a second time."""
-        widest = math.tan(max(_reach(self.lens, direction)[0][-1] for direction in (-1, 1)))
+        widest = math.tan(max(self.lens.reach(direction)[0][-1] for direction in (-1, 1)))
         width, height = self.size
         to_ray = self.view.rotation.T @ np.linalg.inv(self.view.matrix)
 

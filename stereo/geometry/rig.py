@@ -4,13 +4,18 @@ import logging
 import math
 from dataclasses import replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from stereo._utils.spelling import by_caller, option
 from stereo.errors import InputError
-from stereo.geometry.calibration import MAX_FOV, MAX_WIDTH_PER_FOCAL, Calibration, RawCalibration
+from stereo.geometry.calibration import (
+    MAX_FOV,
+    MAX_WIDTH_PER_FOCAL,
+    Calibration,
+    RawCalibration,
+    camera_of,
+)
 from stereo.geometry.cameras import Camera, Size, fit_to_size, has_size, position_of, relative_pose
 from stereo.geometry.rectification import (
     NEARLY_PARALLEL,
@@ -71,10 +76,8 @@ def _conflict_with_rig(left: Camera, right: Camera) -> str | None:
         return None
     if np.abs(left.projection - right.projection)[:2, :2].max() > _MAX_MISALIGNMENT:
         return "their focal lengths differ"
-    offset, raw_offset = (
-        position_of(right.projection) - position_of(left.projection),
-        position_of(pose),
-    )
+    offset = position_of(right.projection) - position_of(left.projection)
+    raw_offset = position_of(pose)
     if raw_offset.any() and offset @ raw_offset <= 0:
         return f"their baseline {'is opposite to T' if offset.any() else 'is 0'}"
     return None
@@ -127,15 +130,14 @@ def baseline_of(left: Camera, right: Camera, source: str) -> float:
     return float(offset[axis] if _has_projections(left, right) else np.linalg.norm(offset))
 
 
-def calibrate(
+def calibration_of(
     pair: list[Camera],
     baseline: float,
     size: Size,
     source: str,
-    *,
     rectified: bool,
     resized: bool,
-    fov: float | None = None,
+    fov: float | None,
 ) -> Calibration:
     """For images of `size`; `baseline` is in metres."""
     if rectified or has_size(pair[0].rectified_size, size, resized):
@@ -166,16 +168,7 @@ def calibrate(
         zoom = _focal_for(fov, view_size, has_lens=bool(left.lens)) / views[0].matrix[0, 0]
         views = zoomed(views, zoom, view_size, view_size)
 
-    (focal, _, cx), (_, focal_y, cy), _ = views[0].matrix
-    camera: dict[str, Any] = {
-        "size": view_size,
-        "focal": focal,
-        "focal_y": focal_y,
-        "baseline": baseline,
-        "principal_point": (cx, cy),
-        "doffs": (views[1].matrix - views[0].matrix)[axis, 2],
-        "vertical": axis == 1,
-    }
+    camera = camera_of(views, view_size, vertical=axis == 1) | {"baseline": baseline}
     if left.lens and right.lens:
         left_warp = Warp(left.lens, size, views[0], view_size)
         right_warp = Warp(right.lens, size, views[1], view_size)

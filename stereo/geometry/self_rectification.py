@@ -9,7 +9,7 @@ import numpy as np
 
 from stereo._utils.spelling import how_to_exchange, option
 from stereo.errors import InputError
-from stereo.geometry.calibration import Calibration, RawCalibration, check_size
+from stereo.geometry.calibration import Calibration, RawCalibration, camera_of, check_size
 from stereo.geometry.cameras import Lens, Size, camera_matrix
 from stereo.geometry.epipolar import POSE, SIGMAS_PER_RESOLUTION, EpipolarFit, Unknowns, in_use
 from stereo.geometry.keypoints import Matches, TooFewMatchesError, match_keypoints, track_corners
@@ -17,9 +17,9 @@ from stereo.geometry.rectification import (
     NEARLY_PARALLEL,
     RectifiedCamera,
     Warp,
+    centred_matrix,
     converging_views,
     lost_overlap,
-    middle_of,
     undistort,
 )
 from stereo.io.images import check_same_size, size_of
@@ -35,7 +35,7 @@ _LEAST_PARALLAX = 1.0
 _MOST_DRIFT_PER_ERROR = 1.5  # With a poorer lens, the rows vary more from scene to scene.
 _LEAST_POINTS = 40
 _SHARE_BEYOND = 0.05  # Of the matches. Fewer beyond infinity may be wrong ones.
-_MOST_ZOOM = 0.05
+_MOST_ZOOM = 0.05  # The relative difference of the two focal lengths.
 _NEAREST_EPIPOLE = 1.5  # Longer sides from the middle. There, one edge is stretched by a half.
 _HARDEST_KNOCK = math.radians(5)  # Cameras that turned further are treated as hand-held.
 _DOUBTFUL_DEPTH = 0.08  # A relative uncertainty that is worth a warning.
@@ -239,21 +239,12 @@ class _Solution:
             lenses[side] = warp.lens
             views[side] = views[side]._replace(rotation=rotations[side] @ warp.view.rotation)
 
-        (focal, _, cx), (_, focal_y, cy), _ = views[0].matrix
-        doffs = (views[1].matrix - views[0].matrix)[int(rig.vertical), 2]
+        camera = camera_of(views, size, rig.vertical)
+        focal = camera["focal"]
         if given.unit is None:  # The matcher searches from -doffs on.
-            doffs = round(doffs - self._farthest * focal / self._focal, 6)
-        calibration = RawCalibration(
-            Warp(lenses[0], rig.raw_size, views[0], size),
-            Warp(lenses[1], rig.raw_size, views[1], size),
-            size=size,
-            focal=focal,
-            focal_y=focal_y,
-            baseline=given.baseline,
-            principal_point=(cx, cy),
-            doffs=doffs,
-            vertical=rig.vertical,
-        )
+            camera["doffs"] = round(camera["doffs"] - self._farthest * focal / self._focal, 6)
+        warps = (Warp(lenses[side], rig.raw_size, views[side], size) for side in (0, 1))
+        calibration = RawCalibration(*warps, baseline=given.baseline, **camera)
         calibration.unit = given.unit
         calibration.doffs_uncertainty = focal * self._yaw_uncertainty
         return calibration
@@ -269,9 +260,8 @@ class _Solution:
     ) -> tuple[list[RectifiedCamera], Size]:
         """The left image keeps its size, scale and middle, unless the cameras converge."""
         size, axis = self.rig.camera.size, int(self.rig.vertical)
-        ray = rotations[0] @ np.linalg.solve(lenses[0].matrix, (*middle_of(size), 1))
         focal = self._focal * rotations[0][2, 2] ** 1.5  # A turned view is magnified by as much.
-        matrix = camera_matrix(focal, focal, *(middle_of(size) - focal * ray[:2] / ray[2]))
+        matrix = centred_matrix(lenses[:1], rotations[:1], np.full(2, focal), size)
         # Without a focal length infinity cannot be placed, and the farthest match stands in.
         doffs = 0 if self.rig.camera.unit else self._farthest * focal / self._focal
         views = list(map(RectifiedCamera, rotations, (matrix, self.rig.shifted(matrix, doffs))))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from stereo._utils.spelling import by_caller, how_to_exchange, option
 from stereo.geometry.calibration import Calibration
-from stereo.geometry.corners import Points, match_corners
+from stereo.geometry.keypoints import Matches, match_corners
 from stereo.inference.alignment import Alignment
 from stereo.inference.coarse_match import LEAST_SIDE, Scene
 from stereo.inference.search_range import Limits, SearchRange
@@ -76,7 +76,7 @@ class Diagnosis:
     rig: Rig
     limits: Limits
     """Of the range that the pair is matched over."""
-    points: Points | None
+    points: Matches | None
     scene: Scene | None
     factor: int
     """Of `shrinking`. The points of larger images are less exact."""

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stereo.geometry.corners import Points
+from stereo.geometry.keypoints import Matches
 from stereo.models.intensity import to_grey
 
 _GRID = 12, 16  # Rows and columns of the patches that are tracked.
@@ -68,10 +68,10 @@ def _patches(views: Tensor, y: Tensor, x: Tensor, margins: tuple[int, int]) -> T
     return patches - patches.mean((1, 2), keepdim=True)
 
 
-def tracked_points(tracks: np.ndarray) -> Points | None:
+def tracked_points(tracks: np.ndarray) -> Matches | None:
     """From one pair's (N, 4) of `track_rows`. None if they are too few to tell anything."""
     clear = tracks[np.isfinite(tracks).all(1)]
-    return Points(clear[:, :2], clear[:, 2:]) if len(clear) >= _LEAST_POINTS else None
+    return Matches(clear[:, :2], clear[:, 2:]) if len(clear) >= _LEAST_POINTS else None
 
 
 def percentile(values: np.ndarray, percent: float) -> float:
@@ -81,7 +81,7 @@ def percentile(values: np.ndarray, percent: float) -> float:
     return float(low + fraction * (high - low))
 
 
-def drift_at_borders(points: Points, size: torch.Size) -> float:
+def drift_at_borders(points: Matches, size: torch.Size) -> float:
     """By how many pixels a turn or a zoom of one view moves its rows at the image's borders."""
     drift, third = 0.0, len(points.left) // 3
     for places, side in zip(points.left.T, size[::-1], strict=True):

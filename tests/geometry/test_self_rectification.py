@@ -12,6 +12,7 @@ from PIL.ExifTags import IFD, Base
 from tifffile import TiffFile
 
 import stereo
+from stereo.geometry.keypoints import match_keypoints
 from stereo.geometry.rectification import undistort
 from stereo.geometry.self_rectification import SelfRectifier
 from tests.commands import refusal, succeed
@@ -101,6 +102,19 @@ def test_true_matches_end_on_one_row_with_little_distortion(turns, caplog):
 def test_what_cannot_be_rectified_is_refused_with_the_reason(pair, message):
     with pytest.raises(stereo.StereoError, match=message):
         self_rectification(*pair(*sample()[:2]))
+
+
+def test_a_wrong_match_on_its_own_row_is_left_out():
+    left, right, _ = sample()
+    left, right = left.copy(), right.copy()
+    left[100:114, 40:54] = right[100:114, 300:314] = cv2.circle(
+        np.pad(np.zeros((7, 10), np.uint8), ((0, 7), (4, 0)), constant_values=255),
+        (7, 7),
+        3,
+        128,
+        -1,
+    )
+    assert np.abs(match_keypoints(left, right).shifts[0]).max() < 40
 
 
 def test_swapped_views_and_a_mere_turn_get_warnings(caplog):

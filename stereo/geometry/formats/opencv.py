@@ -11,16 +11,7 @@ from stereo.geometry.cameras import (
     pose_matrix,
     projection_matrix,
 )
-from stereo.geometry.formats import (
-    Format,
-    checked_camera_matrix,
-    read_camera_matrix,
-    read_lens,
-    read_rotation,
-    read_size,
-)
-from stereo.io.fields import Fields
-from stereo.io.opencv import cv2
+from stereo.geometry.formats import CalibrationFile, Format
 
 _MATRIX = "M", "K", "cameraMatrix", "mtx", "intrinsics"
 _DISTORTION = "D", "distCoeffs", "dist", "distortion", "distortion_coefficients"
@@ -31,25 +22,25 @@ _TRANSLATION = "T", "translation", "translation_vector"
 _SIDES = {1: "left", 2: "right"}
 
 
-def _find(fields: Fields, stems: tuple[str, ...], number: int) -> str | None:
+def _find(fields: CalibrationFile, stems: tuple[str, ...], number: int) -> str | None:
     """Such as K1, K_left, K_l or LEFT.K."""
     side = _SIDES[number]
     forms = f"{{}}{number}", f"{{}}_{side}", f"{{}}_{side[0]}", f"{side}_{{}}"
     return fields.find(*(form.format(stem) for stem in stems for form in forms))
 
 
-def _recognises(fields: Fields) -> bool:
+def _recognises(fields: CalibrationFile) -> bool:
     names = _find(fields, _MATRIX, 1), _find(fields, _PROJECTION, 1), "Q", *_TRANSLATION
     return any(name and fields.has_list(name) for name in names)
 
 
-def _read_camera(fields: Fields, number: int, _size: Size) -> Camera:
-    size = read_size(fields, "image_size", "size", "resolution")
+def _read_camera(fields: CalibrationFile, number: int, _size: Size) -> Camera:
+    size = fields.size("image_size", "size", "resolution")
     lens, pose = _lens(fields, number), _pose(fields, number)
     is_whole = lens is not None and pose is not None
     try:
         rectification = _find(fields, _RECTIFICATION, number)
-        rotation = read_rotation(fields, rectification) if rectification else None
+        rotation = fields.rotation(rectification) if rectification else None
         projection = _projection(fields, number)
     except InputError:
         if not is_whole:
@@ -65,16 +56,16 @@ def _read_camera(fields: Fields, number: int, _size: Size) -> Camera:
     )
 
 
-def _lens(fields: Fields, number: int) -> Lens | None:
+def _lens(fields: CalibrationFile, number: int) -> Lens | None:
     matrix = _find(fields, _MATRIX, number)
     if matrix is None:
         return None
     coefficients = _find(fields, _DISTORTION, number) or f"D{number}"
     model = fields.text("distortion_model")
-    return read_lens(fields, read_camera_matrix(fields, matrix), coefficients, model)
+    return fields.lens(fields.camera_matrix(matrix), coefficients, model)
 
 
-def _pose(fields: Fields, number: int) -> np.ndarray | None:
+def _pose(fields: CalibrationFile, number: int) -> np.ndarray | None:
     translation = fields.find(*_TRANSLATION)
     if translation is None:
         return None
@@ -82,17 +73,17 @@ def _pose(fields: Fields, number: int) -> np.ndarray | None:
         return np.eye(4)
     name = fields.find(*_ROTATION) or "R"
     values = fields.numbers(name, 9, 3)
-    rotation = cv2.Rodrigues(values)[0] if len(values) == 3 else read_rotation(fields, name)
+    rotation = values if len(values) == 3 else fields.rotation(name)
     return pose_matrix(rotation, fields.numbers(translation, 3))
 
 
-def _projection(fields: Fields, number: int) -> np.ndarray | None:
+def _projection(fields: CalibrationFile, number: int) -> np.ndarray | None:
     if name := _find(fields, _PROJECTION, number):
-        return read_camera_matrix(fields, name, 4)
+        return fields.camera_matrix(name, 4)
     return _projection_from_q(fields, number) if fields.find("Q") else None
 
 
-def _projection_from_q(fields: Fields, number: int) -> np.ndarray:
+def _projection_from_q(fields: CalibrationFile, number: int) -> np.ndarray:
     q = fields.matrix("Q", 4, 4)
     if not np.allclose(q[:, :2], np.eye(4, 2)) or np.isclose(q[3, 2], 0):
         raise fields.error("has a Q that is not of stereoRectify's form. Save P1 and P2 instead.")
@@ -102,7 +93,7 @@ def _projection_from_q(fields: Fields, number: int) -> np.ndarray:
     position = np.zeros(2)
     position[axis] = 0 if number == 1 else 1 / q[3, 2]
     matrix = camera_matrix(q[2, 3], q[2, 3], *(q[3, 3] * position - q[:2, 3]))
-    return projection_matrix(checked_camera_matrix(fields, "Q", matrix), *position)
+    return projection_matrix(fields.checked_camera_matrix("Q", matrix), *position)
 
 
 # Lengths are in whatever unit the chessboard's squares were given.

@@ -6,14 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from stereo.geometry.cameras import Camera, Size, camera_matrix, pose_matrix, rotation_of, scaled
-from stereo.geometry.formats import (
-    Format,
-    read_camera_matrix,
-    read_lens,
-    read_rotation,
-    read_size,
-)
-from stereo.io.fields import Fields
+from stereo.geometry.formats import CalibrationFile, Format
 
 # In a message, and in files.
 _NAMES = (
@@ -22,16 +15,15 @@ _NAMES = (
     ("R", "rectification", "rectification_matrix"),
     ("P", "projection", "projection_matrix"),
 )
-_MARK = ".camera matrix"
 
 
-def _recognises(fields: Fields) -> bool:
+def _recognises(fields: CalibrationFile) -> bool:
     is_message = fields.find("K") and fields.find("P")
     is_ini = fields.find("camera_matrix") and fields.find("rectification", "projection")
     return bool(is_message or is_ini or fields.find("rectification_matrix", "projection_matrix"))
 
 
-def _read_camera(fields: Fields, number: int, size: Size) -> Camera:
+def _read_camera(fields: CalibrationFile, number: int, size: Size) -> Camera:
     matrix, coefficients, rotation, projection = (fields.find(*n) or n[-1] for n in _NAMES)
     if fields.find("realsense.translation"):
         return _read_realsense(fields)
@@ -40,32 +32,32 @@ def _read_camera(fields: Fields, number: int, size: Size) -> Camera:
     # Melodic's calibrator writes the second name.
     model = fields.text("distortion_model") or fields.text("camera_model")
     window, cropping = _window(fields)
-    lens = read_lens(fields, cropping @ read_camera_matrix(fields, matrix), coefficients, model)
+    lens = fields.lens(cropping @ fields.camera_matrix(matrix), coefficients, model)
     if not fields.numbers(projection, 12).any():
         raise fields.error(f"has only zeros in {projection}. Calibrate the cameras as a pair.")
     camera = Camera(
         fields.source,
         window,
         lens,
-        rotation=read_rotation(fields, rotation),
-        projection=cropping @ read_camera_matrix(fields, projection, 4),
+        rotation=fields.rotation(rotation),
+        projection=cropping @ fields.camera_matrix(projection, 4),
         projection_field=projection,
     )
     return _binned(fields, camera, size)
 
 
-def _read_view(fields: Fields, _number: int, size: Size) -> Camera:
+def _read_view(fields: CalibrationFile, _number: int, size: Size) -> Camera:
     """P says all about rectified images."""
     if fields.find("realsense.translation"):
         return _read_realsense(fields)
     name, (window, cropping) = fields.find(*_NAMES[-1]) or _NAMES[-1][-1], _window(fields)
-    projection = cropping @ read_camera_matrix(fields, name, 4)
+    projection = cropping @ fields.camera_matrix(name, 4)
     camera = Camera(fields.source, window, projection=projection, projection_field=name)
     return _binned(fields, camera, size)
 
 
 def _has_only_a_view(
-    fields: Fields, matrix: str, coefficients: str, rotation: str, projection: str
+    fields: CalibrationFile, matrix: str, coefficients: str, rotation: str, projection: str
 ) -> bool:
     """Converters of rectified data sets leave R at zero, and K too or else as it is in P."""
     if fields.numbers(rotation, 9).any() or fields.numbers(coefficients, *range(15)).any():
@@ -74,7 +66,7 @@ def _has_only_a_view(
     return not raw.any() or np.allclose(raw, fields.matrix(projection, 3, 4)[:, :3])
 
 
-def _read_realsense(fields: Fields) -> Camera:
+def _read_realsense(fields: CalibrationFile) -> Camera:
     """Its recordings leave R and P at zero, and hold the pose from a common frame to the camera."""
     model, has_distortion = fields.text("distortion_model") or "", fields.numbers("D", 0, 5).any()
     if model == "Kannala Brandt4":
@@ -85,11 +77,11 @@ def _read_realsense(fields: Fields) -> Camera:
     # and so records the inverse rotation.
     rotation = rotation_of(fields.numbers("realsense.rotation", 4)).T
     pose = pose_matrix(rotation, fields.numbers("realsense.translation", 3))
-    lens = read_lens(fields, read_camera_matrix(fields, "K"), "D", model)
-    return Camera(fields.source, read_size(fields), lens, pose)
+    lens = fields.lens(fields.camera_matrix("K"), "D", model)
+    return Camera(fields.source, fields.size(), lens, pose)
 
 
-def _binned(fields: Fields, camera: Camera, size: Size) -> Camera:
+def _binned(fields: CalibrationFile, camera: Camera, size: Size) -> Camera:
     """With binning, the images are smaller than the size and the matrices say."""
     binning = np.maximum(fields.group("binning_", "x y", default=1), 1)
     if camera.size in (None, size) or (np.abs(camera.size / binning - size) >= 1).any():
@@ -97,9 +89,9 @@ def _binned(fields: Fields, camera: Camera, size: Size) -> Camera:
     return scaled(camera, 1 / binning, size)
 
 
-def _window(fields: Fields) -> tuple[Size | None, np.ndarray]:
+def _window(fields: CalibrationFile) -> tuple[Size | None, np.ndarray]:
     """The images' size, and the shift to their pixels from the whole sensor's."""
-    whole = read_size(fields)
+    whole = fields.size()
     width, height, x, y = (
         fields.whole_numbers(name, 1, least=0)[0] if fields.find(name) else 0
         for name in ("roi.width", "roi.height", "roi.x_offset", "roi.y_offset")
@@ -109,7 +101,7 @@ def _window(fields: Fields) -> tuple[Size | None, np.ndarray]:
     return (width, height), camera_matrix(1, 1, -x, -y)
 
 
-def _settle_pair(files: list[Fields], pair: list[Camera]) -> list[Camera]:
+def _settle_pair(files: list[CalibrationFile], pair: list[Camera]) -> list[Camera]:
     """ROS puts Tx = -focal x baseline into the right camera's P, but OAK's driver into the left's.
 
     Two cameras in the wrong order look just the same, so only their names can tell.
@@ -149,14 +141,15 @@ FORMAT = Format(
 )
 
 
-def _sections(fields: Fields) -> list[str]:
+def _sections(fields: CalibrationFile) -> list[str]:
     """Of ost.txt, which has both cameras' INI files in a row: the left one's section first."""
     names = (name.lower() for name, _ in fields.entries)
-    sections = dict.fromkeys(name.removesuffix(_MARK) for name in names if name.endswith(_MARK))
+    mark = ".camera matrix"
+    sections = dict.fromkeys(name.removesuffix(mark) for name in names if name.endswith(mark))
     return sorted(sections, key=lambda section: section.endswith("right"))
 
 
-def _read_ost_camera(fields: Fields, number: int, size: Size) -> Camera:
+def _read_ost_camera(fields: CalibrationFile, number: int, size: Size) -> Camera:
     section = _sections(fields)[number]
     entries = (
         (name, value)
@@ -164,7 +157,7 @@ def _read_ost_camera(fields: Fields, number: int, size: Size) -> Camera:
         for owner, _, name in [full_name.lower().rpartition(".")]
         if owner in (section, "image")
     )
-    camera = _read_camera(Fields(f"[{section}] in {fields.source}", entries), 0, size)
+    camera = _read_camera(CalibrationFile(f"[{section}] in {fields.source}", entries), 0, size)
     return replace(camera, name=section)
 
 

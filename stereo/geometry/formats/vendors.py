@@ -9,17 +9,8 @@ from itertools import count, takewhile
 import numpy as np
 
 from stereo.geometry.cameras import Camera, Lens, Size, camera_matrix, has_size, pose_matrix
-from stereo.geometry.formats import (
-    Format,
-    read_camera_matrix,
-    read_intrinsics,
-    read_lens,
-    read_rotation,
-    unknown_model,
-)
-from stereo.io.fields import Fields
+from stereo.geometry.formats import CalibrationFile, Format
 from stereo.io.images import describe_size
-from stereo.io.opencv import cv2
 
 _ZED_SIDES = "LEFT", "RIGHT"
 _ZED_SIZES = {
@@ -40,11 +31,11 @@ _NO_SOCKET = -1
 _OTHER_OAK_MODE = {(1280, 800): (1280, 720), (1280, 720): (1280, 800), (640, 480): (640, 400)}
 
 
-def _zed_modes(fields: Fields) -> list[str]:
+def _zed_modes(fields: CalibrationFile) -> list[str]:
     return [mode for mode in _ZED_SIZES if fields.find(f"LEFT_CAM_{mode}.fx")]
 
 
-def _choose_zed_mode(fields: Fields, size: Size) -> str:
+def _choose_zed_mode(fields: CalibrationFile, size: Size) -> str:
     modes = _zed_modes(fields)
     fitting = [mode for mode in modes if _ZED_SIZES[mode] == size] or [
         mode for mode in modes if has_size(_ZED_SIZES[mode], size, resized=True)
@@ -59,9 +50,9 @@ def _choose_zed_mode(fields: Fields, size: Size) -> str:
     return fitting[0]
 
 
-def _zed_lens(fields: Fields, side: str, mode: str) -> Lens:
+def _zed_lens(fields: CalibrationFile, side: str, mode: str) -> Lens:
     prefix = f"{side}_CAM_{mode}."
-    matrix = read_intrinsics(fields, prefix)
+    matrix = fields.intrinsics(prefix)
     # Newer cameras have a fuller model, which holds for all modes.
     if fields.group(f"{side}_DISTO.", "k1 k2", default=0).any():
         prefix = f"{side}_DISTO."
@@ -71,7 +62,7 @@ def _zed_lens(fields: Fields, side: str, mode: str) -> Lens:
     return Lens(matrix, np.concatenate([fields.group(prefix, "k1 k2"), optional]), "pinhole")
 
 
-def _zed_right_pose(fields: Fields, mode: str) -> np.ndarray:
+def _zed_right_pose(fields: CalibrationFile, mode: str) -> np.ndarray:
     """RX, CV and RZ are the rotation vector of OpenCV's R, and -Baseline, TY and TZ are its T."""
     turn = fields.group("STEREO.", f"RX_{mode} CV_{mode} RZ_{mode}")
     suffix = f"_{mode}" if fields.find(f"STEREO.TY_{mode}") else ""
@@ -79,10 +70,10 @@ def _zed_right_pose(fields: Fields, mode: str) -> np.ndarray:
     translation = np.array([-fields.number("STEREO.Baseline"), ty, tz])
     if translation[0] >= 0:
         raise fields.error("has no positive Baseline. Download the camera's file again.")
-    return pose_matrix(cv2.Rodrigues(turn)[0], translation)
+    return pose_matrix(turn, translation)
 
 
-def _read_zed(fields: Fields, number: int, size: Size) -> Camera:
+def _read_zed(fields: CalibrationFile, number: int, size: Size) -> Camera:
     side, mode = _ZED_SIDES[number], _choose_zed_mode(fields, size)
     pose = _zed_right_pose(fields, mode) if number else np.eye(4)
     return Camera(f"{side}_CAM_{mode}", _ZED_SIZES[mode], _zed_lens(fields, side, mode), pose)
@@ -91,28 +82,28 @@ def _read_zed(fields: Fields, number: int, size: Size) -> Camera:
 ZED = Format("ZED", "mm", _zed_modes, _read_zed)
 
 
-def _oak_prefixes(fields: Fields) -> dict[int, str]:
+def _oak_prefixes(fields: CalibrationFile) -> dict[int, str]:
     """By socket. `cameraData` is a list of pairs: a socket, and its camera."""
     pairs = takewhile(lambda pair: fields.find(f"{pair}.0"), (f"cameraData.{n}" for n in count()))
     return {fields.whole_numbers(f"{pair}.0", 1, least=0)[0]: f"{pair}.1." for pair in pairs}
 
 
-def _oak_pair(fields: Fields, _image: np.ndarray) -> list[int] | None:
+def _oak_pair(fields: CalibrationFile, _image: np.ndarray) -> list[int] | None:
     names = "leftCameraSocket rightCameraSocket"
     sockets = fields.group("stereoRectificationData.", names, default=_NO_SOCKET)
     return None if _NO_SOCKET in sockets else [int(socket) for socket in sockets]
 
 
-def _oak_lens(fields: Fields, prefix: str, matrix: np.ndarray) -> Lens:
+def _oak_lens(fields: CalibrationFile, prefix: str, matrix: np.ndarray) -> Lens:
     kind, coefficients = fields.number(f"{prefix}cameraType"), f"{prefix}distortionCoeff"
     if kind == _FISHEYE:  # Padded to the perspective model's length.
         return Lens(matrix, fields.numbers(coefficients, 14, 4)[:4], "fisheye")
     if kind != _PERSPECTIVE:
-        raise unknown_model(fields, f"cameraType {kind:g}", "the perspective or the fisheye model")
-    return read_lens(fields, matrix, coefficients, "pinhole")
+        raise fields.unknown_model(f"cameraType {kind:g}", "the perspective or the fisheye model")
+    return fields.lens(matrix, coefficients, "pinhole")
 
 
-def _oak_pose(fields: Fields, socket: int) -> tuple[int, np.ndarray]:
+def _oak_pose(fields: CalibrationFile, socket: int) -> tuple[int, np.ndarray]:
     """The socket that ends the camera's chain, and the pose from that one's frame."""
     prefixes, to_end = _oak_prefixes(fields), np.eye(4)
     for _ in prefixes:
@@ -120,15 +111,15 @@ def _oak_pose(fields: Fields, socket: int) -> tuple[int, np.ndarray]:
         target = int(fields.number(f"{link}toCameraSocket"))
         if target not in prefixes:
             return socket, np.linalg.inv(to_end)
-        rotation = read_rotation(fields, f"{link}rotationMatrix")
+        rotation = fields.rotation(f"{link}rotationMatrix")
         to_end = pose_matrix(rotation, fields.group(f"{link}translation.", "x y z")) @ to_end
         socket = target
     raise fields.error("links its cameras in a circle. Correct toCameraSocket.")
 
 
-def _read_oak(fields: Fields, socket: int, size: Size) -> Camera:
+def _read_oak(fields: CalibrationFile, socket: int, size: Size) -> Camera:
     prefix = _oak_prefixes(fields)[socket]
-    matrix = read_camera_matrix(fields, f"{prefix}intrinsicMatrix")
+    matrix = fields.camera_matrix(f"{prefix}intrinsicMatrix")
     [width], [height] = (fields.whole_numbers(prefix + n, 1, least=1) for n in ("width", "height"))
     other = _OTHER_OAK_MODE.get((width, height))
     if other and has_size(other, size, resized=True):
