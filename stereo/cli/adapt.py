@@ -1,6 +1,5 @@
 """`stereo adapt`."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ from stereo.cli.input_options import InputCommand, input_options, take_inputs
 from stereo.cli.options import PATH, device_option, pair_options, range_options
 from stereo.cli.sections import heading
 from stereo.cli.train import stopping_options
-from stereo.errors import InputError
 from stereo.training.adaptation import DEFAULT_STEPS
 
 
@@ -68,24 +66,16 @@ def command(out: Path | None, time_limit: float | None, resume: bool, **options:
       stereo adapt --side-by-side drive.mp4 --calib rig.yaml --out tuned.safetensors
       stereo adapt --bag run.mcap --out tuned.safetensors
     """
-    from stereo.io.files import check_outputs, unused_names
+    from stereo.io.files import unused_names
     from stereo.training.adaptation.frames import pairs_in
+    from stereo.training.checkpoint import Clock, checkpoint_beside, file_digest
 
     given = {n: str(v) for n, v in options.items() if v not in (None, ()) and v is not False}
     del given["device"]  # A run may go on elsewhere.
     inputs = take_inputs(options)
     geometry = GeometryOptions.take(options, {}, has_bag=inputs.topics is not None)
     out = out or unused_names("adapted", ".safetensors")[0]
-    if out.suffix != ".safetensors":
-        raise click.UsageError(f"The weights' name must end with .safetensors, unlike {out}.")
-    checkpoint = out.with_suffix(".checkpoint")
-    check_outputs([out, checkpoint], [options["weights"], *NETS.glob("*.safetensors")])
-    if checkpoint.exists() and not resume:
-        raise InputError(
-            f"{checkpoint} holds a stopped run. Continue it with --resume, or delete it."
-        )
-    if resume and out.exists() and not checkpoint.exists():
-        raise InputError(f"{out} is there and {checkpoint} is not, so that run is complete.")
+    checkpoint = checkpoint_beside(out, resume, [options["weights"], *NETS.glob("*.safetensors")])
     pairs = None if checkpoint.exists() else pairs_in(inputs)
 
     def calibration_for(image: Any) -> Any:
@@ -94,13 +84,11 @@ def command(out: Path | None, time_limit: float | None, resume: bool, **options:
     # Only now, so that a mistyped name is reported without waiting for torch.
     from stereo.training.adaptation.adapting import adapt_to
     from stereo.training.adaptation.resuming import Checkpoints, Stopped
-    from stereo.training.inputs import file_digest, shipped_weights
 
-    # A password must not reach the file. The weights count by their content, wherever they lie.
+    # A camera's password must not reach the checkpoint.
     run = {name: without_secrets(value) for name, value in given.items()}
-    run["weights"] = file_digest(options["weights"] or shipped_weights("learned", "matching")) or ""
-    limit = math.inf if time_limit is None else time_limit
-    options["checkpoints"] = Checkpoints(checkpoint, run, limit)
+    run["weights"] = file_digest(options["weights"] or NETS / "learned.safetensors")
+    options["checkpoints"] = Checkpoints(checkpoint, run, Clock(time_limit))
     try:
         # Each pair's range and tiles would bury the progress.
         with filtering_log(WithoutNotes("stereo.inference")):

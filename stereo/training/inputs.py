@@ -15,7 +15,6 @@ from stereo.datasets import Dataset, find_datasets
 from stereo.datasets.model import check_present
 from stereo.datasets.truth_check import truth_fault
 from stereo.errors import InputError
-from stereo.io.files import read_bytes
 from stereo.io.options import ReadOptions
 from stereo.models.loading import load_model, network_class
 from stereo.models.model import Model, Network, Provenance
@@ -140,9 +139,3 @@ def provenance_of(
 def data_digest(datasets: Sequence[Dataset], processes: int) -> str:
     pairs = [[(pair.name, pair.left.stat().st_size) for pair in d.pairs] for d in datasets]
     return hashlib.sha256(repr((pairs, processes)).encode()).hexdigest()
-
-
-def file_digest(path: Path | None) -> str | None:
-    if path is None:
-        return None
-    return f"a file with SHA-256 {hashlib.sha256(read_bytes(path)).hexdigest()[:12]}"

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,19 +15,18 @@ from stereo import distributed
 from stereo._utils.interrupts import stop_requests
 from stereo._utils.resources import NETS
 from stereo.errors import InputError
-from stereo.io.files import check_distinct, check_writable, write_files
+from stereo.io.files import check_outputs, write_files
 from stereo.io.options import AS_TAGGED, ReadOptions
 from stereo.models.weights import save_network
 from stereo.runtime.devices import explaining_full_memory
 from stereo.training import inputs
-from stereo.training.checkpoint import Checkpoint
+from stereo.training.checkpoint import Checkpoint, Clock, checkpoint_beside, file_digest
 from stereo.training.loop import check_memory, run_phases
 from stereo.training.plan import Plan, Schedule
 from stereo.training.recipes import schedule_of
 from stereo.training.validation import Scores, describe, find_scorer, rehearse, validate
 
 _log = logging.getLogger(__name__)
-_SECONDS_BETWEEN_CHECKPOINTS = 300
 _LEAST_BETWEEN_VALIDATIONS = 5000  # Steps.
 
 Line = dict[str, Any]
@@ -74,7 +72,7 @@ def train(run: Run, device: torch.device, show: Callable[[Line], None]) -> bool:
 
     `show` gets each line of the log. The weights are written only when the plan is complete.
     """
-    started = saved = time.monotonic()
+    clock = Clock(run.time_limit)
     _check_files(run)
     datasets = inputs.open_data(run.data, run.with_held_out, run.read_options)
     if run.checks:
@@ -121,22 +119,20 @@ def train(run: Run, device: torch.device, show: Callable[[Line], None]) -> bool:
             is_complete = progress.step == schedule.steps
             # Whether the steps since the last report have passed a multiple of the interval.
             is_due = is_complete or progress.phase_step % interval < progress.step - done
-            done, now = progress.step, time.monotonic()
-            is_late = run.time_limit is not None and now - started >= run.time_limit
-            vote = torch.tensor(float(is_late or interrupted.is_set()), device=device)
+            done, seconds = progress.step, round(clock.seconds(), 2)
+            # If one process has to stop, all do, and at the same step.
+            vote = torch.tensor(float(clock.is_late() or interrupted.is_set()), device=device)
             must_stop = bool(distributed.mean(vote))
             if distributed.rank() == 0:
                 if is_complete:  # Before validating, which may fail.
                     save_network(network, run.out, **provenance._asdict())
                     run.checkpoint.unlink(missing_ok=True)
-                elif must_stop or now - saved >= _SECONDS_BETWEEN_CHECKPOINTS:
+                elif must_stop or clock.is_time_to_save():
                     weights, state = network.state_dict(), progress.optimizer.state()
-                    replace(origin, step=done, network=weights, optimizers=state).save(
-                        run.checkpoint
-                    )
-                    saved = now
+                    stopped = replace(origin, step=done, network=weights, optimizers=state)
+                    stopped.save(run.checkpoint)
                 line: Line = {"phase": progress.phase, "step": progress.phase_step}
-                line |= {"steps": progress.phase_steps, "seconds": round(now - started, 2)}
+                line |= {"steps": progress.phase_steps, "seconds": seconds}
                 if scorer and is_due:
                     with progress.optimizer.averaged():
                         line["validation"] = validate(model, scorer, device)
@@ -150,36 +146,24 @@ def train(run: Run, device: torch.device, show: Callable[[Line], None]) -> bool:
 
 
 def _check_files(run: Run) -> None:
-    if run.out.suffix != ".safetensors":
-        raise InputError(f"The weights' name must end with .safetensors, unlike {run.out}.")
-    for path in (run.out, run.checkpoint, run.log):
-        check_writable(path)
-    if run.checkpoint.exists() and not run.resume:
-        raise InputError(
-            f"{run.checkpoint} holds a stopped run. Continue it with --resume, or delete it."
-        )
     if any(path and path.resolve() == run.out.resolve() for path in (run.weights, run.gdn)):
         raise InputError(f"{run.out} would replace the weights it starts from. Name another file.")
-    check_distinct([run.out, run.checkpoint, run.log], inputs=[run.weights, run.gdn])
+    checkpoint_beside(run.out, run.resume, [run.weights, run.gdn])
+    check_outputs([run.out, run.checkpoint, run.log], [run.weights, run.gdn])
     if run.gdn is not None and run.plan.network != "gdn":
         raise InputError("--gdn names a global disparity network to tune. Add --network gdn.")
 
 
 def _description(run: Run) -> dict[str, Any]:
-    files = {"weights": inputs.file_digest(run.weights), "gdn": inputs.file_digest(run.gdn)}
-    return run.plan.as_dict() | files
+    """What a resumed run must repeat."""
+    files = {"weights": run.weights, "gdn": run.gdn}
+    return run.plan.as_dict() | {name: path and file_digest(path) for name, path in files.items()}
 
 
 def _stopped_run(run: Run, data_digest: str) -> Checkpoint | None:
-    if not run.resume:
-        return None
     if not run.checkpoint.exists():
-        if run.out.exists():
-            raise InputError(
-                f"{run.out} is there and {run.checkpoint} is not, so that run is complete. "
-                "To train anew, leave out --resume."
-            )
-        _log.warning("There is no %s yet, so the run starts from its first step.", run.checkpoint)
+        if run.resume:
+            _log.warning("There is no %s, so the run starts from its first step.", run.checkpoint)
         return None
     # An upgrade may have changed the shipped weights since.
     is_shipped = run.plan.network != "gdn" and run.weights and run.weights.parent == NETS

@@ -19,8 +19,8 @@ from stereo.io.opencv import cv2
 from stereo.models.learned.config import OLDER_CONFIGS
 from stereo.models.learned.model import Learned
 from stereo.training.adaptation import adapting, frames, tuning
-from stereo.training.adaptation.labels import Labeller, consensus
-from stereo.training.adaptation.pairs import GreyPair, PairReader
+from stereo.training.adaptation.labels import Labeller, consensus, for_cropping
+from stereo.training.adaptation.pairs import CameraPair, PairReader
 from stereo.training.optimizers import Optimizer
 from stereo.training.quick.crops import LoadedPair
 from stereo.training.quick.recipe import step_bytes
@@ -46,7 +46,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def _without_matching(monkeypatch):
     """For the tests of what comes before and after."""
-    monkeypatch.setattr(Labeller, "_consensus", lambda _, pair: pair.views[0] * 0)
+    monkeypatch.setattr(Labeller, "label", lambda _, pair: pair.views[0, :1] * 0)
     monkeypatch.setattr(adapting, "tune", lambda *_: ())
 
 
@@ -58,9 +58,14 @@ def walls(count=4, **sizes):
     return [wall(seed=seed, **sizes) for seed in range(count)]
 
 
-def read(pairs, calibration=None, checks=True, **options):
+def tinted(pair):
+    return [np.dstack([view, view // 2, 255 - view]) for view in pair]
+
+
+def read(pairs, calibration=None, checks=True, channels=3, **options):
     matcher = stereo.Matcher(method="census", device="cpu", **options)
-    reader = PairReader(lambda _: stereo.Pipeline(calibration, matcher), Alignment(), checks)
+    pipeline = stereo.Pipeline(calibration, matcher)
+    reader = PairReader(lambda _: pipeline, Alignment(), checks, channels)
     return reader.read(frames.pairs_of(*map(list, zip(*pairs, strict=True))))
 
 
@@ -92,12 +97,59 @@ def test_what_is_hidden_out_of_frame_or_without_data_is_not_visible(monkeypatch)
     monkeypatch.setattr(Labeller, "match", match)
     views = torch.rand(2, 1, 32, 64, generator=torch.Generator().manual_seed(0))
     views[0, :, :8], views[1, ..., 40:44] = torch.nan, torch.nan
-    pair = Labeller(Learned(**TINY), CPU).label(GreyPair("", views, range(16)))
+    given = CameraPair("", views, range(16))
+    pair = for_cropping(given, Labeller(Learned(**TINY), CPU).label(given), CPU)
     assert np.isnan(pair.truth[:8]).all()
     assert pair.truth[20].tolist() == [4] * 32 + [12] * 32
     assert np.flatnonzero(pair.visible[20] == 0).tolist() == [*np.r_[:4, 25:32, 52:56]]
     assert np.isfinite([pair.left, pair.right]).all()
     np.testing.assert_allclose(pair.left[8:], views[0, 0, 8:], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "camera", "has_colour"),
+    [
+        (3, tinted, True),
+        (1, tinted, False),
+        (3, list, False),
+        (3, lambda pair: [np.dstack([view] * 3) for view in pair], False),
+    ],
+    ids=["colour", "grey model", "grey camera", "grey camera's video"],
+)
+def test_colour_is_kept_where_model_and_camera_have_it(inputs, camera, has_colour, monkeypatch):
+    matched, trained = set(), []
+
+    def match(_self, left, _right, _disparities):
+        matched.add(left.shape[1])
+        return torch.full_like(left[None, :, 0], left.shape[3] / 16)
+
+    monkeypatch.setattr(Labeller, "match", match)
+    monkeypatch.setattr(adapting, "tune", lambda _m, _p, pairs, *_: trained.extend(pairs) or ())
+    pairs = [camera(pair) for pair in walls()]
+    stereo.adapt(*zip(*pairs, strict=True), weights=tiny_weights(inputs=inputs), device="cpu")
+    assert matched == {3 if has_colour else 1}
+    for found, given in zip(trained[0][:2], pairs[0], strict=True):
+        if given.ndim == 3 and not has_colour:
+            given = cv2.cvtColor(given, cv2.COLOR_RGB2GRAY)
+        np.testing.assert_allclose(255 * found, given, atol=0.6)
+
+
+def test_every_preset_follows_the_labels(monkeypatch):
+    """The walls lie at 6. Labels that put them nearer must give nearer maps than farther labels."""
+    for name, value in {"_REAL": 2, "_BATCH": 2, "_MUON_RATE": 0.04}.items():
+        monkeypatch.setattr(tuning, name, value)
+    pairs, start = [tinted(pair) for pair in walls(height=32, width=64)], tiny_weights()
+
+    def medians(label):
+        monkeypatch.setattr(Labeller, "label", lambda _, pair: pair.views[0, :1] * 0 + label)
+        tuned = stereo.adapt(*zip(*pairs, strict=True), weights=start, steps=6, device="cpu").model
+        options = {"weights": tuned, "disp_max": 16, "checks": False, "device": "cpu"}
+        maps = [stereo.predict(*pairs[2], preset=p, **options).disparity for p in tuned.presets]
+        return np.median(maps, (1, 2))
+
+    gains = medians(7) - medians(5)
+    assert len(gains) == 3
+    assert gains.min() > 0.4
 
 
 def test_a_long_video_is_sampled_from_end_to_end():
@@ -131,7 +183,7 @@ def test_a_few_faulty_pairs_are_left_out(caplog):
 
 
 def test_crops_shrink_to_fit_the_memory(monkeypatch):
-    model, pairs = Learned(**TINY), [GreyPair("", torch.empty(2, 1, 480, 640), range(64))]
+    model, pairs = Learned(**TINY), [CameraPair("", torch.empty(2, 1, 480, 640), range(64))]
 
     def plan_within(free):
         monkeypatch.setattr(tuning, "free_bytes", lambda _: free)
@@ -168,7 +220,7 @@ def test_the_command_tunes_all_but_the_descriptors(config, monkeypatch):
 
 
 def test_a_run_that_is_stopped_again_and_again_gives_the_weights_of_a_whole_one(monkeypatch):
-    folders = in_folders(walls(height=32, width=64))
+    folders = in_folders(map(tinted, walls(height=32, width=64)))
     words = "adapt", *folders, "--weights", tiny_weights(), "--steps", 2, "--device", "cpu"
     whole = succeed(*words, "--out", "whole.safetensors")
 
@@ -176,7 +228,7 @@ def test_a_run_that_is_stopped_again_and_again_gives_the_weights_of_a_whole_one(
     assert "holds a stopped run" in refusal(*words)
     assert "seed = 0, but this one has 1" in refusal(*words, "--resume", "--seed", 1)
     shutil.rmtree("scenes")  # As a live camera's pairs are gone.
-    for owner, name in ((Labeller, "label"), (Optimizer, "step")):
+    for owner, name in ((Labeller, "agreement"), (Labeller, "label"), (Optimizer, "step")):
         with monkeypatch.context() as patch:
             work = getattr(owner, name)
             patch.setattr(
@@ -201,7 +253,7 @@ def test_only_a_share_of_the_change_is_kept(monkeypatch):
         yield model.refiner.head.bias.detach().add_(1)
 
     monkeypatch.setattr(tuning, "run_phases", training)
-    plan = tuning.plan_for(model, [GreyPair("", torch.empty(2, 1, 32, 64), range(16))], 1, 0, CPU)
+    plan = tuning.plan_for(model, [CameraPair("", torch.empty(2, 1, 32, 64), range(16))], 1, 0, CPU)
     list(tuning.tune(model, plan, [LoadedPair(view, view, view, view)], CPU))
     torch.testing.assert_close(model.refiner.head.bias, start + 0.7)
 

@@ -3,7 +3,7 @@
 import logging
 import timeit
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from threading import Event
@@ -27,8 +27,8 @@ from stereo.pipeline import Pipeline
 from stereo.runtime.devices import explaining_full_memory
 from stereo.training.adaptation import DEFAULT_STEPS
 from stereo.training.adaptation.frames import RawPairs, pairs_of
-from stereo.training.adaptation.labels import Labeller
-from stereo.training.adaptation.pairs import GreyPair, PairReader
+from stereo.training.adaptation.labels import Labeller, for_cropping
+from stereo.training.adaptation.pairs import CameraPair, PairReader
 from stereo.training.adaptation.resuming import Checkpoints, Work
 from stereo.training.adaptation.tuning import compiling_scenes, plan_for, tune
 from stereo.training.loop import Progress
@@ -36,7 +36,6 @@ from stereo.training.quick.plan import QuickPlan
 
 _log = logging.getLogger(__name__)
 
-_HELD_OUT_EVERY = 8
 _LEAST_AGREEMENT = 20  # Percent.
 _LABELLING_COST, _TRAINING_COST = 12, 4  # For a pixel on the CPU, in units of matching it once.
 
@@ -132,17 +131,26 @@ def adapt_to(
 
     def pause(progress: Progress | None = None) -> None:
         if checkpoints:
-            checkpoints.pause(work, model, progress, interrupted)
+            checkpoints.pause(work, model, progress, interrupted.is_set())
 
-    def pausing(pairs: list[GreyPair], title: str) -> Iterator[GreyPair]:
+    def pausing(pairs: list[CameraPair], title: str) -> Iterator[CameraPair]:
         for pair in tracked(pairs, title, len(pairs)):
             pause()
             yield pair
 
-    with _working_on(device), ExitStack() as stack:
+    with (
+        torch.cuda.device(device if device.type == "cuda" else -1),
+        explaining_full_memory(device, f"Free some, or use {option('device', 'cpu')}."),
+        # Trying out cuDNN's algorithms for each size would take longer than it saves.
+        torch.backends.cudnn.flags(enabled=True, benchmark=False),
+        ExitStack() as stack,
+    ):
         with compiling_scenes() if device.type == "cuda" else nullcontext():
             if raw:
-                work = _split(PairReader(pipeline_for, alignment, options["checks"]).read(raw))
+                reader = PairReader(pipeline_for, alignment, options["checks"], model.inputs)
+                work = Work(reader.read(raw))
+                counts = len(work.training), len(work.held_out)
+                _log.info("Adapting to %d pairs, with %d more kept aside.", *counts)
             else:
                 assert checkpoints
                 work = checkpoints.load()
@@ -152,15 +160,20 @@ def adapt_to(
             labeller = Labeller(model, device)
             if device.type == "cpu":
                 _announce_cpu_time(labeller, work, plan)
-            if (before := work.agreement_before) is None:
+            if work.agreement_before is None:
                 measuring = pausing(work.held_out, "Measuring")
-                before = Labeller(model, device, preset).agreement(measuring)
-                work.agreement_before = before
-            _check_agreement(before)
-            if unlabelled := work.training[len(work.labelled) :]:
+                work.agreement_before = Labeller(model, device, preset).agreement(measuring)
+            if (before := work.agreement_before) < _LEAST_AGREEMENT:
+                raise InputError(
+                    f"The model agrees with itself at only {before:.0f} % of pixels, which leaves "
+                    "it too little to learn from. Check the pairs and their range with "
+                    "`stereo check`."
+                )
+            if unlabelled := work.training[len(work.labels) :]:
                 for pair in pausing(unlabelled, "Labelling"):
-                    work.labelled.append(labeller.label(pair))
-        for progress in tune(model, plan, work.labelled, device, work.tuned):
+                    work.labels.append(labeller.label(pair))
+        labelled = list(map(partial(for_cropping, device=device), work.training, work.labels))
+        for progress in tune(model, plan, labelled, device, work.tuned):
             if progress.step < steps:
                 pause(progress)
         measuring = tracked(work.held_out, "Measuring again", len(work.held_out))
@@ -176,33 +189,6 @@ def adapt_to(
     return Adaptation(model.cpu().eval(), before, after, held_out)
 
 
-@contextmanager
-def _working_on(device: torch.device) -> Iterator[None]:
-    with (
-        torch.cuda.device(device if device.type == "cuda" else -1),
-        explaining_full_memory(device, f"Free some, or use {option('device', 'cpu')}."),
-        # Trying out cuDNN's algorithms for each size would take longer than it saves.
-        torch.backends.cudnn.flags(enabled=True, benchmark=False),
-    ):
-        yield
-
-
-def _split(pairs: list[GreyPair]) -> Work:
-    aside = slice(min(len(pairs), _HELD_OUT_EVERY) // 2, None, _HELD_OUT_EVERY)
-    training, held_out = pairs.copy(), pairs[aside]
-    del training[aside]
-    _log.info("Adapting to %d pairs, with %d more kept aside.", len(training), len(held_out))
-    return Work(training, held_out)
-
-
-def _check_agreement(percent: float) -> None:
-    if percent < _LEAST_AGREEMENT:
-        raise InputError(
-            f"The model agrees with itself at only {percent:.0f} % of pixels, which leaves it "
-            "too little to learn from. Check the pairs and their range with `stereo check`."
-        )
-
-
 def _announce_cpu_time(labeller: Labeller, work: Work, plan: QuickPlan) -> None:
     """Say how long the work will take, judging by the time that one crop takes to match."""
     pair = work.held_out[0]
@@ -210,11 +196,11 @@ def _announce_cpu_time(labeller: Labeller, work: Work, plan: QuickPlan) -> None:
     match = partial(labeller.match, crop[:1], crop[1:], pair.disparities)
     timings = timeit.repeat(match, number=1, repeat=3)
     measurements = 2 if work.agreement_before is None else 1
-    to_match = work.training[len(work.labelled) :] + measurements * work.held_out
-    matched = sum(pair.views[0].numel() for pair in to_match)
+    to_match = work.training[len(work.labels) :] + measurements * work.held_out
+    matched = sum(pair.views[0, 0].numel() for pair in to_match)
     steps = plan.steps - (work.tuned.step if work.tuned else 0)
     trained = steps * plan.batch * plan.crop_height * plan.crop_width
     cost = _LABELLING_COST * matched + _TRAINING_COST * trained
-    duration = describe_time(min(timings) * cost / crop[0].numel())
+    duration = describe_time(min(timings) * cost / crop[0, 0].numel())
     remedy = f"A GPU is much faster, and fewer {option('steps')} help too"
     _log.warning("This takes about %s on the CPU. %s.", duration, remedy)

@@ -12,7 +12,7 @@ from stereo.models.intensity import Intensity
 from stereo.models.learned.ensemble import match_resized
 from stereo.models.model import Model
 from stereo.ops._rows import at_partner
-from stereo.training.adaptation.pairs import GreyPair
+from stereo.training.adaptation.pairs import CameraPair
 from stereo.training.quick.crops import LoadedPair
 
 # Each run's scale, and whether it sees the pair upside down.
@@ -25,29 +25,23 @@ class Labeller:
 
     def __init__(self, model: Model, device: torch.device, preset: str | None = None) -> None:
         model = deepcopy(model)
-        model.configure(preset, {"runs": 1})  # `_consensus` makes several runs itself.
+        model.configure(preset, {"runs": 1})  # `label` makes several runs itself.
         self._runner, self._device = Runner(model, device), device
 
-    def label(self, pair: GreyPair) -> LoadedPair:
-        views, labels = pair.views.to(self._device), self._consensus(pair)
-        partner_has_data, in_frame = at_partner(views[1].isfinite(), labels)
-        visible = ops.remove_occluded(labels).isfinite() & in_frame & partner_has_data
-        maps = *_continued(views)[:, 0], labels[0], visible[0].float()
-        return LoadedPair(*(plane.cpu().numpy() for plane in maps))
+    def label(self, pair: CameraPair) -> Tensor:
+        """The disparity (1, H, W) on the host, with NaN where the runs disagree."""
+        left, right = pair.views.to(self._device).chunk(2)
+        runs = [match_resized(self.match, left, right, pair.disparities, *run) for run in _RUNS]
+        return consensus(torch.cat(runs)).cpu()
 
-    def agreement(self, pairs: Iterable[GreyPair]) -> float:
+    def agreement(self, pairs: Iterable[CameraPair]) -> float:
         """The percentage of the pixels with data that would get a label."""
-        shares = [_count(self._consensus(pair)) / _count(pair.views[0]) for pair in pairs]
+        shares = [_count(self.label(pair)) / _count(pair.views[0, 0]) for pair in pairs]
         return 100 * sum(shares) / len(shares)
 
     def match(self, left: Tensor, right: Tensor, disparities: range) -> Tensor:
         with self._runner.turn():
             return self._runner.match(left, right, disparities)["disparity"][None]
-
-    def _consensus(self, pair: GreyPair) -> Tensor:
-        left, right = pair.views.to(self._device).chunk(2)
-        runs = [match_resized(self.match, left, right, pair.disparities, *run) for run in _RUNS]
-        return consensus(torch.cat(runs))
 
 
 def consensus(runs: Tensor) -> Tensor:
@@ -57,11 +51,17 @@ def consensus(runs: Tensor) -> Tensor:
     return median.where(agreeing >= _LEAST_AGREEING, torch.nan)
 
 
-def _continued(views: Tensor) -> Tensor:
-    """The views with their gaps filled, in the way that matching fills them."""
-    mean = views.nanmean((2, 3), keepdim=True)
-    deviation = (views - mean).square().nanmean((2, 3), keepdim=True).sqrt()
-    return (Intensity.of(views).values * deviation + mean).clamp(0, 1)
+def for_cropping(pair: CameraPair, labels: Tensor, device: torch.device) -> LoadedPair:
+    """The pair as training takes one with truth. Its gaps are filled as matching fills them."""
+    views, labels = pair.views.to(device), labels.to(device)
+    partner_has_data, in_frame = at_partner(views[1:].isfinite().all(1), labels)
+    visible = ops.remove_occluded(labels).isfinite() & in_frame & partner_has_data
+    # `Intensity` fills the gaps, but it also standardises, which is undone here.
+    mean = views.nanmean((1, 2, 3), keepdim=True)
+    deviation = (views - mean).square().nanmean((1, 2, 3), keepdim=True).sqrt()
+    filled = (Intensity.of(views, views.shape[1]).values * deviation + mean).clamp(0, 1)
+    maps = *filled.movedim(1, 3).squeeze(3), labels[0], visible[0].float()
+    return LoadedPair(*(each.contiguous().cpu().numpy() for each in maps))
 
 
 def _count(values: Tensor) -> int:

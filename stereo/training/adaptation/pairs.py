@@ -1,4 +1,4 @@
-"""From raw pairs to grey ones that are rectified, checked and of a bounded size."""
+"""From raw pairs to ones that are rectified, checked and of a bounded size."""
 
 import logging
 import math
@@ -14,7 +14,7 @@ from stereo._utils.progress import tracked
 from stereo.errors import FileError, InputError
 from stereo.inference.alignment import Alignment
 from stereo.inference.inputs import InputPair
-from stereo.models.intensity import to_grey
+from stereo.models.intensity import to_channels
 from stereo.pipeline import Pipeline
 from stereo.training.adaptation.frames import LEAST_PAIRS, RawPairs, too_few
 
@@ -24,10 +24,10 @@ _LEAST_SIDE, _MOST_COLUMNS, _MOST_PIXELS = 32, 2048, 2**20
 _SIZE_STEP = 16  # cuDNN plans anew for each size, so sizes that are nearly the same become so.
 
 
-class GreyPair(NamedTuple):
+class CameraPair(NamedTuple):
     name: str
     views: Tensor
-    """Left and right, (2, 1, H, W) on the host: from 0 to 1, and NaN where there is no data."""
+    """Left and right, (2, C, H, W) on the host: from 0 to 1, and NaN where there is no data."""
     disparities: range
 
 
@@ -37,8 +37,10 @@ class PairReader:
     """Is given the first left image."""
     alignment: Alignment
     checks: bool
+    channels: int
+    """That the model reads. A grey pair keeps its one channel in any case."""
 
-    def read(self, raw: RawPairs) -> list[GreyPair]:
+    def read(self, raw: RawPairs) -> list[CameraPair]:
         """A few faulty pairs are left out. If most are faulty, so is the rig."""
         pairs, faults, pipeline = [], [], None
         for index, frame in enumerate(tracked(raw.pairs, "Checking pairs", raw.total)):
@@ -65,7 +67,7 @@ class PairReader:
             _log.warning("Pair %s is left out. %s", name, reason)
         return pairs
 
-    def _prepare(self, pipeline: Pipeline, name: str, raw: Any, index: int) -> GreyPair:
+    def _prepare(self, pipeline: Pipeline, name: str, raw: Any, index: int) -> CameraPair:
         rectified, camera = pipeline.rectify(*raw), pipeline.calibration
         pair = InputPair.of(*rectified)
         if len(pair.left) > 1 or min(pair.left.shape[2:]) < _LEAST_SIDE:
@@ -75,11 +77,20 @@ class PairReader:
             raise InputError(faults[0])
 
         vertical = self.alignment.vertical or bool(camera and camera.vertical)
-        aligned = Alignment(vertical, self.alignment.row_offset).apply(pair.left, pair.right)
-        views = torch.cat([to_grey(view) for view in aligned]).cpu()
+        channels = self.channels if _has_colour(pair.left) or _has_colour(pair.right) else 1
+        alignment = Alignment(vertical, self.alignment.row_offset)
+        aligned = alignment.apply(pair.left, pair.right, channels)
+        views = torch.cat([to_channels(view, channels) for view in aligned]).cpu()
         factor = math.ceil(views.shape[3] / _MOST_COLUMNS)
         views = _from_0_to_1(_window(F.avg_pool2d(views, factor), index), pair.left.dtype)
-        return GreyPair(name, views, range(disp_min // factor, math.ceil(disp_max / factor)))
+        disparities = range(disp_min // factor, math.ceil(disp_max / factor))
+        # In the layout that a checkpoint gives back, so that a resumed run rounds alike.
+        return CameraPair(name, views.contiguous(), disparities)
+
+
+def _has_colour(image: Tensor) -> bool:
+    """A grey camera's video decodes to three equal channels."""
+    return bool((image[:, :3].float().diff(dim=1).abs() > 0).any())
 
 
 def _window(views: Tensor, index: int) -> Tensor:

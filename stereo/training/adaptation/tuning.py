@@ -14,7 +14,7 @@ from stereo.errors import BudgetError
 from stereo.models.model import Model
 from stereo.runtime.devices import describe
 from stereo.runtime.memory import describe_bytes, free_bytes
-from stereo.training.adaptation.pairs import GreyPair
+from stereo.training.adaptation.pairs import CameraPair
 from stereo.training.checkpoint import Checkpoint
 from stereo.training.loop import Progress, run_phases
 from stereo.training.plan import Schedule
@@ -34,7 +34,7 @@ _SHARE_OF_FREE = 0.8
 
 
 def plan_for(
-    model: Model, pairs: Sequence[GreyPair], steps: int, seed: int, device: torch.device
+    model: Model, pairs: Sequence[CameraPair], steps: int, seed: int, device: torch.device
 ) -> QuickPlan:
     """With the usual crop, unless the images or the memory are too small for it."""
     defaults, free = DEFAULTS[model.method], free_bytes(device)
