@@ -11,7 +11,7 @@ from stereo.errors import StereoError
 
 if TYPE_CHECKING:
     from stereo import ops
-    from stereo.boards.run import calibrate
+    from stereo.calibrating import calibrate
     from stereo.datasets.tensors import open_dataset
     from stereo.evaluation.api import evaluate, write_submission
     from stereo.evaluation.maps import score
@@ -59,7 +59,7 @@ _HOMES = {
     "Result": "result",
     "Status": "result",
     "adapt": "training.adaptation.adapting",
-    "calibrate": "boards.run",
+    "calibrate": "calibrating",
     "evaluate": "evaluation.api",
     "generated_dataset": "training.generated",
     "load_model": "models.loading",

@@ -11,8 +11,8 @@ import numpy as np
 
 import stereo
 from stereo import errors
-from stereo.boards.result import BoardCalibration
 from stereo.cli.mc_cnn import flags
+from stereo.geometry.boards.result import BoardCalibration
 from stereo.models import METHODS, PRESETS, TRAINED_METHODS
 from stereo.models.loading import find_model
 from stereo.training.adaptation.adapting import Adaptation

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 from stereo import read_disparity
-from tests.boards import scenes
-from tests.boards.test_calibrate import first
 from tests.commands import succeed
 from tests.conftest import REPOSITORY
 from tests.datasets import mock_data
+from tests.geometry.boards import scenes
+from tests.geometry.boards.test_calibrate import first
 from tests.geometry.files import pose
 from tests.test_manual import BLOCK
 

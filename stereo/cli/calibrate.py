@@ -1,20 +1,34 @@
 """`stereo calibrate`."""
 
+import logging
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stereo.boards import LENS_MODELS
-from stereo.cli.console import echo
+from stereo._utils.interrupts import stop_requests
+from stereo.cli.console import echo, print_table, track
 from stereo.cli.geometry_options import parse_length
-from stereo.cli.input_options import InputCommand, input_options
+from stereo.cli.input_options import InputCommand, input_options, take_inputs
 from stereo.cli.options import PATH
 from stereo.cli.scoring import refuse_options
 from stereo.cli.sections import heading
+from stereo.geometry import LENS_MODELS
 
 if TYPE_CHECKING:
-    from stereo.boards.board import Board
+    from stereo.geometry.boards import Board
+    from stereo.geometry.boards.fitting import Fit
+    from stereo.geometry.boards.result import BoardCalibration
+    from stereo.geometry.boards.views import Collection
+    from stereo.sequences.frames import Frames
+    from stereo.sequences.inputs import Inputs
+
+_log = logging.getLogger(__name__)
+
+# The table of depth resolutions has so many round distances, from so many baselines on.
+_ROWS, _NEAREST = 5, 4
+_DISTANCES = [step * 10.0**power for power in range(-3, 4) for step in (1, 2, 5)]
 
 
 @click.command("calibrate", cls=InputCommand)
@@ -80,26 +94,106 @@ def command(write_board: Path | None, **options: Any) -> None:
       stereo calibrate --left cam0 --right cam1 --board 9x6 --square 25mm --out rig.yaml
       stereo calibrate --side-by-side boards.mp4 --board 11x8 --square 24mm --marker 18mm
     """
-    from stereo.boards.board import Board
-
-    board = Board.checked(*(options.pop(name) for name in ("board", "square", "marker")))
-    if write_board:
-        refuse_options(list(options), "does not go with --write-board")
-        _write_board(write_board, board)
-    else:
-        from stereo.cli.calibrate_rig import calibrate_rig
-
-        calibrate_rig(board, **options)
-
-
-def _write_board(path: Path, board: "Board") -> None:
-    from stereo.boards.drawing import encode_board
+    from stereo.geometry.boards import Board
+    from stereo.geometry.boards.drawing import encode_board
     from stereo.io.files import write_files
 
-    content, page = encode_board(path, board)
-    write_files({path: content})
-    echo(
-        f"Wrote {path}, for paper of {page}. Print it at 100 %, fix it to "
-        "something flat, and measure the squares.",
-        err=True,
-    )
+    board = Board.checked(*(options.pop(name) for name in ("board", "square", "marker")))
+    if not write_board:
+        _calibrate_rig(board, options)
+        return
+    refuse_options(list(options), "does not go with --write-board")
+    content, page = encode_board(write_board, board)
+    write_files({write_board: content})
+    advice = "Print it at 100 %, fix it to something flat, and measure the squares."
+    echo(f"Wrote {write_board}, for paper of {page}. {advice}", err=True)
+
+
+def _calibrate_rig(board: "Board", options: dict[str, Any]) -> None:
+    from stereo.calibrating import NEEDS, calibrate_collection
+    from stereo.geometry.boards import drawing, result
+    from stereo.io.files import check_outputs, unused_names, write_files
+    from stereo.io.images import encode_image
+    from stereo.io.preview import check_preview_path
+    from stereo.sequences.inputs import no_sequence
+
+    inputs = take_inputs(options)
+    if not inputs.is_sequence:
+        raise no_sequence(inputs.sources[0], NEEDS)
+    frames = inputs.frames()
+    out = options["out"] or unused_names("rig", ".yaml")[0]
+    result.check_calibration_path(out)
+    preview = options["preview"] or unused_names(str(out.with_suffix("")), "-views.png")[0]
+    check_preview_path(preview)
+    folder = options["camera_info"]
+    for_ros = [folder / "left.yaml", folder / "right.yaml"] if folder else []
+    check_outputs([out, preview, *for_ros], [*frames.files, *inputs.masks])
+
+    collection = _collect_views(board, inputs, frames)
+    calibration, fit = calibrate_collection(collection, options["lens"])
+    _report(calibration, fit, collection)
+
+    picture = drawing.draw_calibration(calibration, collection.views)
+    contents = {
+        out: result.encode_opencv(calibration, out),
+        preview: encode_image(preview.suffix.lower(), picture),
+    }
+    contents |= zip(for_ros, result.encode_camera_infos(calibration), strict=False)
+    write_files(contents)
+    for path in contents:
+        echo(f"Wrote {path}", err=True)
+
+
+def _collect_views(board: "Board", inputs: "Inputs", frames: "Frames") -> "Collection":
+    from stereo.calibrating import collect, sample
+    from stereo.geometry.boards.views import Collection, read_greys
+    from stereo.sequences.live import LiveFrames
+
+    collection = Collection(board)
+    if not isinstance(frames, LiveFrames):
+        if inputs.bag and inputs.bag.is_rectified:
+            _log.warning("These topics seem to be rectified. If there is image_raw, take that.")
+        sampled, count = sample(frames, frames.expected_count)
+        collect(collection, track(sampled, "Finding the board", count or None), inputs.views)
+        return collection
+
+    _log.info("Hold the board still at one place and tilt after another. Ctrl-C then calibrates.")
+    with frames.connected(), stop_requests() as interrupted:
+        for number, frame in enumerate(frames.until(interrupted.is_set)):
+            before = len(collection.views)
+            collection.add(str(number), read_greys(partial(inputs.views, frame)))
+            if len(collection.views) > before:
+                _log.info("View %d.", len(collection.views))
+    return collection
+
+
+def _report(calibration: "BoardCalibration", fit: "Fit", collection: "Collection") -> None:
+    used, corners = len(collection.views), sum(len(view.points) for view in collection.views)
+    views = f"{used} of {used + len(collection.dropped)}, with {corners:,} corners"
+    outlying = f", and {fit.dropped_corners:,} left out as outliers" if fit.dropped_corners else ""
+    held_out = ", ".join(f"{name} {error:.3f}" for name, error in fit.held_out.items())
+    lines, (width, height) = "Columns" if calibration.vertical else "Rows", calibration.size
+    figures = [
+        ("Board", str(collection.finder)),
+        ("Views", views + outlying),
+        *(("Dropped", line) for line in collection.describe_dropped()),
+        ("Lens", f"{calibration.lens}; RMS in px on views left out: {held_out}"),
+        ("RMS", f"{calibration.rms:.3f} px"),
+        (lines, f"off by {calibration.row_error:.3f} px on average after rectification"),
+        ("Focal", f"{calibration.focal:.1f} px, for images of {width} x {height}"),
+        ("View", calibration.describe_view()),
+        ("Baseline", f"{1000 * calibration.baseline:.2f} mm{', vertical' * calibration.vertical}"),
+    ]
+    for name, figure in figures:
+        echo(f"{name:<10}{figure}")
+
+    rows = [("Distance", "Disparity", "Depth resolution, for 1 px")]
+    for distance in [each for each in _DISTANCES if each >= _NEAREST * calibration.baseline][
+        :_ROWS
+    ]:
+        disparity = calibration.disparity_at(distance)
+        millimetres = 1000 * distance / (disparity + calibration.doffs)
+        rows.append((f"{distance:g} m", f"{disparity:.1f} px", f"{millimetres:,.1f} mm"))
+    print_table(rows)
+    for warning in calibration.warnings:
+        _log.warning("%s", warning)

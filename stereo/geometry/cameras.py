@@ -155,9 +155,14 @@ def _is_squeezed(stated: Size, size: Size) -> bool:
     return _same_shape(stated, (2 * width, height)) or _same_shape(stated, (width, 2 * height))
 
 
-def scaled(camera: Camera, factors: np.ndarray, size: Size) -> Camera:
+def scaling_matrix(factors: np.ndarray) -> np.ndarray:
+    """3 x 3, from an image's pixels to those of a copy that is resized by factors in x and y."""
     # Pixel centres are whole numbers, so what stays in place is the corner at -1/2.
-    scaling = camera_matrix(*factors, *(factors - 1) / 2)
+    return camera_matrix(*factors, *(factors - 1) / 2)
+
+
+def scaled(camera: Camera, factors: np.ndarray, size: Size) -> Camera:
+    scaling = scaling_matrix(factors)
     rectified_size = None
     if camera.rectified_size:
         width, height = np.ceil(factors * camera.rectified_size)

@@ -114,7 +114,7 @@ def match_corners(left: np.ndarray, right: np.ndarray, factor: int) -> Matches |
 
 def track_corners(left: np.ndarray, right: np.ndarray, earlier: Matches) -> Matches:
     """A quick search, for a pair whose views are shifted much as those of `earlier` were."""
-    greys = _grey(left), _grey(right)
+    greys = _shrunk(as_8_bit_grey(left)), _shrunk(as_8_bit_grey(right))
     spacing = max(greys[0].shape) / 50
     corners = cv2.goodFeaturesToTrack(greys[0], _MOST_TRACKED, 0.01, spacing)
     if corners is None:
@@ -172,7 +172,7 @@ def _describe_corners(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _describe_keypoints(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """SIFT's points in the full image, and their descriptors."""
-    grey, known = _grey(image), _shrunk(has_data(image).astype(np.uint8))
+    grey, known = _shrunk(as_8_bit_grey(image)), _shrunk(has_data(image).astype(np.uint8))
     sift = cv2.SIFT.create(_MOST_KEYPOINTS, 3, _LEAST_CONTRAST, 10, 1.6, True)
     keypoints, descriptors = sift.detectAndCompute(grey, cv2.erode(known, np.ones((9, 9))))
     points = np.array([keypoint.pt for keypoint in keypoints]).reshape(-1, 2)
@@ -188,10 +188,9 @@ def _shrunk(image: np.ndarray) -> np.ndarray:
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
 
 
-def _grey(image: np.ndarray) -> np.ndarray:
-    if image.ndim == 3 or image.dtype != np.uint8:
-        image = cv2.cvtColor(as_8_bit_rgb(image), cv2.COLOR_RGB2GRAY)
-    return _shrunk(image)
+def as_8_bit_grey(image: np.ndarray) -> np.ndarray:
+    is_ready = image.ndim == 2 and image.dtype == np.uint8
+    return image if is_ready else cv2.cvtColor(as_8_bit_rgb(image), cv2.COLOR_RGB2GRAY)
 
 
 def _in_full(points: np.ndarray, shrunk: np.ndarray, image: np.ndarray) -> np.ndarray:

@@ -8,12 +8,12 @@ import pytest
 from PIL import Image
 
 from stereo import read_disparity
-from stereo.boards.board import Board
-from stereo.boards.views import Collection
-from tests.boards import scenes
-from tests.boards.scenes import NORMAL
-from tests.boards.test_calibrate import first
+from stereo.geometry.boards import Board
+from stereo.geometry.boards.views import Collection
 from tests.commands import refusal, succeed
+from tests.geometry.boards import scenes
+from tests.geometry.boards.scenes import NORMAL
+from tests.geometry.boards.test_calibrate import first
 from tests.geometry.files import pose
 from tests.sequences.rig import image
 from tests.sequences.streams import PASSWORD, serving

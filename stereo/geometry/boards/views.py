@@ -1,44 +1,27 @@
 """From frames to the views that are worth fitting: both cameras see the board, sharp and anew."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
 
 import numpy as np
 
-from stereo.boards.board import Board, Corners, spacings
-from stereo.boards.charuco import CharucoFinder
-from stereo.boards.chessboard import ChessboardFinder
-from stereo.boards.grids import AprilGridFinder, CircleGridFinder
-from stereo.errors import StereoError
+from stereo.errors import InputError, StereoError
+from stereo.geometry.boards import NOTHING, Board, Corners, Finder, spacings
+from stereo.geometry.boards.markers import AprilGridFinder, CharucoFinder
+from stereo.geometry.boards.unmarked import ChessboardFinder, CircleGridFinder
 from stereo.geometry.cameras import Size
-from stereo.io.images import as_8_bit_rgb, describe_size, size_of
+from stereo.geometry.keypoints import as_8_bit_grey
+from stereo.io.images import describe_size, size_of
 from stereo.io.opencv import cv2
 
-_LEAST_CORNERS = 8
+_LEAST_VIEWS, _LEAST_CORNERS = 4, 8
+_MOST_NAMED = 10
+THUMBNAIL_WIDTH = 720
 _LEAST_MOVEMENT = 0.01  # Of the image's width.
-_MOST_VIEWS, _MOST_HELD = 40, 200
+_MOST_VIEWS, _MOST_HELD = 40, 200  # To fit to, and to choose those from.
 _MOST_BLUR = 1.8  # Times the median.
 _SHARP = 3.0  # Pixels. An edge of this width is as good as any.
-
-
-class Finder(Protocol):
-    """Finds one kind of board. Its `str` describes the board that it has found."""
-
-    seen: np.ndarray
-    """(N, 2): where the last image showed a board of this kind, even if not the stated one."""
-
-    @property
-    def points(self) -> np.ndarray:
-        """(N, 3) float32: the board's corners in metres, by their ids."""
-
-    def find(self, grey: np.ndarray) -> Corners | None: ...
-
-    def partner(self, right: Corners, left: Corners) -> Corners:
-        """The right camera's corners, numbered as the left camera's are."""
-
-    def mismatch(self) -> str | None:
-        """How the board in the images so far differs from the stated one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +36,7 @@ class BoardView:
     """(2, N, 2), in the left and the right image."""
     blur: float = 0.0
     """The width of the board's edges in pixels, in the softer image."""
-    jpegs: tuple[np.ndarray, ...] = ()
+    thumbnails: tuple[np.ndarray, ...] = ()
 
     def keeping(self, corners: np.ndarray) -> "BoardView":
         pixels = np.ascontiguousarray(self.pixels[:, corners])
@@ -62,13 +45,10 @@ class BoardView:
     @property
     def fixes_a_pose(self) -> bool:
         """Corners along one line do not."""
-        return (
-            len(self.points) >= _LEAST_CORNERS
-            and np.linalg.matrix_rank(
-                self.points - self.points.mean(axis=0), tol=1e-3 * np.ptp(self.points)
-            )
-            == 2
-        )
+        if len(self.points) < _LEAST_CORNERS:
+            return False
+        centred = self.points - self.points.mean(axis=0)
+        return np.linalg.matrix_rank(centred, tol=1e-3 * np.ptp(self.points)) == 2
 
 
 @dataclass
@@ -92,19 +72,12 @@ class Collection:
     @property
     def finder(self) -> Finder:
         """The one that found the board. Until one has, the first that saw a misstated board."""
-        return next((finder for finder in self._finders if finder.mismatch()), self._finders[-1])
+        *others, last = self._finders
+        return next((finder for finder in others if finder.mismatch()), last)
 
-    def add(self, name: str, read: Callable[[], Iterable[np.ndarray]]) -> None:
-        try:
-            greys = [cv2.cvtColor(as_8_bit_rgb(image), cv2.COLOR_RGB2GRAY) for image in read()]
-        except StereoError as error:
-            self.dropped[name] = str(error).rstrip(".")
-            return
-        if self.views and size_of(greys[0]) != self.size:
-            self.dropped[name] = f"not of the first view's size, {describe_size(self.size)}"
-            return
-        self.size = size_of(greys[0])
-        view = self._view(name, greys)
+    def add(self, name: str, greys: Sequence[np.ndarray] | str) -> None:
+        """A frame's two images, as `read_greys` gives them."""
+        view = greys if isinstance(greys, str) else self._view(name, greys)
         if isinstance(view, str):
             self.dropped[name] = view
         else:
@@ -125,25 +98,49 @@ class Collection:
         if len(self.views) > _MOST_VIEWS:
             self.drop(f"{_MOST_VIEWS} others differ more", ~_most_different(self.views))
 
-    def _view(self, name: str, greys: list[np.ndarray]) -> BoardView | str:
+    def describe_dropped(self) -> list[str]:
+        """A line for each reason, with the frames that it applies to."""
+        groups = defaultdict(list)
+        for name, reason in self.dropped.items():
+            groups[reason].append(name)
+        return [f"{_listed(names)}: {reason}" for reason, names in groups.items()]
+
+    def check_enough(self) -> None:
+        if (count := len(self.views)) < _LEAST_VIEWS:
+            reasons = "; ".join(self.describe_dropped()[:4])
+            raise InputError(
+                f"Too few views: {count} of {count + len(self.dropped)} can be used, and it takes "
+                f"{_LEAST_VIEWS}{f' ({reasons})' if reasons else ''}. Photograph the "
+                f"{self.finder if count else self.board} about 15 times, sharp and in sight of "
+                "both cameras: in the middle and in each corner of the image, tilted another way "
+                "each time."
+            )
+
+    def _view(self, name: str, greys: Sequence[np.ndarray]) -> BoardView | str:
         """The board as both images show it, or the reason why they do not."""
+        if self.views and size_of(greys[0]) != self.size:
+            return f"not of the first view's size, {describe_size(self.size)}"
+        self.size = width, height = size_of(greys[0])
         left = self._find(greys[0])
         right = left and self.finder.find(greys[1])
         if left is None or right is None:
             self.misses += 1
             return f"no board found in the {'right' if left else 'left'} image"
-        right = self.finder.partner(right, left)
+        if self.finder.is_symmetric:
+            right = renumbered(right, left, self.board.grid)
         ids, in_left, in_right = np.intersect1d(left.ids, right.ids, return_indices=True)
         pixels = np.stack([left.pixels[in_left], right.pixels[in_right]])
         view = BoardView(name, ids, self.finder.points[ids], pixels)
         if not view.fixes_a_pose:
             return "too little of the board in both images"
-        jpegs = tuple(cv2.imencode(".jpg", grey)[1] for grey in greys)
-        return replace(view, blur=max(map(_edge_width, greys, (left, right))), jpegs=jpegs)
+        small = THUMBNAIL_WIDTH, max(round(THUMBNAIL_WIDTH * height / width), 1)
+        thumbnails = tuple(cv2.resize(grey, small, interpolation=cv2.INTER_AREA) for grey in greys)
+        blur = max(map(_edge_width, greys, (left, right)))
+        return replace(view, blur=blur, thumbnails=thumbnails)
 
     def _find(self, grey: np.ndarray) -> Corners | None:
         """The first image that shows the stated board settles which kind it is."""
-        seen = np.empty((0, 2))
+        seen = NOTHING
         for finder in self._finders:
             # The chessboard detectors find corners in grids of tags and circles too.
             if (corners := finder.find(grey)) and not _covers(corners, seen):
@@ -162,6 +159,25 @@ class Collection:
         self.views.append(view)
         if len(self.views) > _MOST_HELD:
             self.finish()
+
+
+def read_greys(read: Callable[[], Iterable[np.ndarray]]) -> list[np.ndarray] | str:
+    """A frame's images in 8-bit grey, or why they cannot be read."""
+    try:
+        return list(map(as_8_bit_grey, read()))
+    except StereoError as error:
+        return str(error).rstrip(".")
+
+
+def renumbered(right: Corners, left: Corners, grid: tuple[int, int]) -> Corners:
+    """A plain board looks the same from opposite corners. Number it as the left camera does."""
+    ids = right.ids.reshape(grid[::-1])
+    turns = (ids, ids.T) if grid[0] == grid[1] else (ids,)
+    orders = [
+        turn[::down, ::across].ravel() for turn in turns for down in (1, -1) for across in (1, -1)
+    ]
+    order = min(orders, key=lambda order: (right.pixels[order] - left.pixels).var(axis=0).sum())
+    return Corners(right.ids, right.pixels[order])
 
 
 def _covers(corners: Corners, pixels: np.ndarray) -> bool:
@@ -192,7 +208,7 @@ def _placement(view: BoardView) -> np.ndarray:
 
 
 def _most_different(views: list[BoardView]) -> np.ndarray:
-    """Farthest-point sampling."""
+    """Which views to keep: each next one is the farthest from those chosen so far."""
     placements = np.array([_placement(view) for view in views])
     is_chosen, distances = np.zeros(len(views), bool), np.full(len(views), np.inf)
     for _ in range(_MOST_VIEWS):
@@ -200,3 +216,8 @@ def _most_different(views: list[BoardView]) -> np.ndarray:
         is_chosen[index] = True
         distances = np.minimum(distances, np.linalg.norm(placements - placements[index], axis=1))
     return is_chosen
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -7,19 +7,29 @@ from typing import NamedTuple
 import numpy as np
 
 from stereo._utils.spelling import option
-from stereo.boards.advice import check_enough, check_tilted
-from stereo.boards.lenses import MODELS, Lenses, Rig, folds, guess_lens, is_ahead, locate, project
-from stereo.boards.views import BoardView, Collection
 from stereo.errors import InputError
+from stereo.geometry.boards.lenses import (
+    MODELS,
+    Lenses,
+    Rig,
+    errors_of,
+    folds,
+    guess_lens,
+    is_ahead,
+    locate,
+)
+from stereo.geometry.boards.views import BoardView, Collection
 from stereo.geometry.cameras import Lens, Size
 from stereo.io.opencv import cv2
 
-_FOLDS = 4
+_FOLDS = 4  # Of the cross-validation.
+_LEAST_TILT = 6  # Degrees between the views that differ most.
 _WORTHWHILE = 1.02  # By this factor a model must beat those before it.
-_FOLDING_PENALTY = 1.25
+_FOLDING_PENALTY = 1.25  # And by this one, if its distortion turns back within the image.
 # Limits for outliers: a multiple of the median error, but at least so many pixels.
 _BAD_VIEW, _BAD_PAIR, _BAD_CORNER = (3, 0.5), (6, 3.0), (4, 0.5)
 _MOST_ERROR = 0.01  # Of the image's width. With more, there is no calibration to speak of.
+ASK_FOR_TILT = "Photograph it tilted by about 30 degrees"
 _DIVERGED = cv2.error, np.linalg.LinAlgError
 _MOVED = "its two images disagree, as if the board moved between them"
 
@@ -30,15 +40,17 @@ class Fit(NamedTuple):
     held_out: dict[str, float]
     """By model, the RMS error on views that were left out. Those that diverged are absent."""
     dropped_corners: int
+    rms: float
+    """The corners' reprojection error in pixels."""
 
 
 def fit_rig(collection: Collection, names: Sequence[str]) -> Fit:
     """Drops views and corners from the collection. `names` are the models to choose from."""
-    check_enough(collection)
+    collection.check_enough()
     size = collection.size
     starts = _first_lenses(collection)
     # Before fitting too, since parallel boards let the focal length run away, and tilts with it.
-    check_tilted([locate(starts[0], view.points, view.pixels[0]) for view in collection.views])
+    _check_tilted([locate(starts[0], view.points, view.pixels[0]) for view in collection.views])
     fitted, best = _fit_lenses(collection, starts)
     _drop_moved(collection, best)
 
@@ -52,18 +64,31 @@ def fit_rig(collection: Collection, names: Sequence[str]) -> Fit:
         return held_out[name] * penalty * _WORTHWHILE ** names.index(name)
 
     name = min(held_out, key=cost, default="")
-    if not name or held_out[name] > _MOST_ERROR * size[0]:
-        raise _diverged(names)
-    try:
-        rig, dropped_corners = _refine(name, collection, fitted[name])
-    except _DIVERGED as error:
-        raise _diverged(names) from error
-    return Fit(name, rig, held_out, dropped_corners)
+    if name and held_out[name] <= _MOST_ERROR * size[0]:
+        with suppress(*_DIVERGED):
+            rig, dropped_corners = _refine(name, collection, fitted[name])
+            return Fit(name, rig, held_out, dropped_corners, _rms(rig.errors(collection.views)))
+    raise _diverged(names)
 
 
-def rms(errors: Iterable[np.ndarray]) -> float:
+def _rms(errors: Iterable[np.ndarray]) -> float:
     value = np.sqrt(np.mean(np.concatenate([np.ravel(part) for part in errors]) ** 2))
     return float(np.nan_to_num(value, nan=np.inf))
+
+
+def tilts(boards: list[np.ndarray]) -> list[float]:
+    """The span in degrees of the board's normal, sideways and upwards."""
+    normals = np.array([board[:3, 2] * np.sign(board[:3, 2] @ board[:3, 3]) for board in boards])
+    return np.degrees(np.ptp(np.arcsin(normals[:, :2].clip(-1, 1)), axis=0)).tolist()
+
+
+def _check_tilted(boards: list[np.ndarray]) -> None:
+    """Parallel boards fit any focal length."""
+    if max(tilts(boards)) < _LEAST_TILT:
+        raise InputError(
+            "The views are too alike: the board faces the same way in all, which leaves the focal "
+            f"length open. {ASK_FOR_TILT}: to the left, to the right, up and down."
+        )
 
 
 def _first_lenses(collection: Collection) -> Lenses:
@@ -74,7 +99,7 @@ def _first_lenses(collection: Collection) -> Lenses:
         for view in collection.views
     ]
     collection.drop("too far to the side", [not view.fixes_a_pose for view in collection.views])
-    check_enough(collection)
+    collection.check_enough()
     return lenses
 
 
@@ -88,7 +113,7 @@ def _first_lens(collection: Collection, side: int) -> Lens:
         return guess
     with suppress(*_DIVERGED):
         lens = MODELS["fisheye"].fit_lens(views, side, size, guess)
-        error = np.median([rms([_errors(lens, view, side)]) for view in views])
+        error = np.median([_rms([errors_of(lens, view, side)]) for view in views])
         # Boards that all face one way also fit lenses that put them at right angles to the axis.
         share_ahead = is_ahead(lens, np.vstack([view.pixels[side] for view in views])).mean()
         if error < _MOST_ERROR * size[0] and share_ahead > 0.5:
@@ -104,7 +129,7 @@ def _fit_lenses(collection: Collection, starts: Lenses) -> tuple[dict[str, Lense
             with suppress(*_DIVERGED):
                 left, right = (model.fit_lens(views, i, collection.size, starts[i]) for i in (0, 1))
                 errors[name] = np.array(
-                    [rms([_errors(left, v, 0), _errors(right, v, 1)]) for v in views]
+                    [_rms([errors_of(left, v, 0), errors_of(right, v, 1)]) for v in views]
                 )
                 fitted[name] = left, right
         if not fitted:
@@ -116,20 +141,16 @@ def _fit_lenses(collection: Collection, starts: Lenses) -> tuple[dict[str, Lense
 
 def _drop_worst(collection: Collection, errors: np.ndarray, reason: str) -> bool:
     """Drop the worst view if it stands out. One at a time, as it raises the others' errors."""
-    if not _exceeds(errors, float(np.median(errors)), _BAD_VIEW).any():
+    if not _exceeds(errors, np.median(errors), _BAD_VIEW).any():
         return False
     collection.drop(reason, np.arange(len(errors)) == errors.argmax())
-    check_enough(collection)
+    collection.check_enough()
     return True
 
 
-def _errors(lens: Lens, view: BoardView, side: int, pose: np.ndarray | None = None) -> np.ndarray:
-    """(N,) pixels, with the board at `pose` or else where it fits best."""
-    pose = locate(lens, view.points, view.pixels[side]) if pose is None else pose
-    return np.linalg.norm(project(lens, view.points, pose) - view.pixels[side], axis=1)
-
-
-def _exceeds(errors: np.ndarray, median: float, limit: tuple[float, float]) -> np.ndarray:
+def _exceeds(
+    errors: np.ndarray, median: float | np.floating, limit: tuple[float, float]
+) -> np.ndarray:
     return errors > max(limit[0] * median, limit[1])
 
 
@@ -137,12 +158,14 @@ def _drop_moved(collection: Collection, lenses: Lenses) -> None:
     """Pairs so far out of step that the rig's fit would not converge."""
     views = collection.views
     lefts, rights = ([locate(lenses[i], v.points, v.pixels[i]) for v in views] for i in (0, 1))
-    check_tilted(lefts)
-    check_tilted(rights)
+    _check_tilted(lefts)
+    _check_tilted(rights)
 
     def pair_errors(pose: np.ndarray) -> np.ndarray:
         placed = zip(views, lefts, strict=True)
-        return np.array([rms([_errors(lenses[1], view, 1, pose @ left)]) for view, left in placed])
+        return np.array(
+            [_rms([errors_of(lenses[1], view, 1, pose @ left)]) for view, left in placed]
+        )
 
     # Each view proposes a pose for the right camera, and the one that suits most others counts.
     proposals = (right @ np.linalg.inv(left) for left, right in zip(lefts, rights, strict=True))
@@ -153,8 +176,8 @@ def _drop_moved(collection: Collection, lenses: Lenses) -> None:
             "moment, that the cameras are fixed to each other, and that neither image is mirrored "
             "or upside down."
         )
-    collection.drop(_MOVED, _exceeds(errors, float(np.median(errors)), _BAD_PAIR))
-    check_enough(collection)
+    collection.drop(_MOVED, _exceeds(errors, np.median(errors), _BAD_PAIR))
+    collection.check_enough()
 
 
 def _held_out_error(name: str, views: list[BoardView], size: Size, lenses: Lenses) -> float:
@@ -163,8 +186,8 @@ def _held_out_error(name: str, views: list[BoardView], size: Size, lenses: Lense
         others = [view for index, view in enumerate(views) if index % _FOLDS != fold]
         for side in (0, 1):
             lens = MODELS[name].fit_lens(others, side, size, lenses[side])
-            errors += [_errors(lens, view, side) for view in views[fold::_FOLDS]]
-    return rms(errors)
+            errors += [errors_of(lens, view, side) for view in views[fold::_FOLDS]]
+    return _rms(errors)
 
 
 def _refine(name: str, collection: Collection, lenses: Lenses) -> tuple[Rig, int]:

@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 import stereo
-from stereo.boards.board import Board, Corners
-from stereo.boards.chessboard import renumbered
-from stereo.boards.run import sample
-from stereo.boards.views import Collection
-from tests.boards import scenes
-from tests.boards.scenes import FISHEYE, NORMAL, SQUARE
+from stereo.calibrating import sample
+from stereo.geometry.boards import Board, Corners
+from stereo.geometry.boards.views import Collection, renumbered
+from tests.geometry.boards import scenes
+from tests.geometry.boards.scenes import FISHEYE, NORMAL, SQUARE
 
 
 @cache
@@ -31,7 +30,7 @@ def first(count):
 def collected(board, left, right):
     collection = Collection(board)
     for index, pair in enumerate(zip(left, right, strict=True)):
-        collection.add(str(index), lambda pair=pair: pair)
+        collection.add(str(index), pair)
     return collection
 
 
@@ -232,11 +231,14 @@ def test_a_charuco_in_negative_gives_the_rig():
         calibrate(left[:1], right[:1], board="8x6")
 
 
-@pytest.mark.parametrize(("gap", "turns"), [(12, 2), (8, 0)])
-def test_an_aprilgrid_gives_the_rig_whatever_its_gaps(gap, turns):
+@pytest.mark.parametrize(
+    ("gap", "turns", "is_negative"), [(12, 2, False), (8, 0, False), (12, 2, True)]
+)
+def test_an_aprilgrid_gives_the_rig_whatever_its_gaps(gap, turns, is_negative):
     pattern = scenes.aprilgrid(gap=gap, turns=turns)
     boards = scenes.poses(6, 0.42, (12, 8), tilt=25)
     views = scenes.photographs(NORMAL, boards, pattern, squares=pattern.shape[1] // 40)
+    views = 255 - np.array(views) if is_negative else views
     side = SQUARE * 40 / (pattern.shape[1] // (pattern.shape[1] // 40))
     assert_is(calibrate(*views, board="5x4", square=side), NORMAL, within=0.005)
 

@@ -1,19 +1,18 @@
 """The lens models: projecting a board, locating it, and fitting them. Any fit may diverge."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stereo.boards import MODEL_NAMES
-from stereo.boards.views import BoardView
+from stereo.geometry.boards.views import BoardView
 from stereo.geometry.cameras import Lens, Size, camera_matrix, pose_matrix
 from stereo.geometry.rectification import undistort
 from stereo.io.opencv import cv2
 
 _WIDEST_ANGLE = np.radians(82)
 _POSE_STEPS = 4
+# The search for a first lens: focal lengths to try, then ever finer steps; both in image sides.
 _FOCALS_PER_SIDE = np.geomspace(1 / 6, 20, 30)
 _STEPS_PER_SIDE = np.geomspace(0.025, 0.005, 8)
 Lenses = tuple[Lens, Lens]
@@ -29,13 +28,11 @@ _FIX_K3_K4 = _FLAGS.CALIB_FIX_K3 | _FLAGS.CALIB_FIX_K4
 _MOST_FISHEYE_CORNERS = 120
 
 
-def as_pose(turn: np.ndarray, translation: np.ndarray) -> np.ndarray:
-    return pose_matrix(cv2.Rodrigues(np.ravel(turn))[0], np.ravel(translation))
-
-
-def project(lens: Lens, points: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    """(N, 2) pixels of points (N, 3) that the 4 x 4 pose takes to the camera's frame."""
-    return _project(lens, points, cv2.Rodrigues(pose[:3, :3])[0].ravel(), pose[:3, 3].copy())[0]
+def errors_of(lens: Lens, view: BoardView, side: int, pose: np.ndarray | None = None) -> np.ndarray:
+    """(N,): each corner's error in pixels, with the board at `pose` or where it fits best."""
+    pose = locate(lens, view.points, view.pixels[side]) if pose is None else pose
+    pixels, _ = lens.project(view.points @ pose[:3, :3].T + pose[:3, 3])
+    return np.linalg.norm(pixels - view.pixels[side], axis=1)
 
 
 def locate(lens: Lens, points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
@@ -45,29 +42,24 @@ def locate(lens: Lens, points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     # solvePnP knows no fisheye, and would weigh its rim many times too much.
     pose = np.concatenate([cv2.Rodrigues(start[:3, :3])[0].ravel(), start[:3, 3]])
     for _ in range(_POSE_STEPS):
-        projected, jacobian = _project(lens, points, pose[:3], pose[3:])
+        projected, jacobian = lens.project(points, pose[:3], pose[3:])
         _, step = cv2.solve(jacobian, (pixels - projected).reshape(-1, 1), flags=cv2.DECOMP_SVD)
         pose += step.ravel()
-    return as_pose(pose[:3], pose[3:])
+    return pose_matrix(pose[:3], pose[3:])
 
 
 def folds(lens: Lens, size: Size) -> bool:
     """Whether the distortion turns back on itself within the rectified view."""
-    slopes = np.linspace(0, np.hypot(*size) / 2 / lens.matrix[0, 0], 2000)
-    return not (np.diff(_columns(lens, slopes)) > 0).all()
+    angles, _ = lens.reach()
+    return angles[-1] < np.arctan(np.hypot(*size) / 2 / lens.matrix[0, 0])
 
 
 def is_ahead(lens: Lens, pixels: np.ndarray) -> np.ndarray:
     """Which pixels lie well within 90 degrees of the axis, where OpenCV's models end."""
-    rim = _columns(lens, np.tan(np.linspace(0, _WIDEST_ANGLE, 100))).max() - lens.matrix[0, 2]
+    angles, x = lens.reach()
+    rim = x[angles <= _WIDEST_ANGLE].max() - lens.matrix[0, 2]
     offsets = (pixels - lens.matrix[:2, 2]) / lens.matrix.diagonal()[:2]
     return np.linalg.norm(offsets, axis=1) < rim / lens.matrix[0, 0]
-
-
-def _columns(lens: Lens, slopes: np.ndarray) -> np.ndarray:
-    """The x at which rays with these horizontal slopes, x / z, meet the image."""
-    rays = np.column_stack([slopes, 0 * slopes, np.ones_like(slopes)])
-    return project(lens, rays, np.eye(4))[:, 0]
 
 
 def guess_lens(points: list[np.ndarray], pixels: list[np.ndarray], size: Size) -> Lens:
@@ -110,24 +102,13 @@ def _pose_from_rays(points: np.ndarray, rays: np.ndarray) -> np.ndarray:
     middle = rays.mean(axis=0)
     axis = np.cross(middle, (0, 0, 1))
     sine = np.linalg.norm(axis)
-    facing = as_pose(axis / (sine or 1) * np.arctan2(sine, middle[2]), np.zeros(3))
+    facing = pose_matrix(axis / (sine or 1) * np.arctan2(sine, middle[2]), np.zeros(3))
     turned = rays @ facing[:3, :3].T
     seen = turned[:, :2] / turned[:, 2:].clip(min=1e-3)
     _, turn, translation = cv2.solvePnP(
         points.astype(np.float64), seen, np.eye(3), np.zeros(4), flags=cv2.SOLVEPNP_IPPE
     )
-    return facing.T @ as_pose(turn, translation)
-
-
-def _project(
-    lens: Lens, points: np.ndarray, turn: np.ndarray, translation: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pixels, and their derivatives by the pose."""
-    module, by_pose = (cv2.fisheye, slice(8, 14)) if lens.model == "fisheye" else (cv2, slice(6))
-    pixels, jacobian = module.projectPoints(
-        points.astype(np.float64)[:, None], turn, translation, lens.matrix, lens.distortion
-    )
-    return pixels.reshape(-1, 2), jacobian[:, by_pose]
+    return facing.T @ pose_matrix(turn, translation)
 
 
 class Rig(NamedTuple):
@@ -139,81 +120,51 @@ class Rig(NamedTuple):
 
     def errors(self, views: list[BoardView]) -> list[np.ndarray]:
         """For each view (2, N): how many pixels each corner is off in either image."""
-        errors = []
-        for view, board in zip(views, self.boards, strict=True):
-            poses = zip(self.lenses, (board, self.pose @ board), strict=True)
-            projected = np.stack([project(lens, view.points, pose) for lens, pose in poses])
-            errors.append(np.linalg.norm(projected - view.pixels, axis=2))
-        return errors
+        left, right = self.lenses
+        return [
+            np.stack(
+                [errors_of(left, view, 0, board), errors_of(right, view, 1, self.pose @ board)]
+            )
+            for view, board in zip(views, self.boards, strict=True)
+        ]
 
 
-class LensModel(Protocol):
+class _Pinhole:
+    def __init__(self, coefficients: int, flags: int = 0) -> None:
+        self._coefficients = coefficients
+        self._options: Any = {
+            "flags": flags | cv2.CALIB_USE_INTRINSIC_GUESS,
+            "criteria": _CONVERGED,
+        }
+
     def fit_lens(self, views: list[BoardView], side: int, size: Size, start: Lens) -> Lens:
         """`start` is a lens of this model, or a fisheye."""
-
-    def fit_rig(self, views: list[BoardView], size: Size, start: Lenses) -> Rig: ...
-
-
-@dataclass(frozen=True)
-class _Pinhole:
-    coefficients: int
-    flags: int
-
-    def fit_lens(self, views: list[BoardView], side: int, size: Size, start: Lens) -> Lens:
-        distortion = start.distortion if start.model == "pinhole" else np.zeros(self.coefficients)
-        _, matrix, distortion, *_ = cv2.calibrateCamera(
-            [view.points for view in views],
-            [view.pixels[side] for view in views],
-            size,
-            start.matrix.copy(),
-            distortion.copy(),
-            flags=self.flags | cv2.CALIB_USE_INTRINSIC_GUESS,
-            criteria=_CONVERGED,
-        )
-        return self._lens(matrix, distortion)
+        if start.model == "fisheye":
+            start = Lens(start.matrix, np.zeros(self._coefficients), "pinhole")
+        points, *pixels = _corners(views)
+        found = cv2.calibrateCamera(points, pixels[side], size, *_copied(start), **self._options)
+        return self._lens(*found[1:3])
 
     def fit_rig(self, views: list[BoardView], size: Size, start: Lenses) -> Rig:
-        k1, d1, k2, d2 = _copied(start)
-        _, k1, d1, k2, d2, rotation, translation, _, _, turns, shifts, _ = (
-            cv2.stereoCalibrateExtended(
-                [view.points for view in views],
-                [view.pixels[0] for view in views],
-                [view.pixels[1] for view in views],
-                k1,
-                d1,
-                k2,
-                d2,
-                size,
-                np.eye(3),
-                np.zeros((3, 1)),
-                flags=self.flags | cv2.CALIB_USE_INTRINSIC_GUESS,
-                criteria=_CONVERGED,
-            )
-        )
-        lenses = self._lens(k1, d1), self._lens(k2, d2)
-        return Rig(lenses, pose_matrix(rotation, translation), list(map(as_pose, turns, shifts)))
+        given: Any = *_corners(views), *_copied(*start), size, np.eye(3), np.zeros((3, 1))
+        found = cv2.stereoCalibrateExtended(*given, **self._options)
+        _, k1, d1, k2, d2, rotation, translation, _, _, turns, shifts, _ = found
+        lenses, pose = (self._lens(k1, d1), self._lens(k2, d2)), pose_matrix(rotation, translation)
+        return Rig(lenses, pose, list(map(pose_matrix, turns, shifts)))
 
     def _lens(self, matrix: np.ndarray, distortion: np.ndarray) -> Lens:
-        return Lens(matrix, distortion.ravel()[: self.coefficients], "pinhole")
+        return Lens(matrix, distortion.ravel()[: self._coefficients], "pinhole")
 
 
 class _Fisheye:
     """cv2.fisheye takes undamped steps, which go astray unless it starts close to the answer."""
 
     def fit_lens(self, views: list[BoardView], side: int, size: Size, start: Lens) -> Lens:
-        points, *pixels = _for_fisheye(views)
+        points, *pixels = self._corners(views)
 
         def fit(lens: Lens, fixed: int) -> Lens:
-            matrix, distortion = _copied([lens])
-            _, matrix, distortion, *_ = cv2.fisheye.calibrate(
-                points,
-                pixels[side],
-                size,
-                matrix,
-                distortion,
-                flags=_FISHEYE | fixed,
-                criteria=_FISHEYE_CONVERGED,
-            )
+            given: Any = points, pixels[side], size, *_copied(lens)
+            _, matrix, distortion, *_ = cv2.fisheye.calibrate(*given, **self._options(fixed))
             return Lens(matrix, distortion.ravel(), "fisheye")
 
         if not start.distortion.any():
@@ -225,45 +176,43 @@ class _Fisheye:
             return fit(start, _FIX_K3_K4)
 
     def fit_rig(self, views: list[BoardView], size: Size, start: Lenses) -> Rig:
-        points, left, right = _for_fisheye(views)
-
-        def fit(fixed: int) -> Rig:
-            k1, d1, k2, d2 = _copied(start)
-            _, k1, d1, k2, d2, rotation, translation, turns, shifts = cv2.fisheye.stereoCalibrate(
-                points,
-                left,
-                right,
-                k1,
-                d1,
-                k2,
-                d2,
-                size,
-                flags=_FISHEYE | fixed,
-                criteria=_FISHEYE_CONVERGED,
-            )
-            lenses = Lens(k1, d1.ravel(), "fisheye"), Lens(k2, d2.ravel(), "fisheye")
-            return Rig(
-                lenses, pose_matrix(rotation, translation), list(map(as_pose, turns, shifts))
-            )
+        def fit(fixed: int) -> Any:
+            given: Any = *self._corners(views), *_copied(*start), size
+            return cv2.fisheye.stereoCalibrate(*given, **self._options(fixed))
 
         try:
-            return fit(0)
+            found = fit(0)
         except cv2.error:
-            return fit(_FLAGS.CALIB_FIX_INTRINSIC)
+            found = fit(_FLAGS.CALIB_FIX_INTRINSIC)
+        _, k1, d1, k2, d2, rotation, translation, turns, shifts = found
+        lenses = Lens(k1, d1.ravel(), "fisheye"), Lens(k2, d2.ravel(), "fisheye")
+        return Rig(
+            lenses, pose_matrix(rotation, translation), list(map(pose_matrix, turns, shifts))
+        )
+
+    def _options(self, fixed: int) -> dict[str, Any]:
+        return {"flags": _FISHEYE | fixed, "criteria": _FISHEYE_CONVERGED}
+
+    def _corners(self, views: list[BoardView]) -> list[list[np.ndarray]]:
+        """cv2.fisheye needs doubles, and as many corners in every view."""
+        count = min(max(len(view.points) for view in views), _MOST_FISHEYE_CORNERS)
+        picks = (np.linspace(0, len(view.points) - 1, count).round().astype(int) for view in views)
+        even = list(map(BoardView.keeping, views, picks))
+        return [[values.astype(np.float64)[None] for values in part] for part in _corners(even)]
 
 
-def _copied(lenses: Lenses | list[Lens]) -> list[np.ndarray]:
+def _copied(*lenses: Lens) -> list[np.ndarray]:
     """OpenCV writes its result over the start."""
     return [values.copy() for lens in lenses for values in (lens.matrix, lens.distortion)]
 
 
-def _for_fisheye(views: list[BoardView]) -> list[list[np.ndarray]]:
-    """Points, left and right pixels. cv2.fisheye needs doubles, and as many in every view."""
-    count = min(max(len(view.points) for view in views), _MOST_FISHEYE_CORNERS)
-    even = [v.keeping(np.linspace(0, len(v.points) - 1, count).round().astype(int)) for v in views]
-    parts = zip(*((view.points, *view.pixels) for view in even), strict=True)
-    return [[values.astype(np.float64)[None] for values in part] for part in parts]
+def _corners(views: list[BoardView]) -> list[tuple[np.ndarray, ...]]:
+    """As OpenCV takes them: all views' points, their left pixels, and their right ones."""
+    return list(zip(*((view.points, *view.pixels) for view in views), strict=True))
 
 
-_MODELS: tuple[LensModel, ...] = _Pinhole(5, 0), _Fisheye(), _Pinhole(8, cv2.CALIB_RATIONAL_MODEL)
-MODELS = dict(zip(MODEL_NAMES, _MODELS, strict=True))
+MODELS: dict[str, _Pinhole | _Fisheye] = {
+    "five-coefficient": _Pinhole(5),
+    "fisheye": _Fisheye(),
+    "rational": _Pinhole(8, cv2.CALIB_RATIONAL_MODEL),
+}

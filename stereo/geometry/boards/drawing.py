@@ -1,20 +1,21 @@
 """A board to print at its true size, and a picture to judge a calibration by."""
 
+from dataclasses import replace
 from io import BytesIO
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from stereo._utils.spelling import option
-from stereo.boards.board import Board
-from stereo.boards.charuco import opencv_board, smallest_dictionary
-from stereo.boards.views import BoardView
 from stereo.errors import InputError
+from stereo.geometry.boards import Board
+from stereo.geometry.boards.markers import opencv_board, smallest_dictionary
+from stereo.geometry.boards.views import BoardView
 from stereo.geometry.calibration import Calibration
-from stereo.geometry.cameras import Size
+from stereo.geometry.cameras import Size, scaling_matrix
+from stereo.geometry.rectification import Warp
 from stereo.io.files import AnyPath, check_suffix
-from stereo.io.images import colours_over_black
+from stereo.io.images import as_rgb, colours_over_black, size_of
 from stereo.io.opencv import cv2
 
 _FAMILY, _FAMILY_SIZE = "4X4_1000", 1000
@@ -24,8 +25,7 @@ _SMALLEST_SQUARE = 0.001
 _PIXELS_ACROSS = 5000
 _INCH = 0.0254
 
-_WIDTH = 720  # Of each of the four panels.
-_CAPTION = 30
+_CAPTION = 30  # The height of a caption, in pixels.
 _LINES = 14
 _COVERED, _YELLOW = np.array([0, 110, 60]), (255, 220, 0)
 
@@ -86,26 +86,19 @@ def _caption(board: Board) -> str:
 
 def draw_calibration(calibration: Calibration, views: list[BoardView]) -> np.ndarray:
     """RGB: each camera's coverage, above the view with the largest board once it is rectified."""
-    size = _WIDTH, max(round(_WIDTH * calibration.size[1] / calibration.size[0]), 1)
-    zoom = _WIDTH / calibration.size[0]
     shown = max(views, key=lambda view: cv2.contourArea(cv2.convexHull(view.pixels[0])))
-    raw: Any = (cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE) for jpeg in shown.jpegs)
-
-    panels = []
-    for side, (name, image) in enumerate(
-        zip(("Left", "Right"), calibration.rectify(*raw), strict=True)
-    ):
-        coverage = _coverage([view.pixels[side] * zoom for view in views], size)
-        rectified = _with_lines(image, size, calibration.vertical)
+    size = size_of(shown.thumbnails[0])
+    zoom = np.divide(size, calibration.size)
+    scaling, panels = scaling_matrix(zoom), []
+    for side, name in enumerate(("Left", "Right")):
+        lens, view = calibration.warps[side].lens, calibration.warps[side].view
+        lens = replace(lens, matrix=scaling @ lens.matrix)
+        warp = Warp(lens, size, view._replace(matrix=scaling @ view.matrix), size)
+        above = _coverage([each.pixels[side] * zoom for each in views], size)
+        above = _captioned(above, f"{name}: the board in {len(views)} views; white is not covered")
+        below = _with_lines(warp(shown.thumbnails[side]), calibration.vertical)
         panels.append(
-            np.vstack(
-                [
-                    _captioned(
-                        coverage, f"{name}: the board in {len(views)} views; white is not covered"
-                    ),
-                    _captioned(rectified, f"{name}: view {shown.name}, rectified"),
-                ]
-            )
+            np.vstack([above, _captioned(below, f"{name}: view {shown.name}, rectified")])
         )
     gap = np.full((len(panels[0]), 8, 3), 255, np.uint8)
     return np.hstack([panels[0], gap, panels[1]])
@@ -124,9 +117,8 @@ def _coverage(corners: list[np.ndarray], size: Size) -> np.ndarray:
     return cv2.rectangle(picture, (0, 0), (size[0] - 1, size[1] - 1), (0, 0, 0))
 
 
-def _with_lines(image: np.ndarray, size: Size, vertical: bool) -> np.ndarray:
-    grey = cv2.resize(colours_over_black(image)[..., 0], size, interpolation=cv2.INTER_AREA)
-    picture = np.dstack([grey] * 3)
+def _with_lines(image: np.ndarray, vertical: bool) -> np.ndarray:
+    picture = as_rgb(colours_over_black(image)).copy()
     lines = picture.swapaxes(0, 1) if vertical else picture
     lines[np.linspace(0, len(lines), _LINES, endpoint=False).astype(int)[1:]] = _YELLOW
     return picture

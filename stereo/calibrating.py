@@ -1,21 +1,24 @@
 """Calibrating: find the board in each frame, fit the rig, and judge the result."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 
 import numpy as np
 
+from stereo._utils.prefetch import map_ahead
 from stereo._utils.spelling import how_to_exchange, option
-from stereo.boards import LENS_MODELS, MODEL_NAMES
-from stereo.boards.advice import advise
-from stereo.boards.board import Board
-from stereo.boards.fitting import Fit, fit_rig, rms
-from stereo.boards.result import BoardCalibration
-from stereo.boards.views import Collection
 from stereo.errors import InputError
-from stereo.geometry.cameras import position_of
+from stereo.geometry import LENS_MODELS, MODEL_NAMES
+from stereo.geometry.boards import Board
+from stereo.geometry.boards.fitting import ASK_FOR_TILT, Fit, fit_rig, tilts
+from stereo.geometry.boards.lenses import Rig
+from stereo.geometry.boards.result import BoardCalibration
+from stereo.geometry.boards.views import BoardView, Collection, read_greys
+from stereo.geometry.cameras import Size, position_of
+from stereo.geometry.rectification import RectifiedCamera, undistort
 from stereo.io.files import AnyPath
 from stereo.io.images import Image, as_image, check_same_size
 from stereo.sequences.frames import Frame
@@ -25,8 +28,18 @@ _log = logging.getLogger(__name__)
 
 NEEDS = "Calibrating takes about 15 views of the board"
 _MOST_FRAMES = 200
+_MOST_READERS = 4
 _LEAST_BASELINE = 0.02  # Of a square.
 _LARGE_RMS = 1e-3  # Of the image's width, but at least a pixel.
+_ADVISED_VIEWS = 10
+_ADVISED_TILT = 25  # Degrees between the views that differ most.
+_SMALL_BOARD = 0.25  # Of the image's shorter side.
+_ZONE_BORDERS = 0.25, 0.75
+_ZONES = (
+    *("top left", "top", "top right"),
+    *("left", "middle", "right"),
+    *("bottom left", "bottom", "bottom right"),
+)
 
 
 def calibrate(
@@ -55,8 +68,7 @@ def calibrate(
         raise InputError(f"lens must be one of {', '.join(LENS_MODELS)}, not {lens!r}.")
     collection = Collection(Board.checked(board, square, marker))
     frames, _ = sample(*frames_of(left, right, NEEDS, sync_tolerance))
-    for frame in frames:
-        collection.add(frame.name, partial(_read, frame))
+    collect(collection, frames, _read)
     calibration, _ = calibrate_collection(collection, lens)
     for warning in calibration.warnings:
         _log.warning("%s", warning)
@@ -71,6 +83,18 @@ def sample(frames: Iterable[Frame], count: int) -> tuple[Iterable[Frame], int]:
     return islice(frames, 0, None, step), -(-count // step)
 
 
+def collect(
+    collection: Collection, frames: Iterable[Frame], views: Callable[[Frame], Iterable[np.ndarray]]
+) -> None:
+    """Add the frames in order. Other threads decode the next ones, which takes as long."""
+
+    def read(frame: Frame) -> tuple[str, list[np.ndarray] | str]:
+        return frame.name, read_greys(partial(views, frame))
+
+    for name, greys in map_ahead(read, frames, min(os.cpu_count() or 1, _MOST_READERS)):
+        collection.add(name, greys)
+
+
 def calibrate_collection(collection: Collection, lens: str | None) -> tuple[BoardCalibration, Fit]:
     # A misstated board is the cause of whatever else goes wrong. If nothing does, it was harmless.
     mismatch, found = collection.finder.mismatch(), len(collection.views)
@@ -82,37 +106,56 @@ def calibrate_collection(collection: Collection, lens: str | None) -> tuple[Boar
         fit = fit_rig(collection, LENS_MODELS[lens] if lens else MODEL_NAMES)
     except InputError as error:
         raise InputError(mismatch or str(error)) from error
-    warnings = list(_warnings(fit, collection))
-    if mismatch and (len(collection.views) < count or _is_rough(fit, collection)):
+    tolerance = max(_LARGE_RMS * collection.size[0], 1)
+    if mismatch and (len(collection.views) < count or fit.rms > tolerance):
         raise InputError(mismatch)
     _check_order(position_of(fit.rig.pose), collection.board)
-    warnings += filter(None, [mismatch])
-    calibration = BoardCalibration(
-        fit, collection.views, collection.size, collection.dropped, warnings
-    )
-    return calibration, fit
+    warnings = [*_advice(fit, collection, tolerance), *filter(None, [mismatch])]
+    return BoardCalibration(fit, collection, warnings), fit
 
 
-def _is_rough(fit: Fit, collection: Collection) -> bool:
-    return rms(fit.rig.errors(collection.views)) > _roughness(collection)
-
-
-def _roughness(collection: Collection) -> float:
-    return max(_LARGE_RMS * collection.size[0], 1)
-
-
-def _warnings(fit: Fit, collection: Collection) -> Iterator[str]:
-    if _is_rough(fit, collection):
+def _advice(fit: Fit, collection: Collection, tolerance: float) -> Iterator[str]:
+    """What is doubtful, and what to photograph next. `tolerance` is for errors in pixels."""
+    views, size = collection.views, collection.size
+    if fit.rms > tolerance:
         yield (
             "The corners fit badly. Check that the board is flat and its squares are square, that "
             f"it stood still, that the focus is fixed, and that {option('lens')} suits the camera."
         )
-    elif fit.held_out[fit.model] > _roughness(collection):
+    elif fit.held_out[fit.model] > tolerance:
         yield (
             f"Views that are left out of the fit are {fit.held_out[fit.model]:.1f} px off, so the "
             "lens is not pinned down. Photograph more, above all at the image's edges."
         )
-    yield from advise(collection.views, fit.rig, collection.size)
+    if len(views) < _ADVISED_VIEWS:
+        yield (
+            f"{len(views)} views are few. Photograph at least {_ADVISED_VIEWS - len(views)} more, "
+            "each at another place and tilt."
+        )
+    axes = ("sideways", "to the left and to the right"), ("vertically", "up and down")
+    for tilt, (axis, ways) in zip(tilts(fit.rig.boards), axes, strict=True):
+        if tilt < _ADVISED_TILT:
+            yield (
+                f"The views are too alike: {axis}, the board's tilts span {tilt:.0f} degrees. "
+                f"{ASK_FOR_TILT} {ways}."
+            )
+    if bare := _bare_zones(views, fit.rig, size):
+        yield (
+            "The lens's distortion is a guess where the board never was. Photograph it in these "
+            f"parts of the image: {', '.join(bare)}."
+        )
+    if max(np.ptp(view.pixels[0], axis=0).max() for view in views) < _SMALL_BOARD * min(size):
+        yield "The board is small in every view. Photograph it nearer, or print a larger one."
+
+
+def _bare_zones(views: list[BoardView], rig: Rig, size: Size) -> list[str]:
+    """Of either undistorted image: a fisheye's raw one has corners that no board can reach."""
+    counts = []
+    for lens, raw in zip(rig.lenses, np.hstack([view.pixels for view in views]), strict=True):
+        pixels = undistort(lens, raw, RectifiedCamera(np.eye(3), lens.matrix))
+        columns, rows = np.digitize(pixels / size, _ZONE_BORDERS).T
+        counts.append(np.bincount(3 * rows + columns, minlength=len(_ZONES)))
+    return [name for name, count in zip(_ZONES, np.min(counts, axis=0), strict=True) if count == 0]
 
 
 def _check_order(position: np.ndarray, board: Board) -> None:
