@@ -4,7 +4,7 @@
 
 #include "common/common.cuh"
 
-FROM_PYTHON(stereo.ops._rows, RUN);
+FROM_PYTHON(stereo.ops.feature_volumes, RUN);
 
 union PackedRun {
     Words<RUN * sizeof(Scalar) / 4> words;

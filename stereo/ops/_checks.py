@@ -29,7 +29,11 @@ def check_tensors(**declared: tuple[Tensor, str, DTypes]) -> None:
     for name, (tensor, shape, dtypes) in declared.items():
         if not isinstance(tensor, Tensor):
             raise InputTypeError(f"{name} must be a torch.Tensor, not {type(tensor).__name__}.")
-        check_storage(name, tensor)
+        if tensor.layout != torch.strided:
+            raise InputTypeError(f"{name} must be a dense tensor, not {tensor.layout}.")
+        # torch would silently give such a tensor's results a derivative of 0.
+        if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+            raise InputError(f"{name} has a forward-mode derivative. Only backward() is supported.")
         check_dtype(name, tensor.dtype, dtypes)
         axes, actual = shape.split(), tensor.shape
         if not _fits(axes, actual, sizes):
@@ -93,7 +97,7 @@ def check_range(disp_min: int, disp_max: int) -> int:
     """Returns the range's length."""
     check_whole("disp_min", disp_min, -_MAX_DISPARITY, _MAX_DISPARITY)
     check_whole("disp_max", disp_max, -_MAX_DISPARITY, _MAX_DISPARITY)
-    count = _widened(disp_max) - _widened(disp_min)
+    count = _python_int(disp_max) - _python_int(disp_min)
     if count <= 0:
         raise InputError(
             f"The disparity range [{disp_min}, {disp_max}) is empty: "
@@ -109,20 +113,12 @@ def check_range(disp_min: int, disp_max: int) -> int:
 
 def check_volume_range(volume: Tensor, disp_min: int, axis: int = -1) -> None:
     check_whole("disp_min", disp_min, -_MAX_DISPARITY, _MAX_DISPARITY)
-    check_range(disp_min, _widened(disp_min) + volume.shape[axis])
+    check_range(disp_min, _python_int(disp_min) + volume.shape[axis])
 
 
-def _widened(whole: int) -> int:
+def _python_int(whole: int) -> int:
     """NumPy's small integers would overflow in a sum."""
     return int(whole) if isinstance(whole, np.integer) else whole
-
-
-def check_storage(name: str, tensor: Tensor) -> None:
-    if tensor.layout != torch.strided:
-        raise InputTypeError(f"{name} must be a dense tensor, not {tensor.layout}.")
-    # torch would silently give such a tensor's results a derivative of 0.
-    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
-        raise InputError(f"{name} carries a forward-mode derivative. Only backward() is supported.")
 
 
 def orient(left: Tensor, right: Tensor, view: View) -> tuple[Tensor, Tensor, int]:
@@ -148,7 +144,7 @@ def has_kernel(tensor: Tensor) -> bool:
 
 
 def feature_pair(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
-    """Checked, and of one type. Autocast mixes types behind the user's back, so there they may."""
+    """The two, checked and of one type. They may differ under autocast, which mixes types."""
     check_tensors(left=(left, "B C H W", FEATURE), right=(right, "B C H W", FEATURE))
     if left.dtype != right.dtype and torch.is_autocast_enabled("cuda" if left.is_cuda else "cpu"):
         dtype = torch.promote_types(left.dtype, right.dtype)

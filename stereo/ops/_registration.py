@@ -7,6 +7,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from torch.utils._pytree import tree_map_only
 
@@ -59,15 +60,38 @@ class TorchOp(Generic[Arguments, Output]):
         self.op.register_fake(fake)
         self._with_autograd: Callable[..., Output] | None = None
 
-    def register_gradient(self, backward: Callable[..., Any], remember: Callable[..., Any]) -> None:
-        self.op.register_autograd(backward, setup_context=remember)
+    def register_gradient(
+        self,
+        backward: Callable[..., Any],
+        keep: Callable[..., Sequence[Any]] = lambda _output, *inputs: inputs,
+    ) -> None:
+        """Make the op differentiable once. Of several results, only the first has a gradient.
+
+        Args:
+            backward: from that gradient and what was kept to the gradients of the first inputs.
+            keep: from the result and the inputs to what `backward` needs, with the tensors first.
+        """
+
+        def remember(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+            kept, ctx.input_count = keep(output, *inputs), len(inputs)
+            ctx.save_for_backward(*(each for each in kept if isinstance(each, Tensor)))
+            ctx.options = [each for each in kept if not isinstance(each, Tensor)]
+            if isinstance(output, tuple):
+                ctx.mark_non_differentiable(*output[1:])
+
+        @once_differentiable
+        def differentiate(ctx: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+            found = backward(gradient, *ctx.saved_tensors, *ctx.options)
+            found = found if isinstance(found, tuple) else (found,)
+            return found + (None,) * (ctx.input_count - len(found))
 
         def run(ctx: Any, *arguments: Any) -> Output:
             output = self._function(*arguments)  # type: ignore[call-arg]
             remember(ctx, arguments, output)
             return output
 
-        methods = {"forward": staticmethod(run), "backward": staticmethod(backward)}
+        self.op.register_autograd(differentiate, setup_context=remember)
+        methods = {"forward": staticmethod(run), "backward": staticmethod(differentiate)}
         function: Any = type(self._function.__name__, (torch.autograd.Function,), methods)
         self._with_autograd = function.apply
 
@@ -80,7 +104,7 @@ class TorchOp(Generic[Arguments, Output]):
             return self._function(*arguments, **options)
         if self._with_autograd is not None:
             return self._with_autograd(*arguments) if is_plain else self.op(*arguments, **options)
-        # Else the result would claim a gradient, which torch.compile traces even if it is unused.
+        # Without detaching, the result would claim a gradient that torch.compile tries to trace.
         return self.op(*tree_map_only(Tensor, _detached, arguments), **options)
 
 
@@ -99,5 +123,6 @@ def like_first(tensor: Tensor, *_: Any) -> Tensor:
     return tensor.new_empty(tensor.shape)
 
 
-def like_each(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+def like_inputs(_gradient: Tensor, first: Tensor, second: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    """The fake rule of a backward pass that gives the gradients of two inputs."""
     return like_first(first), like_first(second)

@@ -1,36 +1,10 @@
 """Reading along image rows, at whole and at fractional disparities."""
 
-from collections.abc import Iterator
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stereo.runtime.cuda.kernel import dense
-
-RUN = 4  # Adjacent pixels that a thread moves with one access.
 FAR = 2**23  # Outside every row, and still exact in float32.
-
-
-def in_runs(tensor: Tensor) -> Tensor:
-    """The tensor with rows of whole runs, padded with zeros."""
-    missing = -tensor.shape[-1] % RUN
-    return dense(F.pad(tensor, (0, missing)) if missing else tensor)
-
-
-def cropped(tensor: Tensor, width: int) -> Tensor:
-    """Undoes `in_runs`."""
-    if tensor.shape[-1] == width:
-        return tensor
-    return tensor[..., :width].clone(memory_format=torch.contiguous_format)
-
-
-def overlaps(width: int, disp_min: int, count: int) -> Iterator[tuple[int, slice, slice]]:
-    """Each cell at which the images overlap, with the left columns there and their partners."""
-    for cell, disparity in enumerate(range(disp_min, disp_min + count)):
-        start, stop = max(disparity, 0), min(width + disparity, width)
-        if start < stop:
-            yield cell, slice(start, stop), slice(start - disparity, stop - disparity)
 
 
 def partner_columns(disparity: Tensor, sign: int = 1) -> Tensor:

@@ -1,4 +1,4 @@
-"""Layouts that the stages' two forms want of a volume and of the other image."""
+"""How cost volumes (B, H, W, D) are laid out for the kernels. A cell is one pixel's one cost."""
 
 import math
 
@@ -8,20 +8,15 @@ from torch import Tensor
 
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
-CELLS = 8
-NO_KEY = 0x7FFF0000  # Above every cost, for cell 0.
+CELLS = 8  # That a thread loads at once, so volumes are padded to a multiple of it.
+# A key holds a cost in its high half and that cost's cell in the low. This one loses to all others.
+NO_KEY = 0x7FFF0000
 RIVAL_DISTANCE = 2  # The runner-up lies farther than this from the winner.
 
 
 def empty_volume(image: Tensor, count: int, dtype: torch.dtype) -> Tensor:
     batch, _, height, width = image.shape
     return image.new_empty((batch, height, width, count), dtype=dtype)
-
-
-def cost_volume_like(
-    own: Tensor, _other: Tensor, _disp_min: int, count: int, _sign: int, dtype: torch.dtype
-) -> Tensor:
-    return empty_volume(own, count, dtype)
 
 
 def padded_count(count: int) -> int:
@@ -59,11 +54,6 @@ def empty_checkpoints(volume: Tensor, steps: int, words: int) -> Tensor:
     batch, height, width, _ = volume.shape
     segments = max(height * ceil_div(width, steps), width * ceil_div(height, steps))
     return volume.new_empty((batch, segments, words), dtype=torch.int32)
-
-
-def walker_threads(volume: Tensor) -> int:
-    """How many threads walk one SGM path over a padded volume (see sgm_path.cuh)."""
-    return ceil_div(volume.shape[-1], CELLS * WARP) * WARP
 
 
 def partner_rows(rows: Tensor, disp_min: int, count: int, sign: int, outside: float) -> Tensor:

@@ -1,14 +1,11 @@
 """The learned upsampling of RAFT-Stereo and IGEV."""
 
-from typing import Any
-
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from stereo.errors import InputError
 from stereo.ops._checks import FEATURE, check_tensors, has_kernel, sum_dtype, widened
-from stereo.ops._registration import like_each, like_first, torch_op
+from stereo.ops._registration import like_first, like_inputs, torch_op
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
 _FORWARD = Kernel("maps/convex_upsample")
@@ -82,7 +79,7 @@ def _convex_upsample(disparity: Tensor, mask: Tensor, factor: int) -> Tensor:
     return output.copy_(_blend(disparity, mask, factor)[2].reshape(output.shape))
 
 
-@torch_op(fake=lambda _gradient, disparity, mask, _factor: like_each(disparity, mask))
+@torch_op(fake=like_inputs)
 def _convex_upsample_backward(
     gradient: Tensor, disparity: Tensor, mask: Tensor, factor: int
 ) -> tuple[Tensor, Tensor]:
@@ -99,15 +96,4 @@ def _convex_upsample_backward(
     return F.fold(of_neighbours, (height, width), 3, padding=1).squeeze(1), of_mask
 
 
-def _remember(ctx: Any, inputs: tuple[Tensor, Tensor, int], output: Tensor) -> None:
-    disparity, mask, ctx.factor = inputs
-    ctx.save_for_backward(disparity, mask)
-
-
-@once_differentiable
-def _differentiate(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    disparity, mask = ctx.saved_tensors
-    return *_convex_upsample_backward(gradient, disparity, mask, ctx.factor), None
-
-
-_convex_upsample.register_gradient(_differentiate, _remember)
+_convex_upsample.register_gradient(_convex_upsample_backward)

@@ -19,7 +19,7 @@ from stereo.ops._checks import (
     sum_dtype,
     widened,
 )
-from stereo.ops._registration import is_eager, like_each, torch_op
+from stereo.ops._registration import is_eager, like_inputs, torch_op
 from stereo.ops._rows import gather_columns, partner_columns, scatter_columns, split_position
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
@@ -39,7 +39,7 @@ def correlation_lookup(
     k for k from -radius to radius, and is 0 outside the row and where d is not finite.
 
     Memory is linear in the pixels. Only level 0 is ever stored, and only if it has no more cells
-    than the two feature maps, or than 2^26. Else each call computes it anew, in bands of that size.
+    than the two feature maps, or than 2^26. If not, each call computes bands of that size anew.
 
     Args:
         left, right: (B, C, H, W), of one floating type.
@@ -92,8 +92,10 @@ def _empty_samples(
     return volume.new_empty(shape), disparity.new_empty(shape if with_slopes else (0,))
 
 
-def _empty_volume(gradient: Tensor, disparity: Tensor, *_: Any) -> Tensor:
-    return gradient.new_empty((*disparity.shape, disparity.shape[2]))
+def _empty_volume(like: Tensor, *_: Any) -> Tensor:
+    """(B, H, W, W), for a tensor (B, C, H, W)."""
+    batch, _channels, height, width = like.shape
+    return like.new_empty((batch, height, width, width))
 
 
 def _launch(kernel: Kernel, tensors: tuple[Any, ...], radius: int, levels: int) -> None:
@@ -140,7 +142,7 @@ def _correlation_lookup(
 def _correlation_lookup_backward(
     gradient: Tensor, disparity: Tensor, radius: int, levels: int
 ) -> Tensor:
-    of_volume = _empty_volume(gradient, disparity).zero_()
+    of_volume = _empty_volume(gradient).zero_()
     return _add_gradient(of_volume, gradient, disparity, radius, levels)
 
 
@@ -163,22 +165,18 @@ def _add_gradient(
     return of_volume.to(gradient.dtype)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    _, disparity, ctx.radius, ctx.levels, ctx.with_slopes = inputs
-    ctx.mark_non_differentiable(output[1])
-    ctx.save_for_backward(disparity, output[1])
+def _keep(output: tuple[Tensor, Tensor], volume: Tensor, disparity: Tensor, *options: Any) -> Any:
+    return disparity, output[1], volume.requires_grad, *options[:2]
 
 
-@once_differentiable
-def _differentiate(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-    disparity, slopes = ctx.saved_tensors
-    of_volume = None
-    if ctx.needs_input_grad[0]:
-        of_volume = _correlation_lookup_backward(gradient, disparity, ctx.radius, ctx.levels)
-    return of_volume, (gradient * slopes).sum(1) if ctx.with_slopes else None, None, None, None
+def _gradients(
+    gradient: Tensor, disparity: Tensor, slopes: Tensor, with_volume: bool, *sizes: Any
+) -> tuple[Tensor | None, Tensor | None]:
+    of_volume = _correlation_lookup_backward(gradient, disparity, *sizes) if with_volume else None
+    return of_volume, (gradient * slopes).sum(1) if slopes.numel() else None
 
 
-_correlation_lookup.register_gradient(_differentiate, _remember)
+_correlation_lookup.register_gradient(_gradients, _keep)
 
 
 def _can_chain(volume: Tensor, disparity: Tensor) -> bool:
@@ -190,7 +188,7 @@ def _can_chain(volume: Tensor, disparity: Tensor) -> bool:
 class _ChainedLookup(torch.autograd.Function):
     """Hands the volume on to the next lookup, so that all add their few cells to one gradient.
 
-    Else each would write a whole volume, and autograd would sum those.
+    Otherwise each would write a whole volume, and autograd would sum those.
     """
 
     @staticmethod
@@ -216,12 +214,11 @@ class _ChainedLookup(torch.autograd.Function):
         return total, None, None, None
 
 
-def _empty_products(left: Tensor, *_: Any) -> Tensor:
-    batch, _channels, height, width = left.shape
-    return left.new_empty((batch, height, width, width))
-
-
 def _multiply(output: Tensor, first: Tensor, second: Tensor, scale: float) -> None:
+    """Each image gets its own matrix product, which reads the features where they lie.
+
+    One product for the batch would first copy both, and keep the copies for the backward pass.
+    """
     for product, *factors in zip(output, first, second, strict=True):
         product.baddbmm_(*factors, beta=0, alpha=scale)
 
@@ -230,33 +227,22 @@ def _by_rows(features: Tensor) -> Tensor:
     return features.transpose(1, 2)
 
 
-@torch_op(fake=_empty_products)
+@torch_op(fake=_empty_volume)
 def _all_pairs(left: Tensor, right: Tensor, scale: float) -> Tensor:
-    """From features (B, C, H, W) to (B, H, W, W), times `scale`."""
-    volume = _empty_products(left)
+    """The dot product of each left pixel with every right pixel of its row, times `scale`."""
+    volume = _empty_volume(left)
     _multiply(volume, _by_rows(left).mT, _by_rows(right), scale)
     return volume
 
 
-@torch_op(fake=lambda _gradient, left, right, _scale: like_each(left, right))
+@torch_op(fake=like_inputs)
 def _all_pairs_backward(
     gradient: Tensor, left: Tensor, right: Tensor, scale: float
 ) -> tuple[Tensor, Tensor]:
-    of_left, of_right = like_each(left, right)
+    of_left, of_right = like_inputs(gradient, left, right)
     _multiply(_by_rows(of_left), _by_rows(right), gradient.mT, scale)
     _multiply(_by_rows(of_right), _by_rows(left), gradient, scale)
     return of_left, of_right
 
 
-def _remember_a(ctx: Any, inputs: tuple[Tensor, Tensor, float], output: Tensor) -> None:
-    left, right, ctx.scale = inputs
-    ctx.save_for_backward(left, right)
-
-
-@once_differentiable
-def _differentiate_a(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    left, right = ctx.saved_tensors
-    return *_all_pairs_backward(gradient, left, right, ctx.scale), None
-
-
-_all_pairs.register_gradient(_differentiate_a, _remember_a)
+_all_pairs.register_gradient(_all_pairs_backward)

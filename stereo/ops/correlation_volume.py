@@ -7,7 +7,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from stereo.ops._checks import View, check_number, check_range, feature_pair, orient, sum_dtype
 from stereo.ops._registration import torch_op
@@ -102,20 +101,14 @@ def _correlation_volume_backward(
     return output.to(opposite.dtype)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    own, other, ctx.disp_min, _, ctx.sign, _ = inputs
-    ctx.save_for_backward(own, other)
+def _gradients(
+    gradient: Tensor, own: Tensor, other: Tensor, disp_min: int, _count: int, sign: int, *_: Any
+) -> tuple[Tensor, Tensor]:
+    of_own = _correlation_volume_backward(gradient, other, disp_min, sign, True)
+    return of_own, _correlation_volume_backward(gradient, own, disp_min, sign, False)
 
 
-@once_differentiable
-def _differentiate(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    own, other = ctx.saved_tensors
-    of_own = _correlation_volume_backward(gradient, other, ctx.disp_min, ctx.sign, True)
-    of_other = _correlation_volume_backward(gradient, own, ctx.disp_min, ctx.sign, False)
-    return of_own, of_other, None, None, None, None
-
-
-_correlation_volume.register_gradient(_differentiate, _remember)
+_correlation_volume.register_gradient(_gradients)
 
 
 @cpu_kernel("reassoc", "contract", "nsz")

@@ -1,7 +1,5 @@
 """Cross-based cost aggregation: each pixel's support region, and the mean cost over it."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,7 +16,7 @@ from stereo.ops._checks import (
     orient,
 )
 from stereo.ops._registration import like_first, torch_op
-from stereo.ops._volumes import partner_rows
+from stereo.ops._volumes import empty_volume, partner_rows
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 from stereo.runtime.cuda.kernel import WARP, Kernel, dense
 
@@ -47,15 +45,10 @@ def cross_arms(image: Tensor, *, max_length: int, threshold: float) -> Tensor:
     return _cross_arms(image, max_length, threshold)
 
 
-def _empty_arms(image: Tensor, *_: Any) -> Tensor:
-    batch, _channel, height, width = image.shape
-    return image.new_empty((batch, height, width, 4), dtype=torch.uint8)
-
-
-@torch_op(fake=_empty_arms)
+@torch_op(fake=lambda image, *_: empty_volume(image, 4, torch.uint8))
 def _cross_arms(image: Tensor, max_length: int, threshold: float) -> Tensor:
     batch, _, height, width = image.shape
-    planes, arms = dense(image[:, 0]), _empty_arms(image)
+    planes, arms = dense(image[:, 0]), empty_volume(image, 4, torch.uint8)
     if image.is_cuda:
         pixels = planes.numel()
         _ARMS.elementwise(pixels, planes, arms, pixels, height, width, max_length, threshold)

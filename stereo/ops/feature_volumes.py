@@ -1,9 +1,11 @@
 """The volumes that 3D convolutions read: those of GC-Net, PSMNet, GwcNet and IGEV."""
 
+from collections.abc import Iterator
 from typing import Any
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from stereo.errors import InputError
 from stereo.ops._checks import (
@@ -15,16 +17,16 @@ from stereo.ops._checks import (
     sum_dtype,
     widened,
 )
-from stereo.ops._registration import like_each, torch_op
-from stereo.ops._rows import RUN, cropped, in_runs, overlaps
-from stereo.runtime.cuda.kernel import Kernel, ceil_div
+from stereo.ops._registration import like_first, like_inputs, torch_op
+from stereo.runtime.cuda.kernel import Kernel, ceil_div, dense
 
 _CONCAT = Kernel("volumes/concat_volume")
 _CONCAT_BACKWARD = Kernel("volumes/concat_volume", "concat_volume_backward")
 _GROUPS = Kernel("volumes/group_correlation")
 _GROUPS_BACKWARD = Kernel("volumes/group_correlation", "group_correlation_backward")
-SPAN = 8  # A thread's disparities on the way forward.
-CHANNELS = 4  # Its channels on the way back.
+RUN = 4  # Adjacent pixels that a thread moves with one access.
+SPAN = 8  # The disparities of one thread of `_GROUPS`.
+CHANNELS = 4  # The channels of one thread of `_GROUPS_BACKWARD`.
 
 
 def concat_volume(
@@ -64,16 +66,16 @@ def _concat_volume(
 ) -> Tensor:
     batch, channels, height, width = left.shape
     if has_kernel(left):
-        left, right = in_runs(left), in_runs(right)
+        left, right = _in_runs(left), _in_runs(right)
         volume = _empty_concatenation(left, right, disp_min, count)
         sizes = batch, channels, height, width, left.shape[3], disp_min, count
         _CONCAT.elementwise(2 * left.numel() // RUN, left, right, volume, *sizes, mask_left)
-        return cropped(volume, width)
+        return _cropped(volume, width)
 
     volume = _empty_concatenation(left, right, disp_min, count).zero_()
     if not mask_left:
         volume[:, :channels] = left[:, :, None]
-    for cell, own, partners in overlaps(width, disp_min, count):
+    for cell, own, partners in _overlaps(width, disp_min, count):
         volume[:, :channels, cell, :, own] = left[..., own]
         volume[:, channels:, cell, :, own] = right[..., partners]
     return volume
@@ -81,20 +83,20 @@ def _concat_volume(
 
 @torch_op(fake=_empty_features)
 def _concat_volume_backward(
-    gradient: Tensor, disp_min: int, mask_left: bool
+    gradient: Tensor, disp_min: int, count: int, mask_left: bool
 ) -> tuple[Tensor, Tensor]:
-    count, height, width = gradient.shape[2:]
+    height, width = gradient.shape[3:]
     if has_kernel(gradient):
-        gradient = in_runs(gradient)
+        gradient = _in_runs(gradient)
         of_left, of_right = _empty_features(gradient)
         sizes = *of_left.shape[:2], height, width, gradient.shape[4], disp_min, count
         threads = 2 * of_left.numel() // RUN
         _CONCAT_BACKWARD.elementwise(threads, gradient, of_left, of_right, *sizes, mask_left)
-        return cropped(of_left, width), cropped(of_right, width)
+        return _cropped(of_left, width), _cropped(of_right, width)
 
     of_left, of_right = (side.to(sum_dtype(side)).zero_() for side in _empty_features(gradient))
     from_left, from_right = gradient.chunk(2, 1)
-    for cell, own, partners in overlaps(width, disp_min, count):
+    for cell, own, partners in _overlaps(width, disp_min, count):
         of_right[..., partners] += from_right[:, :, cell, :, own]
         if mask_left:
             of_left[..., own] += from_left[:, :, cell, :, own]
@@ -103,16 +105,7 @@ def _concat_volume_backward(
     return of_left.to(gradient.dtype), of_right.to(gradient.dtype)
 
 
-def _remember_c(ctx: Any, inputs: tuple[Tensor, Tensor, int, int, bool], output: Tensor) -> None:
-    _, _, ctx.disp_min, _, ctx.mask_left = inputs
-
-
-@once_differentiable
-def _differentiate_c(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    return *_concat_volume_backward(gradient, ctx.disp_min, ctx.mask_left), None, None, None
-
-
-_concat_volume.register_gradient(_differentiate_c, _remember_c)
+_concat_volume.register_gradient(_concat_volume_backward, lambda _v, _l, _r, *options: options)
 
 
 def group_correlation(
@@ -153,53 +146,63 @@ def _group_correlation(
 ) -> Tensor:
     batch, channels, height, width = left.shape
     if has_kernel(left):
-        left, right = in_runs(left), in_runs(right)
+        left, right = _in_runs(left), _in_runs(right)
         volume = _empty_correlations(left, right, disp_min, count, groups)
         tiles = ceil_div(disp_min % RUN + count, SPAN)
         sizes = batch * groups, channels // groups, height, left.shape[3], disp_min, count, tiles
         _GROUPS.elementwise(volume.numel() // (count * RUN) * tiles, left, right, volume, *sizes)
-        return cropped(volume, width)
+        return _cropped(volume, width)
 
     volume = _empty_correlations(left, right, disp_min, count, groups).zero_()
     left, right = _grouped(left, groups), _grouped(right, groups)
-    for cell, own, partners in overlaps(width, disp_min, count):
+    for cell, own, partners in _overlaps(width, disp_min, count):
         volume[:, :, cell, :, own] = (left[..., own] * right[..., partners]).mean(2)
     return volume
 
 
-@torch_op(fake=lambda _gradient, left, right, _disp_min: like_each(left, right))
+@torch_op(fake=like_inputs)
 def _group_correlation_backward(
-    gradient: Tensor, left: Tensor, right: Tensor, disp_min: int
+    gradient: Tensor, left: Tensor, right: Tensor, disp_min: int, count: int, groups: int
 ) -> tuple[Tensor, Tensor]:
-    batch, groups, count, height, width = gradient.shape
+    batch, _, height, width = left.shape
     channels, dtype = left.shape[1] // groups, left.dtype
     if has_kernel(left):
-        gradient, left, right = in_runs(gradient), in_runs(left), in_runs(right)
-        of_left, of_right = like_each(left, right)
+        gradient, left, right = _in_runs(gradient), _in_runs(left), _in_runs(right)
+        of_left, of_right = like_first(left), like_first(right)
         tiles = ceil_div(channels, CHANNELS)
         sizes = batch * groups, channels, height, left.shape[3], disp_min, count, tiles
         threads = gradient.numel() // (count * RUN) * 2 * tiles
         _GROUPS_BACKWARD.elementwise(threads, gradient, left, right, of_left, of_right, *sizes)
-        return cropped(of_left, width), cropped(of_right, width)
+        return _cropped(of_left, width), _cropped(of_right, width)
 
     left, right = _grouped(left, groups), _grouped(right, groups)
     of_left, of_right = left.new_zeros(left.shape), right.new_zeros(right.shape)
-    for cell, own, partners in overlaps(width, disp_min, count):
+    for cell, own, partners in _overlaps(width, disp_min, count):
         weights = widened(gradient[:, :, None, cell, :, own]) / channels
         of_left[..., own].addcmul_(weights, right[..., partners])
         of_right[..., partners].addcmul_(weights, left[..., own])
     return of_left.flatten(1, 2).to(dtype), of_right.flatten(1, 2).to(dtype)
 
 
-def _remember(ctx: Any, inputs: tuple[Tensor, Tensor, int, int, int], output: Tensor) -> None:
-    left, right, ctx.disp_min, _, _ = inputs
-    ctx.save_for_backward(left, right)
+_group_correlation.register_gradient(_group_correlation_backward)
 
 
-@once_differentiable
-def _differentiate(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    left, right = ctx.saved_tensors
-    return *_group_correlation_backward(gradient, left, right, ctx.disp_min), None, None, None
+def _in_runs(tensor: Tensor) -> Tensor:
+    """The tensor with rows of whole runs, padded with zeros."""
+    missing = -tensor.shape[-1] % RUN
+    return dense(F.pad(tensor, (0, missing)) if missing else tensor)
 
 
-_group_correlation.register_gradient(_differentiate, _remember)
+def _cropped(tensor: Tensor, width: int) -> Tensor:
+    """Undoes `_in_runs`."""
+    if tensor.shape[-1] == width:
+        return tensor
+    return tensor[..., :width].clone(memory_format=torch.contiguous_format)
+
+
+def _overlaps(width: int, disp_min: int, count: int) -> Iterator[tuple[int, slice, slice]]:
+    """Each cell at which the images overlap, with the left columns there and their partners."""
+    for cell, disparity in enumerate(range(disp_min, disp_min + count)):
+        start, stop = max(disparity, 0), min(width + disparity, width)
+        if start < stop:
+            yield cell, slice(start, stop), slice(start - disparity, stop - disparity)

@@ -12,10 +12,10 @@ from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 from stereo.runtime.cuda.kernel import Kernel, ceil_div, dense
 
 _MEDIAN = Kernel("maps/median")
-RADIUS = 2
+RADIUS = 2  # Of the median.
 SIDE = 2 * RADIUS + 1
 _BLUR = Kernel("maps/blur")
-ROWS = 4
+ROWS = 4  # That one thread blurs.
 _BLUR_THREADS = 128
 MIN_SIGMA, MAX_SIGMA = 0.01, 50
 
@@ -65,7 +65,7 @@ def _median_rows(start: int, stop: int, values: np.ndarray, medians: np.ndarray)
 
 @cpu_kernel(inline=True)
 def _gather(values: np.ndarray, y: int, x: int, window: np.ndarray) -> None:
-    """What is missing is infinite, by turns above and below the rest, which keeps their median."""
+    """Missing values become +inf and -inf by turns, which keeps the median of the others."""
     filler = np.float32(np.inf)
     for i in range(SIDE):
         for j in range(SIDE):

@@ -1,10 +1,7 @@
 """Unit-length feature vectors."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from stereo.ops._checks import FEATURE, check_tensors, widened
 from stereo.ops._registration import torch_op
@@ -32,7 +29,7 @@ def _is_channels_last(features: Tensor) -> bool:
     return features.is_contiguous(memory_format=torch.channels_last)
 
 
-def _like_features(features: Tensor, *_: Tensor) -> Tensor:
+def _like_features(features: Tensor) -> Tensor:
     layout = torch.channels_last if _is_channels_last(features) else torch.contiguous_format
     return torch.empty_like(features, memory_format=layout)
 
@@ -62,8 +59,8 @@ def _normalize(features: Tensor) -> Tensor:
     return torch.mul(vectors, _squared_norm(vectors).rsqrt(), out=_like_features(features))
 
 
-@torch_op(fake=_like_features)
-def _normalize_backward(features: Tensor, gradient: Tensor) -> Tensor:
+@torch_op(fake=lambda _gradient, features: _like_features(features))
+def _normalize_backward(gradient: Tensor, features: Tensor) -> Tensor:
     if features.is_cuda:
         return _launch(_BACKWARD, features, gradient)
     vectors, gradient = widened(features), widened(gradient)
@@ -72,14 +69,4 @@ def _normalize_backward(features: Tensor, gradient: Tensor) -> Tensor:
     return torch.mul(gradient - vectors * along, norm.rsqrt(), out=_like_features(features))
 
 
-def _remember(ctx: Any, inputs: tuple[Tensor], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs)
-
-
-@once_differentiable
-def _differentiate(ctx: Any, gradient: Tensor) -> Tensor:
-    (features,) = ctx.saved_tensors
-    return _normalize_backward(features, gradient)
-
-
-_normalize.register_gradient(_differentiate, _remember)
+_normalize.register_gradient(_normalize_backward)

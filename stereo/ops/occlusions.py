@@ -1,7 +1,6 @@
 """Pixels that only one view sees: finding them, filling them, and dropping them from the truth."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,11 +15,11 @@ from stereo.runtime.cuda.kernel import WARP, Kernel, dense
 _LEFT_RIGHT_STATUS = Kernel("maps/left_right_status")
 _FILL_OCCLUSIONS = Kernel("maps/fill_occlusions")
 _FILL_MISMATCHES = Kernel("maps/fill_mismatches")
-# The steps go round the edge of a square, in half pixels.
+# The steps of the 16 rays, in half pixels. They go round the edge of a square.
 _RAYS = tuple((x, y) for x in range(-2, 3) for y in range(-2, 3) if 2 in (abs(x), abs(y)))
 _REMOVE_NONVISIBLE = Kernel("maps/remove_nonvisible")
 _REMOVE_OCCLUDED = Kernel("maps/remove_occluded")
-WARPS = 16
+WARPS = 16  # That share a row in `_REMOVE_OCCLUDED`.
 
 
 def left_right_status(left: Tensor, right: Tensor, *, disp_max: int, disp_min: int = 0) -> Tensor:
@@ -41,13 +40,9 @@ def left_right_status(left: Tensor, right: Tensor, *, disp_max: int, disp_min: i
     return _left_right_status(left, right, disp_min, disp_max)
 
 
-def _empty_status(left: Tensor, *_: Any) -> Tensor:
-    return left.new_empty(left.shape, dtype=torch.uint8)
-
-
-@torch_op(fake=_empty_status)
+@torch_op(fake=lambda left, *_: left.new_empty(left.shape, dtype=torch.uint8))
 def _left_right_status(left: Tensor, right: Tensor, disp_min: int, disp_max: int) -> Tensor:
-    status = _empty_status(left)
+    status = left.new_empty(left.shape, dtype=torch.uint8)
     maps = dense(left), dense(right), status
     if left.is_cuda:
         _LEFT_RIGHT_STATUS.elementwise(

@@ -15,14 +15,14 @@ from stereo.ops._checks import (
     orient,
 )
 from stereo.ops._registration import like_first, torch_op
-from stereo.ops._volumes import CELLS, padded, partner_rows, walker_threads
+from stereo.ops._volumes import CELLS, padded, partner_rows
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
-from stereo.runtime.cuda.kernel import WARP, Kernel, dense
+from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
 _EDGES = Kernel("sgm/sgm", "sgm_edges")
 _NARROW = Kernel("sgm/sgm")
 _WIDE = Kernel("sgm/sgm", "sgm_wide")
-STEP_OUTSIDE = 10.0
+STEP_OUTSIDE = 10.0  # The step in intensity from outside the image onto its border.
 _FLAT, _EDGE = -1, 1
 MAX_PENALTY = 10_000  # Keeps sums finite in float16.
 _MIN_DIVISOR = 0.5
@@ -82,56 +82,32 @@ def _sgm(
     penalties: list[float],
     threshold: float,
 ) -> Tensor:
-    run = _run_on_gpu if volume.is_cuda else _run_on_cpu
-    return run(volume, dense(own[:, 0]), dense(other[:, 0]), disp_min, sign, penalties, threshold)
-
-
-def _run_on_gpu(
-    volume: Tensor,
-    own: Tensor,
-    other: Tensor,
-    disp_min: int,
-    sign: int,
-    penalties: list[float],
-    threshold: float,
-) -> Tensor:
-    costs = padded(volume)
-    batch, height, width, cells = costs.shape
-    total = like_first(costs)
-    threads = walker_threads(costs)
-    walk = _NARROW if threads == WARP else _WIDE
-    for vertical, lines in ((False, height), (True, width)):
-        tables = []
-        for image in (own, other):
-            table = image.new_empty((batch, height + 1, width + 2 * CELLS), dtype=torch.int16)
-            _EDGES.elementwise(table.numel(), image, table, *image.shape, sign, vertical, threshold)
-            tables.append(table)
-        settings = height, width, disp_min, cells, sign, vertical, *penalties
-        walk(costs, *tables, total, *settings, blocks=batch * lines, block=(threads, 2))
-    return total[..., : volume.shape[-1]].contiguous()
-
-
-def _run_on_cpu(
-    volume: Tensor,
-    own: Tensor,
-    other: Tensor,
-    disp_min: int,
-    sign: int,
-    penalties: list[float],
-    threshold: float,
-) -> Tensor:
     batch, height, width, count = volume.shape
-    costs = dense(volume.float())
-    total = torch.zeros_like(costs)
-    outside = float(np.sign(STEP_OUTSIDE - threshold))
+    own, other = dense(own[:, 0]), dense(other[:, 0])
+    costs = padded(volume) if volume.is_cuda else dense(volume.float())
+    total = like_first(costs) if volume.is_cuda else torch.zeros_like(costs)
     for vertical, lines in ((False, height), (True, width)):
-        kinds = _step_kinds(own, vertical, threshold)
-        partners = partner_rows(
-            _step_kinds(other, vertical, threshold), disp_min, count, sign, outside
-        )
-        settings = sign, vertical, np.array(penalties, np.float32)
-        parallel_for(_walk_lines, batch * lines, costs, kinds, partners, total, *settings)
-    return total.to(volume.dtype)
+        if volume.is_cuda:
+            tables = [_edge_table(image, sign, vertical, threshold) for image in (own, other)]
+            settings = height, width, disp_min, costs.shape[3], sign, vertical, *penalties
+            threads = ceil_div(costs.shape[3], CELLS * WARP) * WARP  # That walk one path.
+            walk = _NARROW if threads == WARP else _WIDE
+            walk(costs, *tables, total, *settings, blocks=batch * lines, block=(threads, 2))
+        else:
+            kinds, of_other = (_step_kinds(image, vertical, threshold) for image in (own, other))
+            outside = float(np.sign(STEP_OUTSIDE - threshold))
+            tensors = costs, kinds, partner_rows(of_other, disp_min, count, sign, outside), total
+            options = sign, vertical, np.array(penalties, np.float32)
+            parallel_for(_walk_lines, batch * lines, *tensors, *options)
+    return total[..., :count].to(volume.dtype).contiguous()
+
+
+def _edge_table(image: Tensor, sign: int, vertical: bool, threshold: float) -> Tensor:
+    """The GPU's form of `_step_kinds`, laid out as sgm.cu describes."""
+    batch, height, width = image.shape
+    table = image.new_empty((batch, height + 1, width + 2 * CELLS), dtype=torch.int16)
+    _EDGES.elementwise(table.numel(), image, table, *image.shape, sign, vertical, threshold)
+    return table
 
 
 def _step_kinds(image: Tensor, vertical: bool, threshold: float) -> Tensor:
@@ -157,7 +133,7 @@ def _walk_lines(
     lines, length = (width, height) if vertical else (height, width)
     p1, p2, q1, q2, alpha = penalties
     one, share = np.float32(1), np.float32(0.25)
-    excess = np.full(count + 2, np.inf, np.float32)  # The last L less its minimum, and two guards.
+    excess = np.full(count + 2, np.inf, np.float32)  # L minus its minimum, between two guards.
     below, same, above = excess[:-2], excess[1:-1], excess[2:]
     path = np.empty(count, np.float32)
     for line in range(start, stop):

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from stereo.ops._checks import (
     FEATURE,
@@ -59,7 +58,7 @@ def _launch(kernel: Kernel, tensors: tuple[Tensor, ...], *options: float) -> Non
 
 
 def _weights(volume: Tensor, best: Tensor, sign: int, sharpness: float) -> Iterator[Tensor]:
-    """Each cell's, one at a time, so that no second volume is needed."""
+    """The softmax's numerators, one disparity at a time, so that no second volume is needed."""
     for cells in volume.unbind(1):
         yield (sign * widened(cells)).sub_(best).mul_(sharpness).exp_()
 
@@ -76,7 +75,7 @@ def _soft_argmin(
 
     best, total = moments.zero_()
     best.copy_(volume.amax(1) if sign > 0 else -volume.amin(1))
-    best.clamp_(min=torch.finfo(best.dtype).min)  # Else -inf less the best score could be NaN.
+    best.clamp_(min=torch.finfo(best.dtype).min)  # -inf minus -inf would be NaN.
     disparity.zero_()
     for cell, weight in enumerate(_weights(volume, best, sign, sharpness)):
         total += weight
@@ -84,10 +83,10 @@ def _soft_argmin(
     return disparity.div_(total).add_(disp_min), moments
 
 
-@torch_op(fake=like_first)
+@torch_op(fake=lambda _gradient, volume, *_: like_first(volume))
 def _soft_argmin_backward(
-    volume: Tensor,
     gradient: Tensor,
+    volume: Tensor,
     disparity: Tensor,
     moments: Tensor,
     disp_min: int,
@@ -108,17 +107,6 @@ def _soft_argmin_backward(
     return of_volume
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    volume, *ctx.options = inputs
-    ctx.mark_non_differentiable(output[1])
-    ctx.save_for_backward(volume, *output)
-
-
-@once_differentiable
-def _differentiate(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-    volume, disparity, moments = ctx.saved_tensors
-    of_volume = _soft_argmin_backward(volume, gradient, disparity, moments, *ctx.options)
-    return of_volume, None, None, None
-
-
-_soft_argmin.register_gradient(_differentiate, _remember)
+_soft_argmin.register_gradient(
+    _soft_argmin_backward, lambda results, volume, *options: (volume, *results, *options)
+)

@@ -1,10 +1,9 @@
 """One view's image as the other view sees it at a disparity."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from stereo.errors import InputError
 from stereo.ops._checks import FEATURE, View, check_tensors, has_kernel, orient, sum_dtype, widened
@@ -14,7 +13,7 @@ from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
 _FORWARD = Kernel("maps/warp")
 _BACKWARD = Kernel("maps/warp", "warp_backward")
-CHANNELS = 4  # Whose loads a thread has in flight together.
+CHANNELS = 4  # A thread loads so many at once.
 _SHARED_FLOATS = 12 * 1024  # What a block may have on every card.
 _THREADS = 256
 
@@ -66,17 +65,17 @@ def _warp(image: Tensor, disparity: Tensor, sign: int, border: bool) -> Tensor:
 
 
 def _empty_gradients(
-    image: Tensor, disparity: Tensor, with_image: bool, *_: Any
+    _gradient: Tensor, image: Tensor, disparity: Tensor, _sign: int, _border: bool, with_image: bool
 ) -> tuple[Tensor, Tensor]:
     return image.new_empty(image.shape if with_image else (0,)), like_first(disparity)
 
 
 @torch_op(fake=_empty_gradients)
 def _warp_backward(
-    image: Tensor, disparity: Tensor, with_image: bool, gradient: Tensor, sign: int, border: bool
+    gradient: Tensor, image: Tensor, disparity: Tensor, sign: int, border: bool, with_image: bool
 ) -> tuple[Tensor, Tensor]:
     batch, channels, height, width = image.shape
-    of_image, of_disparity = _empty_gradients(image, disparity, with_image)
+    of_image, of_disparity = _empty_gradients(gradient, image, disparity, sign, border, with_image)
     step = min(CHANNELS, _SHARED_FLOATS // width) if with_image else CHANNELS
     # The kernel's atomic sums come in any order, whereas torch can sort its own.
     needs_order = with_image and torch.are_deterministic_algorithms_enabled()
@@ -104,19 +103,4 @@ def _warp_backward(
     return of_image, of_disparity
 
 
-def _remember(ctx: Any, inputs: tuple[Tensor, Tensor, int, bool], output: Tensor) -> None:
-    image, disparity, ctx.sign, ctx.border = inputs
-    ctx.save_for_backward(image, disparity)
-
-
-@once_differentiable
-def _differentiate(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    image, disparity = ctx.saved_tensors
-    with_image = ctx.needs_input_grad[0]
-    of_image, of_disparity = _warp_backward(
-        image, disparity, with_image, gradient, ctx.sign, ctx.border
-    )
-    return of_image if with_image else None, of_disparity, None, None
-
-
-_warp.register_gradient(_differentiate, _remember)
+_warp.register_gradient(_warp_backward, lambda _, *inputs: (*inputs, inputs[0].requires_grad))

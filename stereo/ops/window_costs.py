@@ -1,12 +1,14 @@
 """The matching costs that compare 9 x 9 windows: census and absolute differences."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from stereo.ops._checks import COST, FLOAT, View, check_dtype, check_range, check_tensors, orient
 from stereo.ops._registration import torch_op
-from stereo.ops._volumes import cost_volume_like, empty_volume, partner_rows
+from stereo.ops._volumes import empty_volume, partner_rows
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 from stereo.runtime.cpu.vectors import popcount
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
@@ -38,14 +40,24 @@ def census_cost(
     Returns:
         The volume (B, H, W, disp_max - disp_min) of type `dtype`.
     """
+    return _census_cost(*_checked(left, right, disp_min, disp_max, view, dtype))
+
+
+def _checked(
+    left: Tensor, right: Tensor, disp_min: int, disp_max: int, view: View, dtype: torch.dtype
+) -> tuple[Tensor, Tensor, int, int, int, torch.dtype]:
     check_tensors(left=(left, "B C H W", FLOAT), right=(right, "B C H W", FLOAT))
     count = check_range(disp_min, disp_max)
     check_dtype("dtype", dtype, COST)
     own, other, sign = orient(left, right, view)
-    return _census_cost(own, other, disp_min, count, sign, dtype)
+    return own, other, disp_min, count, sign, dtype
 
 
-@torch_op(fake=cost_volume_like)
+def _like_volume(own: Tensor, _other: Tensor, _disp_min: int, count: int, *rest: Any) -> Tensor:
+    return empty_volume(own, count, dtype=rest[-1])
+
+
+@torch_op(fake=_like_volume)
 def _census_cost(
     own: Tensor, other: Tensor, disp_min: int, count: int, sign: int, dtype: torch.dtype
 ) -> Tensor:
@@ -146,14 +158,10 @@ def ad_cost(
     Returns:
         The volume (B, H, W, disp_max - disp_min) of type `dtype`.
     """
-    check_tensors(left=(left, "B C H W", FLOAT), right=(right, "B C H W", FLOAT))
-    count = check_range(disp_min, disp_max)
-    check_dtype("dtype", dtype, COST)
-    own, other, sign = orient(left, right, view)
-    return _ad_cost(own, other, disp_min, count, sign, dtype)
+    return _ad_cost(*_checked(left, right, disp_min, disp_max, view, dtype))
 
 
-@torch_op(fake=cost_volume_like)
+@torch_op(fake=_like_volume)
 def _ad_cost(
     own: Tensor, other: Tensor, disp_min: int, count: int, sign: int, dtype: torch.dtype
 ) -> Tensor:

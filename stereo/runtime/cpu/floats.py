@@ -13,174 +13,124 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
+
+from stereo.runtime.cpu.vectors import (
+    INDEX,
+    Memory,
+    Vector,
+    VectorModel,
+    broadcast,
+    call,
+    instruction,
+)
 
 WIDTH, HALF = 16, 8
 _FRACTION_BITS, _ONE = 23, 0x3F800000
-_INDEX = ir.IntType(32)
-_VECTOR, _INDICES = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_INDEX, WIDTH)
-_STORED = {types.float32: _VECTOR, types.int16: ir.VectorType(ir.IntType(16), WIDTH)}
 
 
-class _Vector(types.Type):
-    def __init__(self, name: str, lane: ir.Type) -> None:
-        self.vector = ir.VectorType(lane, WIDTH)
-        super().__init__(name)
+class _Floats(Vector):
+    """A class of its own, so that its operators are not those of integers."""
 
 
-@register_model(_Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, kind.vector)
+register_model(_Floats)(VectorModel)
+_FLOATS, _MASK = _Floats(types.float32, WIDTH), Vector(types.boolean, WIDTH)
+_VECTOR, _INDICES = _FLOATS.vector, ir.VectorType(INDEX, WIDTH)
 
 
-_FLOATS, _MASK = _Vector("Floats", ir.FloatType()), _Vector("Mask", ir.IntType(1))
+def _operand(kind: Any) -> Any:
+    return kind if kind == _FLOATS else types.float32
 
 
-def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    return builder.gep(array.data, [values[1]])
-
-
-def _splat(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(ir.VectorType(number.type, WIDTH)(None), number, _INDEX(0))
-    return builder.shuffle_vector(first, first, _INDICES(None))
-
-
-def _vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
-    return [
-        value
-        if kind == _FLOATS
-        else _splat(builder, context.cast(builder, value, kind, types.float32))
-        for kind, value in zip(kinds, values, strict=True)
-    ]
+def _as_vector(builder: Any, operand: Any) -> Any:
+    return operand if operand.type == _VECTOR else broadcast(builder, operand, WIDTH)
 
 
 def _call(builder: Any, name: str, *vectors: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(vectors))
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32")
-    return builder.call(function, vectors)
+    return call(builder, f"llvm.{name}.v{WIDTH}f32", _VECTOR, *vectors)
 
 
-@intrinsic
-def load(_context: Any, array: Any, _start: Any) -> Any:
+def _lanes(builder: Any, vector: Any, places: range) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(INDEX, len(places))([*places]))
+
+
+@instruction(lambda array, _: _FLOATS(array, types.intp))
+def load(builder: Any, array: Memory, start: Any) -> Any:
     """16 float32 or int16 from a flat index of a contiguous array on. Bounds are not checked."""
-
-    def build(context: Any, builder: Any, *call: Any) -> Any:
-        stored, address = _STORED[array.dtype], _element(context, builder, *call)
-        loaded = builder.load(builder.bitcast(address, stored.as_pointer()), align=1)
-        return loaded if stored == _VECTOR else builder.sitofp(loaded, _VECTOR)
-
-    return _FLOATS(array, types.intp), build
+    loaded = builder.load(array.at(builder, start, WIDTH), align=1)
+    return loaded if array.dtype == types.float32 else builder.sitofp(loaded, _VECTOR)
 
 
-@intrinsic
-def load_halves(_context: Any, array: Any, _first: Any, _second: Any) -> Any:
+@instruction(lambda array, *_: types.void(array, types.intp, _FLOATS))
+def store(builder: Any, array: Memory, start: Any, floats: Any) -> None:
+    if array.dtype != types.float32:
+        floats = builder.fptosi(floats, Vector(array.dtype, WIDTH).vector)
+    builder.store(floats, array.at(builder, start, WIDTH), align=1)
+
+
+@instruction(lambda array, *_: _FLOATS(array, types.intp, types.intp))
+def load_halves(builder: Any, array: Memory, first: Any, second: Any) -> Any:
     """Eight float32 from each of two flat indices. For a last eight, give the same one twice."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        halves = (builder.load(at, align=4) for at in _halves(context, builder, signature, values))
-        return builder.shuffle_vector(*halves, _INDICES([*range(WIDTH)]))
-
-    return _FLOATS(array, types.intp, types.intp), build
+    halves = (builder.load(array.at(builder, start, HALF), align=4) for start in (first, second))
+    return builder.shuffle_vector(*halves, _INDICES([*range(WIDTH)]))
 
 
-@intrinsic
-def store_halves(_context: Any, array: Any, _first: Any, _second: Any, _floats: Any) -> Any:
+@instruction(lambda array, *_: types.void(array, types.intp, types.intp, _FLOATS))
+def store_halves(builder: Any, array: Memory, first: Any, second: Any, floats: Any) -> None:
     """If both indices are the same, the first half is kept."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        addresses = _halves(context, builder, signature, values)
-        for half in (1, 0):
-            lanes = ir.VectorType(_INDEX, HALF)([*range(half * HALF, (half + 1) * HALF)])
-            builder.store(builder.shuffle_vector(values[3], values[3], lanes), addresses[half], 4)
-
-    return types.void(array, types.intp, types.intp, _FLOATS), build
+    for start, places in ((second, range(HALF, WIDTH)), (first, range(HALF))):
+        builder.store(_lanes(builder, floats, places), array.at(builder, start, HALF), align=4)
 
 
-def _halves(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    addresses = (_element(context, builder, signature, (values[0], at)) for at in values[1:3])
-    return [
-        builder.bitcast(at, ir.VectorType(ir.FloatType(), HALF).as_pointer()) for at in addresses
-    ]
-
-
-@intrinsic
-def load_one(_context: Any, array: Any, _index: Any) -> Any:
+@instruction(lambda array, _: types.float32(array, types.intp))
+def load_one(builder: Any, array: Memory, index: Any) -> Any:
     """The element at a flat index."""
-
-    def build(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_element(context, builder, *call))
-
-    return types.float32(array, types.intp), build
+    return builder.load(builder.gep(array.data, [index]))
 
 
-@intrinsic
-def store(_context: Any, array: Any, _start: Any, _floats: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        stored, address = _STORED[array.dtype], _element(context, builder, signature, values)
-        vector = values[2] if stored == _VECTOR else builder.fptosi(values[2], stored)
-        builder.store(vector, builder.bitcast(address, stored.as_pointer()), align=1)
-
-    return types.void(array, types.intp, _FLOATS), build
-
-
-@intrinsic
-def splat(_context: Any, _number: Any) -> Any:
-    return _FLOATS(types.float32), lambda _c, builder, _s, values: _splat(builder, *values)
-
-
-@intrinsic
-def lane_numbers(_context: Any) -> Any:
-    return _FLOATS(), lambda *_: _VECTOR([*map(float, range(WIDTH))])
-
-
-@intrinsic
-def load_pairs(_context: Any, array: Any, _start: Any, _places: Any) -> Any:
+@instruction(lambda array, *_: types.UniTuple(_FLOATS, 2)(array, types.intp, _FLOATS))
+def load_pairs(builder: Any, array: Memory, start: Any, places: Any) -> Any:
     """The elements at a flat index plus each of the whole `places`, and those that follow them."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first, pair = _element(context, builder, signature, values), ir.DoubleType()
-        places, pairs = builder.fptosi(values[2], _INDICES), ir.VectorType(pair, WIDTH)(None)
-        for lane in map(_INDEX, range(WIDTH)):  # Gather instructions are no faster.
-            address = builder.gep(first, [builder.extract_element(places, lane)])
-            loaded = builder.load(builder.bitcast(address, pair.as_pointer()), align=4)
-            pairs = builder.insert_element(pairs, loaded, lane)
-        both = builder.bitcast(pairs, ir.VectorType(ir.FloatType(), 2 * WIDTH))
-        lanes = (_INDICES([*range(i, 2 * WIDTH, 2)]) for i in (0, 1))
-        results = [builder.shuffle_vector(both, both, i) for i in lanes]
-        return context.make_tuple(builder, signature.return_type, results)
-
-    return types.UniTuple(_FLOATS, 2)(array, types.intp, _FLOATS), build
+    first, pair = builder.gep(array.data, [start]), ir.DoubleType()
+    places, pairs = builder.fptosi(places, _INDICES), ir.VectorType(pair, WIDTH)(None)
+    for lane in map(INDEX, range(WIDTH)):  # Gather instructions are no faster.
+        address = builder.gep(first, [builder.extract_element(places, lane)])
+        loaded = builder.load(builder.bitcast(address, pair.as_pointer()), align=4)
+        pairs = builder.insert_element(pairs, loaded, lane)
+    both = builder.bitcast(pairs, ir.VectorType(ir.FloatType(), 2 * WIDTH))
+    halves = [_lanes(builder, both, range(i, 2 * WIDTH, 2)) for i in (0, 1)]
+    return cgutils.pack_array(builder, halves)
 
 
-@intrinsic
-def where(_context: Any, _mask: Any, then: Any, otherwise: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.select(
-            values[0], *_vectors(context, builder, signature.args[1:], values[1:])
-        )
-
-    return _FLOATS(_MASK, then, otherwise), build
+@instruction(lambda _: _FLOATS(types.float32))
+def splat(builder: Any, number: Any) -> Any:
+    return broadcast(builder, number, WIDTH)
 
 
-@intrinsic
-def magnitude(_context: Any, _floats: Any) -> Any:
-    return _FLOATS(_FLOATS), lambda _c, builder, _s, values: _call(builder, "fabs", *values)
+@instruction(_FLOATS)
+def lane_numbers(_builder: Any) -> Any:
+    return _VECTOR([*map(float, range(WIDTH))])
 
 
-@intrinsic
-def copysign(_context: Any, _size: Any, _sign: Any) -> Any:
-    return _FLOATS(_FLOATS, _FLOATS), lambda _c, builder, _s, two: _call(builder, "copysign", *two)
+@instruction(lambda _, then, otherwise: _FLOATS(_MASK, _operand(then), _operand(otherwise)))
+def where(builder: Any, mask: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(mask, _as_vector(builder, then), _as_vector(builder, otherwise))
 
 
-@intrinsic
-def truncate(_context: Any, _floats: Any) -> Any:
-    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.sitofp(builder.fptosi(*values, _INDICES), _VECTOR)
+@instruction(_FLOATS)
+def magnitude(builder: Any, floats: Any) -> Any:
+    return _call(builder, "fabs", floats)
 
-    return _FLOATS(_FLOATS), build
+
+@instruction(_FLOATS)
+def copysign(builder: Any, size: Any, sign: Any) -> Any:
+    return _call(builder, "copysign", size, sign)
+
+
+@instruction(_FLOATS)
+def truncate(builder: Any, floats: Any) -> Any:
+    return builder.sitofp(builder.fptosi(floats, _INDICES), _VECTOR)
 
 
 def _polynomial(builder: Any, function: Callable[..., Any], domain: list[int], x: Any) -> Any:
@@ -192,71 +142,60 @@ def _polynomial(builder: Any, function: Callable[..., Any], domain: list[int], x
     return total
 
 
-@intrinsic
-def log2(_context: Any, _floats: Any) -> Any:
+@instruction(_FLOATS)
+def log2(builder: Any, floats: Any) -> Any:
     """Of positive numbers, to 2e-5, and exact for powers of 2."""
-
-    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        bits = builder.sub(builder.bitcast(*values, _INDICES), _INDICES(_ONE))
-        exponent = builder.sitofp(builder.ashr(bits, _INDICES(_FRACTION_BITS)), _VECTOR)
-        mantissa = builder.or_(builder.and_(bits, _INDICES(2**_FRACTION_BITS - 1)), _INDICES(_ONE))
-        fraction = builder.fsub(builder.bitcast(mantissa, _VECTOR), _VECTOR(1.0))
-        slope = _polynomial(builder, lambda t: np.log2(1 + t) / t, [0, 1], fraction)
-        return _call(builder, "fmuladd", slope, fraction, exponent)
-
-    return _FLOATS(_FLOATS), build
+    bits = builder.sub(builder.bitcast(floats, _INDICES), _INDICES(_ONE))
+    exponent = builder.sitofp(builder.ashr(bits, _INDICES(_FRACTION_BITS)), _VECTOR)
+    mantissa = builder.or_(builder.and_(bits, _INDICES(2**_FRACTION_BITS - 1)), _INDICES(_ONE))
+    fraction = builder.fsub(builder.bitcast(mantissa, _VECTOR), _VECTOR(1.0))
+    slope = _polynomial(builder, lambda t: np.log2(1 + t) / t, [0, 1], fraction)
+    return _call(builder, "fmuladd", slope, fraction, exponent)
 
 
-@intrinsic
-def exp2(_context: Any, _floats: Any) -> Any:
+@instruction(_FLOATS)
+def exp2(builder: Any, floats: Any) -> Any:
     """Of numbers from -125 to 0, to a relative 3e-7."""
-
-    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        whole = builder.fptosi(*values, _INDICES)
-        fraction = builder.fsub(*values, builder.sitofp(whole, _VECTOR))
-        bits = builder.bitcast(_polynomial(builder, np.exp2, [-1, 0], fraction), _INDICES)
-        scaled = builder.add(bits, builder.shl(whole, _INDICES(_FRACTION_BITS)))
-        return builder.bitcast(scaled, _VECTOR)
-
-    return _FLOATS(_FLOATS), build
+    whole = builder.fptosi(floats, _INDICES)
+    fraction = builder.fsub(floats, builder.sitofp(whole, _VECTOR))
+    bits = builder.bitcast(_polynomial(builder, np.exp2, [-1, 0], fraction), _INDICES)
+    return builder.bitcast(builder.add(bits, builder.shl(whole, _INDICES(_FRACTION_BITS))), _VECTOR)
 
 
-def _reduction(emit: Callable[..., Any]) -> Any:
-    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        (vector,) = values
-        while half := vector.type.count // 2:
-            lanes = (ir.VectorType(_INDEX, half)([*range(i, i + half)]) for i in (0, half))
-            vector = emit(builder, *(builder.shuffle_vector(vector, vector, i) for i in lanes))
-        return builder.extract_element(vector, _INDEX(0))
-
-    return types.float32(_FLOATS), build
+def _reduced(builder: Any, combine: Callable[..., Any], vector: Any) -> Any:
+    while half := vector.type.count // 2:
+        halves = (_lanes(builder, vector, range(i, i + half)) for i in (0, half))
+        vector = combine(builder, *halves)
+    return builder.extract_element(vector, INDEX(0))
 
 
-@intrinsic
-def sum_lanes(_context: Any, _floats: Any) -> Any:
-    return _reduction(ir.IRBuilder.fadd)
+@instruction(types.float32)
+def sum_lanes(builder: Any, floats: Any) -> Any:
+    return _reduced(builder, ir.IRBuilder.fadd, floats)
 
 
-@intrinsic
-def min_lane(_context: Any, _floats: Any) -> Any:
-    return _reduction(_choice("<"))
+@instruction(types.float32)
+def min_lane(builder: Any, floats: Any) -> Any:
+    return _reduced(builder, _choice("<"), floats)
 
 
-@intrinsic
-def max_lane(_context: Any, _floats: Any) -> Any:
-    return _reduction(_choice(">"))
+@instruction(types.float32)
+def max_lane(builder: Any, floats: Any) -> Any:
+    return _reduced(builder, _choice(">"), floats)
 
 
 def _define(function: Callable[..., Any], emit: Callable[..., Any], result: Any = _FLOATS) -> None:
-    @type_callable(function)
-    def result_type(_context: Any) -> Any:
-        return lambda a, b: result if _FLOATS in (a, b) else None
+    """An operator on two vectors, or on a vector and a number."""
 
-    @lower_builtin(function, _Vector, _Vector)
-    @lower_builtin(function, _Vector, types.Number)
-    @lower_builtin(function, types.Number, _Vector)
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, *_vectors(context, builder, signature.args, values))
+    @type_callable(function)
+    def signature(_context: Any) -> Any:
+        return lambda a, b: result(_operand(a), _operand(b)) if _FLOATS in (a, b) else None
+
+    @lower_builtin(function, _Floats, _Floats)
+    @lower_builtin(function, _Floats, types.Number)
+    @lower_builtin(function, types.Number, _Floats)
+    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return emit(builder, *(_as_vector(builder, value) for value in values))
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:

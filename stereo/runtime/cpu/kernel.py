@@ -17,6 +17,7 @@ import torch
 from numba.core import event
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from torch import Tensor
 
@@ -108,7 +109,8 @@ class KernelCache(NullCache):
         self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Loading needs only Numba's runtime. `context.refresh()` would import its whole compiler.
+        rtsys.initialize(context)
         code = cache.load(self._entry(signature, context.codegen()))
         return code and CompileResult._rebuild(context, *pickle.loads(code))
 
