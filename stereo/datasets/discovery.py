@@ -9,10 +9,16 @@ from pathlib import Path
 
 from stereo._utils.progress import listing
 from stereo._utils.spelling import option
-from stereo.datasets.layouts import RECOGNIZERS
-from stereo.datasets.layouts.folders import entries
-from stereo.datasets.layouts.plain import FOREIGN
-from stereo.datasets.model import Dataset, Pair
+from stereo.datasets.layouts import (
+    entries,
+    kitti,
+    mc_cnn,
+    middlebury,
+    plain,
+    preprocessed,
+    sceneflow,
+)
+from stereo.datasets.pairs import Dataset, Pair
 from stereo.errors import FileError, InputError
 from stereo.io.disparity import DISPARITY_SUFFIXES
 from stereo.io.files import AnyPath
@@ -21,6 +27,19 @@ from stereo.io.options import AS_TAGGED, ReadOptions
 
 _log = logging.getLogger(__name__)
 
+# Where files look alike, the more particular layout comes first.
+_RECOGNIZERS = (
+    preprocessed.recognize,
+    mc_cnn.recognize_kitti,
+    mc_cnn.recognize_middlebury,
+    kitti.recognize,
+    middlebury.recognize_eth3d,
+    middlebury.recognize_early,
+    middlebury.recognize,
+    sceneflow.recognize,
+    plain.recognize_foreign,
+    plain.recognize,
+)
 _LEVELS_DOWN = 4  # Two more than the scenes of MiddEval3 lie beneath its root.
 _DATA_SUFFIXES = {*IMAGE_SUFFIXES, *DISPARITY_SUFFIXES, ".bin", ".dim", ".type"}
 _DATA_NAMES = {"calib.txt", "cameras.txt", "images.txt", "manifest.json", "fname_submit.txt"}
@@ -63,7 +82,7 @@ def find_datasets(root: AnyPath, options: ReadOptions = AS_TAGGED) -> list[Datas
     for start, levels in ((root, _LEVELS_DOWN), (root.parent, 0)):
         groups = defaultdict(list)
         for part in _search(start, start, levels):
-            if part.kind == FOREIGN:
+            if part.kind == plain.FOREIGN:
                 unread.append(part)
             else:
                 groups[part.kind, part.root, part.resolution].append(part)
@@ -92,7 +111,7 @@ def files_of(dataset: Dataset) -> Iterator[Path]:
 
 def _search(folder: Path, root: Path, levels: int) -> Iterator[Dataset]:
     inside = entries(folder)  # First, as this names a folder that may not be entered.
-    for recognize in RECOGNIZERS:
+    for recognize in _RECOGNIZERS:
         if (part := recognize(folder, root)) is not None:
             yield part
             return

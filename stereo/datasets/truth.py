@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stereo.datasets.model import keep_only
-from stereo.geometry.calibration import Calibration, RawCalibration, check_size
+from stereo.datasets.pairs import keep_only
+from stereo.geometry.calibration import Calibration, check_size
 from stereo.io.disparity import read_truth
 from stereo.io.fields import read_fields
 from stereo.io.files import as_stored
@@ -81,7 +81,7 @@ class DepthTruth:
         depth = read_truth(path, options._replace(truth_scale=scale))
         camera = self.camera_for(depth)
         depth = self.rectified(keep_only(depth, depth > 0))
-        if isinstance(camera, RawCalibration):  # Depth runs along the optical axis, which turns.
+        if camera.warps:  # Depth runs along the optical axis, which turns.
             y, x = np.ogrid[: depth.shape[0], : depth.shape[1]]
             a, b, c = camera.rotation[:, 2] @ np.linalg.inv(camera.warps[0].view.matrix)
             depth = depth / (a * x + b * y + c)
@@ -90,15 +90,13 @@ class DepthTruth:
     def rectified(self, values: np.ndarray) -> np.ndarray:
         """A map of the raw left image, never blended across an edge. NaN or False outside."""
         camera = self.camera_for(values)
-        warp = camera.warps[0] if isinstance(camera, RawCalibration) else None
+        warp = camera.warps[0] if camera.warps else None
         check_size("The truth", values.shape[1::-1], warp.raw_size if warp else camera.size)
         if not warp:
             return values
         x, y, is_inside = warp.sources
-        rows, columns = (
-            np.rint(c).astype(int).clip(0, n - 1) for c, n in zip((y, x), values.shape, strict=True)
-        )
-        found = values[rows, columns]
+        rows, columns = np.rint(y).astype(int), np.rint(x).astype(int)
+        found = values[rows.clip(0, values.shape[0] - 1), columns.clip(0, values.shape[1] - 1)]
         return found & is_inside if values.dtype == bool else keep_only(found, is_inside)
 
 
@@ -109,11 +107,8 @@ def depth_scale(path: Path) -> int:
 
 def read_any_truth(path: Path, options: ReadOptions) -> np.ndarray:
     """The disparity, whether the file holds that or, as the options say, depth."""
-    return (
-        options.truth_depth.read(path, options)
-        if options.truth_depth
-        else read_truth(path, options)
-    )
+    read = options.truth_depth.read if options.truth_depth else read_truth
+    return read(path, options)
 
 
 class SceneCalib(NamedTuple):

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from stereo._utils.spelling import by_caller, option
-from stereo.datasets.model import Pair
+from stereo.datasets.pairs import Pair
 from stereo.errors import FileError, InputError
 from stereo.io.images import colours_over_black
 from stereo.io.opencv import cv2

@@ -12,9 +12,8 @@ from torch import Tensor
 
 from stereo.datasets import Dataset, Pair, files_of
 from stereo.datasets.arrays import as_map
-from stereo.datasets.items import as_dataset
-from stereo.datasets.model import naming
-from stereo.datasets.tensors import StereoDataset, as_tensor
+from stereo.datasets.pairs import naming
+from stereo.datasets.tensors import StereoDataset, as_dataset, as_tensor
 from stereo.errors import InputError, InputTypeError
 from stereo.evaluation import records, submission, tables
 from stereo.evaluation.estimates import Estimate, Estimates, MethodRun, ResultFiles

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stereo.datasets import Truth
-from stereo.datasets.model import keep_only
 from stereo.datasets.official import MIDDEVAL3_HALF_WEIGHT
+from stereo.datasets.pairs import keep_only
 from stereo.errors import InputError
 from stereo.evaluation.measures import (
     Criterion,

@@ -14,8 +14,8 @@ import numpy as np
 from stereo._utils.progress import listing
 from stereo._utils.spelling import by_caller
 from stereo.datasets import Pair
-from stereo.datasets.layouts.folders import entries
-from stereo.datasets.model import naming
+from stereo.datasets.layouts import entries
+from stereo.datasets.pairs import naming
 from stereo.errors import FileError, InputError
 from stereo.evaluation.matching import Match
 from stereo.io.disparity import DISPARITY_SUFFIXES, as_disparity_map, read_estimate

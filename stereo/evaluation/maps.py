@@ -8,7 +8,7 @@ import numpy as np
 
 from stereo.datasets import Truth
 from stereo.datasets.arrays import as_maps
-from stereo.datasets.model import keep_only
+from stereo.datasets.pairs import keep_only
 from stereo.datasets.truth import read_any_truth
 from stereo.errors import InputError
 from stereo.evaluation.benchmarks import Benchmark, benchmark_named

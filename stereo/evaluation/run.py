@@ -11,7 +11,7 @@ import numpy as np
 from stereo import distributed
 from stereo._utils.spelling import by_caller
 from stereo.datasets import Dataset, Pair, Truth
-from stereo.datasets.model import BrokenPairError, Track, check_present, naming
+from stereo.datasets.pairs import BrokenPairError, Track, check_present, naming
 from stereo.datasets.truth_check import truth_fault
 from stereo.errors import InputError
 from stereo.evaluation.benchmarks import BENCHMARKS, Benchmark, Scores, benchmark_named

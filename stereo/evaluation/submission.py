@@ -12,7 +12,7 @@ import numpy as np
 from stereo._utils.progress import listing
 from stereo._utils.spelling import option
 from stereo.datasets import Dataset, Pair, official
-from stereo.datasets.model import Track, check_present, naming
+from stereo.datasets.pairs import Track, check_present, naming
 from stereo.errors import InputError
 from stereo.evaluation.estimates import Estimate, Estimates
 from stereo.io.disparity import encode_disparity

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stereo.datasets import Dataset, Pair, Truth, find_datasets
-from stereo.datasets.model import Track, keep_only, naming
+from stereo.datasets.pairs import Track, keep_only, naming
 from stereo.errors import InputError
 from stereo.evaluation.benchmarks import Benchmark, fill_rows
 from stereo.evaluation.estimates import Estimate, Estimates

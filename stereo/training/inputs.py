@@ -12,7 +12,7 @@ import torch
 
 from stereo._utils.resources import NETS
 from stereo.datasets import Dataset, find_datasets
-from stereo.datasets.model import check_present
+from stereo.datasets.pairs import check_present
 from stereo.datasets.truth_check import truth_fault
 from stereo.errors import InputError
 from stereo.io.options import ReadOptions

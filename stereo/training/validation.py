@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from stereo.datasets import Pair, find_datasets
-from stereo.datasets.model import naming
+from stereo.datasets.pairs import naming
 from stereo.datasets.truth_check import truth_fault
 from stereo.errors import InputError
 from stereo.evaluation.matching import Match, match_with

@@ -9,10 +9,9 @@ import pytest
 import torch
 
 from stereo import read_disparity
-from stereo.cli.mc_cnn import timing
+from stereo.cli.mc_cnn import actions
 from stereo.cli.mc_cnn.flags import METHOD_FLAGS, TRAINING_FLAGS, Call
-from stereo.cli.mc_cnn.net_files import chosen_weights
-from stereo.cli.mc_cnn.translation import device_of, plan_of, settings_of
+from stereo.cli.mc_cnn.translation import chosen_weights, device_of, plan_of, settings_of
 from stereo.io.images import read_image
 from stereo.models.mc_cnn.patch_networks import McCnnFast
 from stereo.models.weights import load_network
@@ -190,7 +189,7 @@ def test_of_two_files_the_newer_is_taken(newer):
 
 @pytest.mark.parametrize("command", ["kitti2015 fast -fm 8", "mb census"])
 def test_time_prints_one_number_and_writes_nothing(command, monkeypatch):
-    monkeypatch.setitem(timing.SIZES, "tiny", (32, 12, 8))
+    monkeypatch.setitem(actions.TIMED_SIZES, "tiny", (32, 12, 8))
     (seconds,) = lines(f"{command} -a time -tiny")
     assert float(seconds) > 0
     assert not list(Path().iterdir())

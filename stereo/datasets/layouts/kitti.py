@@ -7,20 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stereo.datasets.layouts.folders import entries
-from stereo.datasets.model import Dataset, Pair, Truth, keep_only
+from stereo.datasets.layouts import entries
+from stereo.datasets.pairs import Dataset, Pair, Truth, keep_only
 from stereo.io.disparity import read_truth
 from stereo.io.files import as_stored
 from stereo.io.images import check_same_size, read_image
 
 _DISP_MAX = 192
-_OBJECTS = "obj_map"
 
 
 class _Year(NamedTuple):
     views: tuple[tuple[str, str], ...]  # Grey first, colour last.
     truths: Mapping[str, str]  # Region to folder.
-    has_objects: bool
+    objects: str | None = None  # The folder that tells cars from the background.
 
 
 _YEARS = {
@@ -32,12 +31,11 @@ _YEARS = {
             "refl noc": "disp_refl_noc",
             "refl occ": "disp_refl_occ",
         },
-        has_objects=False,
     ),
     "kitti2015": _Year(
         views=(("image_2", "image_3"),),
         truths={"noc": "disp_noc_0", "occ": "disp_occ_0"},
-        has_objects=True,
+        objects="obj_map",
     ),
 }
 
@@ -66,9 +64,6 @@ class KittiPair(Pair):
                 regions[f"{region} fg"] = keep_only(regions[region], objects)
         visible = np.isfinite(narrowest)
         return Truth(np.where(visible, narrowest, widest), visible, regions)
-
-    def default_disp_max(self) -> int:
-        return _DISP_MAX
 
     def in_colour(self) -> Pair:
         return replace(self, left=self.colour_views[0], right=self.colour_views[1])
@@ -110,14 +105,15 @@ def _list_pairs(folder: Path, year: _Year, present: set[str]) -> tuple[Pair, ...
             truth=file(next(iter(truths.values())), stem),
             colour_views=(file(colour_left, stem), file(colour_right, stem)),
             truths={region: file(name, stem) for region, name in truths.items()},
-            objects=file(_OBJECTS, stem) if year.has_objects and _OBJECTS in present else None,
+            objects=file(year.objects, stem) if year.objects and year.objects in present else None,
+            disp_max=_DISP_MAX,
         )
         for stem in sorted(stems)
     )
 
 
 def _notes(year: _Year, present: set[str]) -> tuple[str, ...]:
-    optional = {**year.truths, **({"bg and fg": _OBJECTS} if year.has_objects else {})}
+    optional = {**year.truths, **({"bg and fg": year.objects} if year.objects else {})}
     return tuple(
         f"There is no {name} folder, so the {region} figures are left out."
         for region, name in optional.items()

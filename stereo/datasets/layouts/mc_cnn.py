@@ -12,18 +12,16 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from stereo.datasets.model import Dataset, Pair, Truth, keep_only
+from stereo.datasets.pairs import Dataset, Pair, Truth, Views, keep_only
 from stereo.errors import FileError, InputError
 from stereo.io.files import read_text
 
-KIND = "mc-cnn"
+_KIND = "mc-cnn"
 TRAINING_PIXELS, VALIDATION_PIXELS = "nnz_tr.bin", "nnz_te.bin"
 _TYPES = {"float32": "<f4", "int32": "<i4", "int64": "<i8"}
 _KITTI_DISP_MAX = 228
 _SCENE_SCORED_THRICE = 5  # MC-CNN also scores it with each of the other right views.
 _OTHER_RIGHT_VIEWS = {2: "E", 3: "L"}  # Another exposure, and another lighting.
-
-_Views = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class NumberedPair(Pair):
         (height, width), (number, y, x, _) = stored.shape, self._listed().T
         is_inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
         if not (is_inside & (number == self.number)).all():
-            raise misfit(self.pixels, "its pixels are out of order or outside the image")
+            raise _misfit(self.pixels, "its pixels are out of order or outside the image")
         visible[y.astype(int), x.astype(int)] = True
         return Truth(disparity, visible & np.isfinite(disparity), {"nonocc": disparity})
 
@@ -55,16 +53,16 @@ class NumberedPair(Pair):
         return rows[bisect_left(rows[:, 0], self.number) : bisect_right(rows[:, 0], self.number)]
 
 
-def as_view(planes: np.ndarray) -> np.ndarray:
+def _as_view(planes: np.ndarray) -> np.ndarray:
     """Mapped (C, H, W) as a new standardised float32 view, (H, W) or (H, W, C)."""
     return np.array(planes[0] if len(planes) == 1 else planes.transpose(1, 2, 0), np.float32)
 
 
-def read_numbers(path: Path, count: int) -> list[int]:
+def _read_numbers(path: Path, count: int) -> list[int]:
     """A list of some of the first `count` pairs."""
     numbers = map_array(path, None).tolist()
     if not set(numbers) <= set(range(1, count + 1)):
-        raise misfit(path, f"it names pairs outside 1 to {count}")
+        raise _misfit(path, f"it names pairs outside 1 to {count}")
     return list(map(int, numbers))
 
 
@@ -76,53 +74,48 @@ def map_array(path: Path, *shape: int | None) -> np.ndarray:
     sizes = _read_sizes(path)
     if sizes == (0,):
         return np.empty((0, *(size or 0 for size in shape[1:])), np.int32)
-    if len(sizes) != len(shape) or any(
-        a not in (None, b) for a, b in zip(shape, sizes, strict=True)
-    ):
+    fits = all(wanted in (None, size) for wanted, size in zip(shape, sizes, strict=False))
+    if len(sizes) != len(shape) or not fits:
         expected = " x ".join("any" if size is None else str(size) for size in shape)
-        raise misfit(path, f"it is {' x '.join(map(str, sizes))} instead of {expected}")
+        raise _misfit(path, f"it is {' x '.join(map(str, sizes))} instead of {expected}")
     if (name := read_text(f"{path}.type").strip()) not in _TYPES:
-        raise misfit(path, f"its type {name[:20]!r} is none of {', '.join(_TYPES)}")
+        raise _misfit(path, f"its type {name[:20]!r} is none of {', '.join(_TYPES)}")
     dtype = np.dtype(_TYPES[name])
     try:
         needed, found = math.prod(sizes) * dtype.itemsize, path.stat().st_size
         if needed != found:
-            raise misfit(path, f"it has {found} bytes instead of {needed}")
+            raise _misfit(path, f"it has {found} bytes instead of {needed}")
         return np.memmap(path, dtype, "r", shape=sizes) if needed else np.empty(sizes, dtype)
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}. Restore it.") from error
 
 
-def is_absent(path: Path) -> bool:
+def _is_absent(path: Path) -> bool:
     return _read_sizes(path) == (0,)
 
 
-def misfit(path: Path, reason: str) -> InputError:
+def _misfit(path: Path, reason: str) -> InputError:
     return InputError(f"{path} is damaged or incomplete ({reason}). Preprocess the data again.")
 
 
 def _read_sizes(path: Path) -> tuple[int, ...]:
     words = read_text(f"{path}.dim").split()
     if not all(word.isdecimal() for word in words):
-        raise misfit(path, "its .dim file holds more than sizes")
+        raise _misfit(path, "its .dim file holds more than sizes")
     return tuple(map(int, words))
 
 
 @dataclass(frozen=True)
-class CroppedPair(NumberedPair):
+class KittiPair(NumberedPair):
     """Of data.kitti or data.kitti2015: all pairs are in one array, cropped and padded alike."""
 
     original_shape: tuple[int, int]
 
-    def read_views(self) -> tuple[np.ndarray, np.ndarray]:
-        left, right = (as_view(self._own(path)) for path in (self.left, self.right))
-        return left, right
+    def read_views(self) -> Views:
+        return _as_view(self._own(self.left)), _as_view(self._own(self.right))
 
     def read_truth(self) -> Truth:
         return self._truth_of(self._own(self.truth)[0])
-
-    def default_disp_max(self) -> int:
-        return _KITTI_DISP_MAX
 
     def at_original_size(self, estimate: np.ndarray) -> np.ndarray:
         cropped_rows = self.original_shape[0] - len(estimate)
@@ -131,30 +124,27 @@ class CroppedPair(NumberedPair):
     def _own(self, path: Path) -> np.ndarray:
         """(C, H, W), without the padding."""
         images, (height, width) = map_array(path, None, None, None, None), self.original_shape
-        if (
-            len(images) < self.number
-            or images.shape[2] > height
-            or not 0 < width <= images.shape[3]
-        ):
-            raise misfit(path, "it does not fit metadata.bin")
+        count, _, stored_height, stored_width = images.shape
+        if count < self.number or stored_height > height or not 0 < width <= stored_width:
+            raise _misfit(path, "it does not fit metadata.bin")
         return images[self.number - 1, :, :, :width]
 
 
 def recognize_kitti(folder: Path, root: Path) -> Dataset | None:
     if not any((folder / name).is_file() for name in ("x0.bin.dim", "dispnoc.bin.dim")):
         return None
-    left, right, truth = (folder / f"{name}.bin" for name in ("x0", "x1", "dispnoc"))
+    files = folder / "x0.bin", folder / "x1.bin", folder / "dispnoc.bin"
     metadata = map_array(folder / "metadata.bin", None, 3)
-    with_truth = min(len(map_array(truth, None, None, None, None)), len(metadata))
+    with_truth = min(len(map_array(files[2], None, None, None, None)), len(metadata))
 
     def pair(number: int, pixels: str = TRAINING_PIXELS) -> Pair:
         height, width, file_number = map(int, metadata[number - 1])
         name, shape = f"{file_number:06d}_10", (height, width)
-        return CroppedPair(name, left, right, truth, number, folder / pixels, shape)
+        return KittiPair(name, *files, number, folder / pixels, shape, disp_max=_KITTI_DISP_MAX)
 
-    training, held_out = (read_numbers(folder / n, with_truth) for n in ("tr.bin", "te.bin"))
+    training, held_out = (_read_numbers(folder / n, with_truth) for n in ("tr.bin", "te.bin"))
     return Dataset(
-        KIND,
+        _KIND,
         folder,
         pairs=tuple(map(pair, training)),
         validation_pairs=tuple(pair(number, VALIDATION_PIXELS) for number in held_out),
@@ -163,11 +153,10 @@ def recognize_kitti(folder: Path, root: Path) -> Dataset | None:
 
 
 @dataclass(frozen=True)
-class LitScenePair(NumberedPair):
+class MiddleburyPair(NumberedPair):
     """Of data.mb.RECT_COLOR: scene N has x_N_1.bin to evaluate, and a file for each lighting."""
 
     shape: tuple[int, int]
-    disp_max: int | None
     submitted_in: str = ""
     right_index: int = 1
 
@@ -175,32 +164,29 @@ class LitScenePair(NumberedPair):
     def collection(self) -> str:
         return self.submitted_in
 
-    def read_views(self) -> _Views:
-        if is_absent(self.left):  # The scenes before 2014 are stored for training only.
+    def read_views(self) -> Views:
+        if _is_absent(self.left):  # The scenes before 2014 are stored for training only.
             exposures = self._lighting(self._lighting_file(0))
             left, right = exposures[len(exposures) // 2]
         else:
             left, right = self._evaluated()[[0, self.right_index]]
-        return as_view(left), as_view(right)
+        return _as_view(left), _as_view(right)
 
-    def read_lightings(self) -> list[list[_Views]]:
+    def read_lightings(self) -> list[list[Views]]:
         files = takewhile(Path.exists, map(self._lighting_file, count()))
         return [
-            [(as_view(left), as_view(right)) for left, right in self._lighting(path)]
+            [(_as_view(left), _as_view(right)) for left, right in self._lighting(path)]
             for path in files
         ] or [[self.read_views()]]
 
     def read_truth(self) -> Truth:
         return self._truth_of(map_array(self.truth, *self.shape))
 
-    def default_disp_max(self) -> int | None:
-        return self.disp_max
-
     def at_original_size(self, estimate: np.ndarray) -> np.ndarray:
         return estimate
 
     def with_other_right_views(self) -> list[Pair]:
-        stored = 0 if is_absent(self.left) else len(self._evaluated())
+        stored = 0 if _is_absent(self.left) else len(self._evaluated())
         return [
             replace(self, name=self.name + letter, right_index=index)
             for index, letter in _OTHER_RIGHT_VIEWS.items()
@@ -209,13 +195,13 @@ class LitScenePair(NumberedPair):
 
     def _evaluated(self) -> np.ndarray:
         if len(views := map_array(self.left, None, None, *self.shape)) < 2:
-            raise misfit(self.left, "it lacks the right view")
+            raise _misfit(self.left, "it lacks the right view")
         return views
 
     def _lighting(self, path: Path) -> np.ndarray:
         # With `perfect` these are rectified apart from the truth, so their size is their own.
         if not len(exposures := map_array(path, None, 2, None, None, None)):
-            raise misfit(path, "it holds no exposure")
+            raise _misfit(path, "it holds no exposure")
         return exposures
 
     def _lighting_file(self, index: int) -> Path:
@@ -227,7 +213,7 @@ def extra_validation_pairs(held_out: Sequence[Pair]) -> list[Pair]:
     return [
         extra
         for pair in held_out
-        if isinstance(pair, LitScenePair) and pair.number == _SCENE_SCORED_THRICE
+        if isinstance(pair, MiddleburyPair) and pair.number == _SCENE_SCORED_THRICE
         for extra in pair.with_other_right_views()
     ]
 
@@ -237,17 +223,17 @@ def recognize_middlebury(folder: Path, root: Path) -> Dataset | None:
         return None
     meta, submitted = map_array(folder / "meta.bin", None, 3), _read_submitted(folder)
     if (with_truth := len(meta) - len(submitted)) < 0:
-        raise misfit(folder / "meta.bin", "it has fewer scenes than fname_submit.txt")
+        raise _misfit(folder / "meta.bin", "it has fewer scenes than fname_submit.txt")
 
-    def pair(number: int, pixels: str = TRAINING_PIXELS) -> LitScenePair:
+    def pair(number: int, pixels: str = TRAINING_PIXELS) -> MiddleburyPair:
         height, width, disp_max = map(int, meta[number - 1])
         views, truth = folder / f"x_{number}_1.bin", folder / f"dispnoc{number}.bin"
-        sizes = (height, width), disp_max if disp_max > 0 else None
-        return LitScenePair(f"scene{number}", views, views, truth, number, folder / pixels, *sizes)
+        given = f"scene{number}", views, views, truth, number, folder / pixels, (height, width)
+        return MiddleburyPair(*given, disp_max=disp_max if disp_max > 0 else None)
 
-    held_out = read_numbers(folder / "te.bin", with_truth)
+    held_out = _read_numbers(folder / "te.bin", with_truth)
     return Dataset(
-        KIND,
+        _KIND,
         folder,
         pairs=tuple(pair(n) for n in range(1, with_truth + 1) if n not in held_out),
         validation_pairs=tuple(pair(number, VALIDATION_PIXELS) for number in held_out),

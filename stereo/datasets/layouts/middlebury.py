@@ -1,18 +1,33 @@
-"""Sets with one folder a scene, which holds `im0.png` and PFM truth.
+"""Middlebury and ETH3D, which have one folder a scene.
 
-They are MiddEval3, Middlebury 2014 and 2021, and ETH3D two-view, whose truth may be unpacked apart.
+In MiddEval3, Middlebury 2014 and 2021, and ETH3D two-view, it holds `im0.png` and PFM truth.
+Middlebury 2001 to 2006 have names of their own, and 8-bit images of scaled disparity as truth.
 """
 
+import math
 import re
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from stereo.datasets.layouts.folders import entries, first_existing
-from stereo.datasets.model import Dataset, Pair, Truth
-from stereo.datasets.official import ETH3D_TEST, ETH3D_TRAINING, MIDDEVAL3_TEST
+import numpy as np
+
+from stereo._utils.spelling import option
+from stereo.datasets.layouts import entries, first_existing
+from stereo.datasets.official import (
+    ETH3D_TEST,
+    ETH3D_TRAINING,
+    MIDDEVAL3_TEST,
+    MIDDLEBURY_2005_TEST,
+)
+from stereo.datasets.pairs import Dataset, Pair, Truth, keep_only
 from stereo.datasets.truth import read_calib, read_unoccluded
+from stereo.errors import InputError
 from stereo.io.disparity import read_truth
 from stereo.io.files import as_stored
+from stereo.io.images import read_image
+from stereo.io.options import ReadOptions
 
 _SCENE_FILES = ("im0.png", "im1.png", "disp0GT.pfm")
 _MIDDEVAL3_FOLDER = re.compile(r"(?:training|test)(?P<resolution>[QHF])")
@@ -63,13 +78,13 @@ class MiddleburyPair(ScenePair):
         return as_stored(self.left.with_name("calib.txt"))
 
 
-def is_scene(folder: Path) -> bool:
+def _is_scene(folder: Path) -> bool:
     """Whether the folder holds any file of a scene; what it lacks is reported on reading."""
     return any(as_stored(folder / name).exists() for name in _SCENE_FILES)
 
 
 def recognize(folder: Path, root: Path) -> Dataset | None:
-    if not is_scene(folder):
+    if not _is_scene(folder):
         return None
     truth = first_existing(folder / "disp0GT.pfm", folder / "disp0.pfm")
     left, right = as_stored(folder / "im0.png"), as_stored(folder / "im1.png")
@@ -84,27 +99,126 @@ def recognize(folder: Path, root: Path) -> Dataset | None:
     return replace(part, pairs=(pair,), notes=pair.notes())
 
 
-class Eth3dPair(ScenePair):
-    def default_disp_max(self) -> int:
-        return _ETH3D_DISP_MAX
-
-
 def recognize_eth3d(folder: Path, root: Path) -> Dataset | None:
     is_eth3d = (
         folder.name in (*ETH3D_TRAINING, *ETH3D_TEST) or as_stored(folder / "cameras.txt").exists()
     )
-    if not (is_eth3d and is_scene(folder)):
+    if not (is_eth3d and _is_scene(folder)):
         return None
     # The archives are two_view_training, two_view_training_gt and two_view_test.
     archive = folder.parent
     home = archive.parent if archive.name.startswith("two_view_") else archive
     views = archive.parent / archive.name.removesuffix("_gt") / folder.name
-    if views != folder and is_scene(views) and views.is_relative_to(root):
+    if views != folder and _is_scene(views) and views.is_relative_to(root):
         return Dataset("eth3d", home)  # The search meets this scene again, among the views.
     views = first_existing(views, folder)
     truth_apart = archive.parent / f"{archive.name}_gt" / folder.name
     truth = first_existing(folder / "disp0GT.pfm", truth_apart / "disp0GT.pfm")
-    pair = Eth3dPair(folder.name, as_stored(views / "im0.png"), as_stored(views / "im1.png"), truth)
+    left, right = as_stored(views / "im0.png"), as_stored(views / "im1.png")
+    pair = ScenePair(folder.name, left, right, truth, disp_max=_ETH3D_DISP_MAX)
     if folder.name in ETH3D_TEST:
         return Dataset("eth3d", home, test_pairs=(pair,))
     return Dataset("eth3d", home, (pair,), notes=pair.notes())
+
+
+class _Naming(NamedTuple):
+    """What the scenes of some years from 2001 to 2006 call their files."""
+
+    left: str
+    right: str
+    left_truth: str
+    right_truth: str
+    # No file states the grey levels to a pixel; the width tells which edition this is.
+    levels_by_width: Mapping[range, int]
+    suffixes: tuple[str, ...] = (".png", ".ppm", ".pgm")
+
+
+_NAMINGS = (
+    # 2005 and 2006, at a third, half and full size.
+    _Naming(
+        "view1", "view5", "disp1", "disp5",
+        {range(410, 470): 3, range(615, 705): 2, range(1230, 1410): 1},
+        (".png",),
+    ),
+    # 2001; then 2003 at a quarter, half and full size.
+    _Naming(
+        "im2", "im6", "disp2", "disp6",
+        {range(425, 440): 8, range(450, 451): 4, range(900, 901): 2, range(1800, 1801): 1},
+    ),
+    # Tsukuba and Map, of 2001.
+    _Naming(
+        "scene1.row3.col3", "scene1.row3.col4", "truedisp.row3.col3", "truedisp.row3.col4",
+        {range(384, 385): 16},
+    ),
+    _Naming("im0", "im1", "disp0", "disp1", {range(284, 285): 8}, (".pgm",)),
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class EarlyPair(Pair):
+    right_truth: Path
+    levels_by_width: Mapping[range, int]
+
+    @property
+    def truth_scale(self) -> float:
+        return self._levels_per_pixel(read_image(self.truth, self.options), self.truth)
+
+    def read_truth(self) -> Truth:
+        disparity = self._read_scaled(self.truth, self.options)
+        mask = first_existing(self.truth.with_name("nonocc.png"), self.truth.with_name("occl.png"))
+        unoccluded = read_unoccluded(
+            disparity, self.options, mask, self.right_truth, read=self._read_scaled
+        )
+        return Truth.masked(disparity, unoccluded)
+
+    def default_disp_max(self) -> int:
+        """All that the truth's 8 bits can hold."""
+        levels = self._levels_per_pixel(read_image(self.left, self.options), self.left)
+        return math.ceil(256 / abs(levels))
+
+    def lightings(self) -> list[list[tuple[Path, Path]]]:
+        found = [
+            [(shot / self.left.name, shot / self.right.name) for shot in entries(lighting)]
+            for lighting in sorted(self.truth.parent.glob("Illum*"))
+        ]
+        return found or super().lightings()
+
+    def _read_scaled(self, path: Path, options: ReadOptions) -> np.ndarray:
+        levels = np.atleast_3d(read_image(path, options))[..., 0]
+        if levels.dtype != np.uint8:
+            raise InputError(f"{path} holds {levels.dtype}, not 8 bits. Restore the original.")
+        return keep_only(levels / np.float32(self._levels_per_pixel(levels, path)), levels > 0)
+
+    def _levels_per_pixel(self, image: np.ndarray, path: Path) -> float:
+        if self.options.truth_scale:
+            return self.options.truth_scale
+        for widths, levels in self.levels_by_width.items():
+            if image.shape[1] in widths:
+                return levels
+        raise InputError(
+            f"{path} is {image.shape[1]} pixels wide, like no published size of this scene, so "
+            "the scale of its truth is unknown. Restore the original, or give "
+            f"{option('truth_scale')}."
+        )
+
+
+def recognize_early(folder: Path, root: Path) -> Dataset | None:
+    for naming in _NAMINGS:
+        pair = _early_pair_in(folder, naming)
+        # One file alone, such as im2.png, could belong to anything.
+        if sum(path.exists() for path in (pair.left, pair.right, pair.truth, pair.right_truth)) > 1:
+            if folder.name in MIDDLEBURY_2005_TEST and not pair.truth.exists():
+                return Dataset("middlebury", root, test_pairs=(pair,))
+            return Dataset("middlebury", root, (pair,))
+    return None
+
+
+def _early_pair_in(folder: Path, naming: _Naming) -> EarlyPair:
+    def find(stem: str) -> Path:
+        # The archives with all lightings keep the views in folders such as Illum1/Exp1.
+        places = (folder, folder / "Illum1" / "Exp1")
+        return first_existing(*(at / (stem + end) for at in places for end in naming.suffixes))
+
+    stems = naming.left, naming.right, naming.left_truth, naming.right_truth
+    left, right, truth, right_truth = map(find, stems)
+    return EarlyPair(folder.name, left, right, truth, right_truth, naming.levels_by_width)

@@ -1,13 +1,12 @@
 """A user's own files: the folders left/, right/, truth/ and mask/, or four files of those names."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from stereo.datasets.layouts.folders import entries, files_by_stem
-from stereo.datasets.model import Dataset, Pair, Truth
+from stereo.datasets.layouts import entries, files_by_stem
+from stereo.datasets.pairs import Dataset, Pair, Truth, Views
 from stereo.datasets.truth import depth_scale, read_any_truth, read_calib, read_unoccluded
 from stereo.io.disparity import DISPARITY_SUFFIXES
 from stereo.io.files import as_stored
@@ -44,7 +43,7 @@ class PlainPair(Pair):
             return self.options.truth_scale or depth_scale(self.truth)
         return super().truth_scale
 
-    def read_views(self) -> tuple[np.ndarray, np.ndarray]:
+    def read_views(self) -> Views:
         """With depth as truth, they are rectified by its calibration if they are raw."""
         (left, right), sensor = super().read_views(), self.options.truth_depth
         return sensor.camera_for(left).rectify(left, right) if sensor else (left, right)
@@ -69,18 +68,13 @@ def _many_pairs(folder: Path) -> Dataset | None:
     files = {role: files_by_stem(folder / role, suffixes) for role, suffixes in _SUFFIXES.items()}
     for side in ("left", "right"):  # So that reading names the format.
         files[side] = files[side] or files_by_stem(folder / side, HEIC_SUFFIXES)
-    pairs = tuple(
-        PlainPair(
-            name=stem,
-            left=files["left"].get(stem, folder / "left" / f"{stem}.png"),
-            right=files["right"].get(stem, folder / "right" / f"{stem}.png"),
-            truth=files["truth"].get(stem, folder / "truth" / f"{stem}.pfm"),
-            mask=files["mask"].get(stem),
-            calib=as_stored(folder / "calib.txt"),
-        )
-        for stem in sorted({*files["left"], *files["right"], *files["truth"]})
-    )
-    return Dataset("plain", folder, pairs) if pairs else None
+
+    def pair(stem: str) -> Pair:
+        own = {role: by_stem[stem] for role, by_stem in files.items() if stem in by_stem}
+        return _pair(stem, folder, own, missing=lambda role: folder / role / stem)
+
+    stems = sorted({*files["left"], *files["right"], *files["truth"]})
+    return Dataset("plain", folder, tuple(map(pair, stems))) if stems else None
 
 
 def _one_pair(folder: Path, root: Path) -> Dataset | None:
@@ -89,15 +83,14 @@ def _one_pair(folder: Path, root: Path) -> Dataset | None:
         files |= files_by_stem(folder, suffixes, stems=[role])
     if "left" not in files and "right" not in files:
         return None
-    pair = PlainPair(
-        name=folder.name,
-        left=files.get("left", folder / "left.png"),
-        right=files.get("right", folder / "right.png"),
-        truth=files.get("truth", folder / "truth.pfm"),
-        mask=files.get("mask"),
-        calib=as_stored(folder / "calib.txt"),
-    )
-    return Dataset("plain", root, (pair,))
+    return Dataset("plain", root, (_pair(folder.name, folder, files, missing=folder.joinpath),))
+
+
+def _pair(name: str, folder: Path, files: dict[str, Path], missing: Callable[[str], Path]) -> Pair:
+    """`missing` says where the file of a role would be, without its extension."""
+    usual = {"left": ".png", "right": ".png", "truth": ".pfm"}
+    left, right, truth = (files.get(role, Path(f"{missing(role)}{usual[role]}")) for role in usual)
+    return PlainPair(name, left, right, truth, files.get("mask"), as_stored(folder / "calib.txt"))
 
 
 def recognize_foreign(folder: Path, root: Path) -> Dataset | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stereo.datasets.model import Dataset, Pair, Truth
+from stereo.datasets.pairs import Dataset, Pair, Truth, Views
 from stereo.errors import InputError
 from stereo.io.files import read_text
 from stereo.io.images import check_same_size
@@ -22,13 +22,12 @@ PIXEL_DTYPE = np.dtype([("y", "<i4"), ("x", "<i4"), ("disparity", "<f4")])
 @dataclass(frozen=True)
 class PreprocessedPair(Pair):
     pixels: Path
-    disp_max: int | None
 
     @property
     def truth_files(self) -> tuple[Path, ...]:
         return self.truth, self.pixels
 
-    def read_views(self) -> tuple[np.ndarray, np.ndarray]:
+    def read_views(self) -> Views:
         """Standardised float32 views."""
         left, right = read_npy(self.left), read_npy(self.right)
         check_same_size({self.left: left, self.right: right})
@@ -44,9 +43,6 @@ class PreprocessedPair(Pair):
             raise InputError(f"{self.pixels} does not fit its truth. Preprocess again.") from error
         return Truth.masked(disparity / self.truth_scale, listed)
 
-    def default_disp_max(self) -> int | None:
-        return self.disp_max
-
 
 def recognize(folder: Path, root: Path) -> Dataset | None:
     path = folder / MANIFEST
@@ -59,19 +55,12 @@ def recognize(folder: Path, root: Path) -> Dataset | None:
         if (manifest["format"], manifest["version"]) != (FORMAT, VERSION):
             raise ValueError(f"it is {manifest['format']} {manifest['version']}")
         for entry in manifest["pairs"]:
-            left, right, truth, pixels = (
-                folder / entry["folder"] / name for name in (LEFT, RIGHT, TRUTH, PIXELS)
-            )
-            pair = PreprocessedPair(entry["name"], left, right, truth, pixels, entry["disp_max"])
+            files = (folder / entry["folder"] / name for name in (LEFT, RIGHT, TRUTH, PIXELS))
+            pair = PreprocessedPair(entry["name"], *files, disp_max=entry["disp_max"])
             splits[entry["split"]].append(pair)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{path} is no manifest of {FORMAT} {VERSION} ({error}). Preprocess the data again."
         ) from error
-    return Dataset(
-        "preprocessed",
-        folder,
-        pairs=tuple(splits["training"]),
-        test_pairs=tuple(splits["test"]),
-        validation_pairs=tuple(splits["validation"]),
-    )
+    training, validation, test = map(tuple, splits.values())
+    return Dataset("preprocessed", folder, training, test_pairs=test, validation_pairs=validation)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stereo.datasets.layouts.folders import entries, files_by_stem
-from stereo.datasets.model import Dataset, Pair, Truth, keep_only
+from stereo.datasets.layouts import entries, files_by_stem
+from stereo.datasets.pairs import Dataset, Pair, Truth, keep_only
 from stereo.datasets.truth import read_unoccluded
 from stereo.io.disparity import read_truth
 from stereo.io.files import as_stored
@@ -21,14 +21,10 @@ class SceneFlowPair(Pair):
 
     def read_truth(self) -> Truth:
         disparity = read_truth(self.truth, self.options)
-        truth = Truth.masked(
-            disparity, read_unoccluded(disparity, self.options, None, self.right_truth)
-        )
+        unoccluded = read_unoccluded(disparity, self.options, None, self.right_truth)
+        truth = Truth.masked(disparity, unoccluded)
         in_range = {f"under {_DISP_MAX}": keep_only(disparity, disparity < _DISP_MAX)}
         return replace(truth, regions={**in_range, **truth.regions})
-
-    def default_disp_max(self) -> int:
-        return _DISP_MAX
 
 
 def recognize(folder: Path, root: Path) -> Dataset | None:
@@ -54,6 +50,7 @@ def _pairs_beneath(folder: Path, frames: Path) -> Iterator[Pair]:
             right=as_stored(folder / "right" / (stem + suffix)),
             truth=as_stored(truths / "left" / f"{stem}.pfm"),
             right_truth=truths / "right" / f"{stem}.pfm",
+            disp_max=_DISP_MAX,
         )
     for entry in entries(folder):
         if entry.is_dir() and entry.name not in ("left", "right"):

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from stereo import distributed
 from stereo.datasets import Pair
-from stereo.datasets.model import naming
+from stereo.datasets.pairs import naming
 from stereo.errors import InputError
 from stereo.inference.inputs import InputPair
 from stereo.models.intensity import Intensity

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stereo.datasets import Pair
-from stereo.datasets.model import naming
+from stereo.datasets.pairs import naming
 from stereo.errors import InputError
 from stereo.io.opencv import cv2
 

@@ -14,6 +14,8 @@ from stereo.io.disparity import usual_scale
 from stereo.io.images import check_same_size, read_image
 from stereo.io.options import AS_TAGGED, ReadOptions
 
+Views = tuple[np.ndarray, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Truth:
@@ -49,6 +51,7 @@ class Pair(ABC):
     right: Path
     truth: Path
     options: ReadOptions = field(default=AS_TAGGED, kw_only=True)
+    disp_max: int | None = field(default=None, kw_only=True)
 
     @property
     def truth_scale(self) -> float:
@@ -72,17 +75,20 @@ class Pair(ABC):
     @abstractmethod
     def read_truth(self) -> Truth: ...
 
-    @abstractmethod
     def default_disp_max(self) -> int | None:
         """The end of the range that suits the pair, from 0; None if the set gives no hint."""
+        return self.disp_max
 
-    def read_views(self) -> tuple[np.ndarray, np.ndarray]:
+    def read_views(self) -> Views:
         """The left and right image, (H, W) or (H, W, C)."""
         return read_views(self.left, self.right, self.options)
 
-    def read_all(self) -> tuple[np.ndarray, np.ndarray, Truth]:
-        """The views and the truth, checked to be of one size."""
-        (left, right), truth = self.read_views(), self.read_truth()
+    def read_all(self, has_truth: bool = True) -> tuple[np.ndarray, np.ndarray, Truth]:
+        """The views and the truth, checked to be of one size. A test pair's is all unknown."""
+        left, right = self.read_views()
+        if not has_truth:
+            return left, right, Truth.masked(np.full(left.shape[:2], np.nan, np.float32), None)
+        truth = self.read_truth()
         check_same_size({self.left: left, self.truth: truth.disparity})
         return left, right, truth
 
@@ -99,16 +105,14 @@ class Pair(ABC):
         """For each lighting that the scene was taken in, its views at each exposure."""
         return [[(self.left, self.right)]]
 
-    def read_lightings(self) -> list[list[tuple[np.ndarray, np.ndarray]]]:
+    def read_lightings(self) -> list[list[Views]]:
         """The images of `lightings`."""
-        own = self.left, self.right
-        return [
-            [
-                self.read_views() if paths == own else read_views(*paths, self.options)
-                for paths in lighting
-            ]
-            for lighting in self.lightings()
-        ]
+
+        def read(paths: tuple[Path, Path]) -> Views:
+            is_own = paths == (self.left, self.right)
+            return self.read_views() if is_own else read_views(*paths, self.options)
+
+        return [list(map(read, lighting)) for lighting in self.lightings()]
 
 
 @dataclass(frozen=True)
@@ -135,9 +139,7 @@ Track = Callable[[Sequence[Pair]], Iterable[Pair]]
 """Wraps a loop over pairs, to show progress."""
 
 
-def read_views(
-    left_path: Path, right_path: Path, options: ReadOptions
-) -> tuple[np.ndarray, np.ndarray]:
+def read_views(left_path: Path, right_path: Path, options: ReadOptions) -> Views:
     """Two images, checked to be of one size."""
     left, right = read_image(left_path, options), read_image(right_path, options)
     check_same_size({left_path: left, right_path: right})
