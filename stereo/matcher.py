@@ -4,8 +4,8 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from functools import cache, partial
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -26,7 +26,7 @@ from stereo.inference.coarse_match import (
 from stereo.inference.graph_cache import Outputs
 from stereo.inference.inputs import Image, InputPair
 from stereo.inference.monitor import Monitor, batch_label
-from stereo.inference.runner import WATCHED, Runner
+from stereo.inference.runner import Runner
 from stereo.inference.search_range import SearchRange
 from stereo.io.files import AnyPath
 from stereo.models import DEFAULT_METHOD
@@ -47,8 +47,36 @@ _log = logging.getLogger(__name__)
 _FINE_CELL, _CELL, _QUICK_CELL = 2, 3, 4
 _DEAR_VOLUME = 2**31  # Pixels times disparities, from which on any method's range is kept tight.
 
-Views = Callable[[], tuple[Tensor, Tensor]]
-"""Gives the rectified and aligned pair, which a frame that replays a graph rarely needs."""
+_RESULT_FIELDS = tuple(Result.__dataclass_fields__)
+_WATCHED = "signs", "sure"  # The outputs of a frame that are for the monitor.
+
+
+class _Task(NamedTuple):
+    """How a frame is matched."""
+
+    shape: torch.Size
+    """Of the rectified and aligned views."""
+    disparities: range
+    cell: int
+    """Pixels a side for the coarse match that watches the frame, or 0 if it is not watched."""
+    has_graph: bool
+
+
+class _Views:
+    """Call it for the rectified and aligned pair. A frame that replays a graph rarely needs it."""
+
+    def __init__(
+        self,
+        align: Callable[..., tuple[Tensor, Tensor]],
+        raw: Sequence[Tensor],
+        warps: Sequence[GpuWarp] = (),
+    ) -> None:
+        self._align, self._raw, self._warps, self.were_needed = align, raw, warps, False
+
+    def __call__(self) -> tuple[Tensor, Tensor]:
+        if not self.were_needed:
+            self._pair, self.were_needed = self._align(*_rectified(self._raw, self._warps)), True
+        return self._pair
 
 
 class Matcher:
@@ -155,15 +183,15 @@ class Matcher:
         What the constructor was given stays.
         """
         with self.runner.turn():
-            views = self._aligned(*InputPair.of(left, right).on(self.device))
-            self.rig.range.first = {}
-            self._choose_range(lambda: views, views[0].shape, may_wait=True)
+            views = self._views(left, right)
+            self.rig.range.first, self._routine = {}, {}
+            self._choose_range(views, views()[0].shape, may_wait=True)
             return self.rig.range.limits
 
     def scene_range(self, left: Image, right: Image) -> tuple[int, int]:
         """The given range, or else one that just holds this pair's scene. Nothing is kept."""
         with self.runner.turn():
-            views = self._aligned(*InputPair.of(left, right).on(self.device))
+            views = self._views(left, right)()
             searched = self.rig.range
             scene = None if searched.is_given else self._scan(views, _FINE_CELL)
             return searched.around(scene) if scene else searched.choose(views[0].shape[3])
@@ -182,7 +210,7 @@ class Matcher:
     def inspect(self, left: Image, right: Image) -> list[Inspection]:
         """One for each pair of the batch."""
         with self.runner.turn():
-            return self._inspect(self._aligned(*InputPair.of(left, right).on(self.device)))
+            return self._inspect(self._views(left, right)())
 
     def use_camera(
         self, camera: Calibration, min_depth: float | None = None, self_rectifies: bool = False
@@ -210,39 +238,59 @@ class Matcher:
     ) -> tuple[Result[Any], dict[str, Any]]:
         """With `warps` the pair is raw, and the dict has `left`, `right` and `depth`."""
         with self.runner.turn():
-            rig, raw = self.rig, pair.on(self.device)
-            views = cache(lambda: self._aligned(*_rectified(raw, warps)))
-            shape = rig.alignment.shape_of(warps[0].shape_of(raw[0]) if warps else raw[0].shape)
+            raw = pair.on(self.device)
+            views = _Views(self._aligned, raw, warps)
             may_wait = not (self.runner.on_gpu and pair.left.is_cuda)
-            is_watched = self._checks and min(shape[2:]) >= LEAST_SIDE
-            cell = self._cell(shape, self._watch_cell) if is_watched else 0
-
-            def match() -> tuple[dict[str, Any], range, Outputs]:
-                is_counted = self.runner.model.disparity_count or self.runner.keeps_volumes
-                span = range(*rig.range.limits) if is_counted else rig.range.within(shape[3])
-                frame = partial(self._frame, warps, span, cell)
-                plan, key = self.runner.plan(shape, span), (bool(warps), span, cell)
-                outputs = self.runner.replay(frame, raw, plan, key)
-                watched = {name: outputs.pop(name) for name in WATCHED if cell}
-                if cell and may_wait:  # The one wait for the maps serves for these too.
-                    watched["signs"] = watched["signs"].to("cpu", non_blocking=True)
-                return pair.hand_back_all(outputs), span, watched
-
-            scene, faults = self._choose_range(views, shape, may_wait), []
-            fields, disparities, watched = match()
-            if cell and may_wait and self._widen(views, watched["signs"]):
-                fields, disparities, watched = match()
-            if cell and (may_wait or not torch.cuda.is_current_stream_capturing()):
+            kind, scene, faults = (raw[0].shape, bool(warps), may_wait), None, []
+            # The GPU idles until the launch, so a frame like the last one skips all planning.
+            task, self._routine = self._routine.get(kind), {}
+            if task is None:
+                shape = warps[0].shape_of(raw[0]) if warps else raw[0].shape
+                shape = self.rig.alignment.shape_of(shape)
+                scene = self._choose_range(views, shape, may_wait)
+                task = self._task(shape)
+            is_routine = not views.were_needed  # Else the range depends on this very pair.
+            fields, watched = self._run(task, pair, raw, warps)
+            if task.cell and may_wait and self._widen(views, watched["signs"]):
+                task, is_routine = self._task(task.shape), False
+                fields, watched = self._run(task, pair, raw, warps)
+            if task.cell and (may_wait or not torch.cuda.is_current_stream_capturing()):
                 if not self._monitor.has_begun:
                     self._monitor.begin([each.faults() for each in self._inspect(views(), scene)])
-                self._monitor.watch(views, **watched, cell=cell, may_wait=may_wait)
+                self._monitor.watch(views, **watched, cell=task.cell, may_wait=may_wait)
                 faults = self._monitor.report()
+            self._routine = {kind: task} if is_routine else {}
         extras = {name: fields.pop(name) for name in ("left", "right", "depth") if warps}
         warnings = *self._warnings, *faults
-        return Result(**fields, warnings=warnings, disparities=disparities), extras
+        return Result(**fields, warnings=warnings, disparities=task.disparities), extras
 
-    def _frame(self, warps: Sequence[GpuWarp], span: range, cell: int, *raw: Tensor) -> Outputs:
-        """All that the device does for a frame, as one graph. With `cell` 0 it only matches."""
+    def _task(self, shape: torch.Size) -> _Task:
+        searched, is_watched = self.rig.range, self._checks and min(shape[2:]) >= LEAST_SIDE
+        cell = self._cell(shape, self._watch_cell) if is_watched else 0
+        # A gdn and a cost volume need a cell even for a disparity that no pixel can have.
+        is_whole = self.runner.model.disparity_count or self.runner.keeps_volumes
+        span = range(*searched.limits) if is_whole else searched.within(shape[3])
+        return _Task(shape, span, cell, self.runner.plan(shape, span).has_graph)
+
+    def _run(
+        self, task: _Task, pair: InputPair, raw: Sequence[Tensor], warps: Sequence[GpuWarp]
+    ) -> tuple[dict[str, Any], Outputs]:
+        """The fields of the result in the caller's form, and what the monitor needs."""
+        frame = partial(self._frame, warps, task)
+        if task.has_graph:
+            # What goes to the host is copied anyway, and what is watched is read within this turn.
+            borrowed = _RESULT_FIELDS + _WATCHED if pair.left.is_cpu else _WATCHED
+            outputs = self.runner.graph(frame, raw, (bool(warps), task), borrowed)
+        else:
+            outputs = frame(*raw)
+        watched = {name: outputs.pop(name) for name in _WATCHED if task.cell}
+        if task.cell and pair.left.is_cpu:  # The one wait for the maps serves for these too.
+            watched["signs"] = watched["signs"].to("cpu", non_blocking=True)
+        return pair.hand_back_all(outputs), watched
+
+    def _frame(self, warps: Sequence[GpuWarp], task: _Task, *raw: Tensor) -> Outputs:
+        """All that the device does for a frame, as one graph."""
+        span, cell = task.disparities, task.cell
         rectified = _rectified(raw, warps)
         views = self._aligned(*rectified)
         match = partial(self.runner.match, *views, span, self._right_view)
@@ -250,7 +298,7 @@ class Matcher:
             maps, outputs = match(), {}
         else:
             watch = partial(judge, *views, cell, span)
-            if self.runner.plan(views[0].shape, span).has_graph:
+            if task.has_graph:
                 maps, verdict = side_by_side(self.device, match, watch, hurry=True, lane=1)
             else:  # Memory may be short, so one after the other.
                 verdict, maps = watch(), match()
@@ -266,9 +314,10 @@ class Matcher:
     def _start(self, rig: Rig) -> None:
         self.rig, self._monitor = rig, Monitor(rig, self._uses_graphs)
         self._announced: tuple[int, int] | None = None
+        self._routine: dict[object, _Task] = {}
         self.runner.forget()
 
-    def _choose_range(self, views: Views, shape: torch.Size, may_wait: bool) -> Scene | None:
+    def _choose_range(self, views: _Views, shape: torch.Size, may_wait: bool) -> Scene | None:
         """Set the limits for this pair, and give its scene if that was looked at closely."""
         searched, width = self.rig.range, shape[3]
         is_first = not searched.first or not (may_wait or width in searched.first)
@@ -281,9 +330,7 @@ class Matcher:
             if is_first or is_dear or is_cramped:
                 scene = self._scan(views(), _FINE_CELL)
             elif may_wait and not (self._checks or searched.first.get(width)):
-                glimpse = self._scan(
-                    views(), self._watch_cell
-                )  # With checks, `_widen` does this if need be.
+                glimpse = self._scan(views(), self._watch_cell)  # With checks, `_widen` does.
             is_tight = is_cramped or (is_dear and (scene is None or scene.is_whole))
             searched.limits = searched.choose(width, scene or glimpse, is_tight)
         if is_first:
@@ -296,7 +343,7 @@ class Matcher:
         widest = range(*self.rig.range.widest(shape[3]))
         return self.runner.keeps_volumes or not self.runner.fits(shape, widest)
 
-    def _widen(self, views: Views, signs: Tensor) -> bool:
+    def _widen(self, views: _Views, signs: Tensor) -> bool:
         """Whether a range of our own missed part of the scene, and now holds it."""
         searched = self.rig.range
         if searched.is_given or all(fits_range(Signs(*row)) for row in signs.tolist()):
@@ -335,6 +382,12 @@ class Matcher:
 
     def _cell(self, shape: torch.Size, wanted: int) -> int:
         return choose_cell(shape, wanted, self.runner.spare_bytes(shape), self.runner.on_gpu)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_routine": {}}  # A copy may find less memory free.
+
+    def _views(self, left: Image, right: Image) -> _Views:
+        return _Views(self._aligned, InputPair.of(left, right).on(self.device))
 
     def _aligned(self, *views: Tensor) -> tuple[Tensor, Tensor]:
         return self.rig.alignment.apply(views[0], views[1], self.runner.model.inputs)

@@ -2,7 +2,7 @@
 
 import weakref
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -165,13 +165,18 @@ class Pipeline:
 
     def match(self, left: Any, right: Any) -> DepthFrame:
         """The second half, for what `rectify` gave."""
+        frame = self.match_owned(left, right)
+        # Copies, since a camera's driver may soon write the next frame into the same buffers.
+        return replace(frame, left=_copied(left), right=_copied(right))
+
+    def match_owned(self, left: Any, right: Any) -> DepthFrame:
+        """As `match`, for views that nobody else changes: the frame holds these, not copies."""
         camera = self._cameras.get(id(left)) if self.self_rectifier else self.calibration
         with self.matcher.runner.turn():
             if camera and self.self_rectifier and camera is not self.matcher.rig.camera:
                 self.matcher.use_camera(camera, self._min_depth, self_rectifies=True)
             result = self.matcher(left, right)
-        # Copies, since a camera's driver may soon write the next frame into the same buffers.
-        return DepthFrame(_copied(left), _copied(right), result, camera)
+        return DepthFrame(left, right, result, camera)
 
     def _is_plain(self, height: int, width: int) -> bool:
         camera = self.calibration

@@ -1,8 +1,11 @@
 """Reporting on long work: progress bars, durations in words, and lists of faults."""
 
 import logging
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
@@ -27,12 +30,13 @@ def progress_bars(is_shown: bool = True, transient: bool = True) -> "Progress":
 
 
 def tracked(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
-    """Iterate under a bar that says how long is left. With no terminal, log that now and then."""
+    """Iterate under a bar that says how long is left. With no terminal, log that now and then.
+
+    The `total` may be an estimate, and is 0 if there is none.
+    """
     (pause, longest), told, first = _SECONDS_BETWEEN_LINES, time.monotonic(), 0.0
     with progress_bars() as bars:
-        bar = bars.add_task(title, total=total)
-        if bars.disable:
-            _log.info("%s.", title)
+        bar = bars.add_task(title, total=total or None)
         for done, item in enumerate(items, 1):
             yield item
             bars.advance(bar)
@@ -44,6 +48,23 @@ def tracked(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
                 if bars.disable and now - told >= pause:
                     _log.info("%s: %d %%, %s left.", title, 100 * done / total, left)
                     told, pause = now, min(1.5 * pause, longest)
+
+
+@contextmanager
+def counting_down(title: str, seconds: float) -> Iterator[None]:
+    """Show progress by the clock, for work that has an estimate but no steps to count."""
+    is_done = threading.Event()
+
+    def count() -> None:
+        if not any(is_done.wait(seconds / 100) for _ in tracked(range(100), title, 100)):
+            _log.info("%s takes longer than estimated.", title)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(count)
+        try:
+            yield
+        finally:
+            is_done.set()
 
 
 def describe_time(seconds: float) -> str:

@@ -78,7 +78,8 @@ def command(
     """Time methods beside OpenCV's SGBM.
 
     The images are the sample pair, resized. A time is the median wall clock of one synchronised
-    call, with the images on the device.
+    call, with the images on the device. "PNG to PNG" is the time for each pair of a folder, whose
+    colour files are read and whose maps are written on other threads, as by `stereo predict`.
 
     \b
     Examples:

@@ -14,8 +14,8 @@ import click
 
 from stereo import __version__, distributed
 from stereo._utils.interrupts import stop_requests
-from stereo._utils.progress import listing
-from stereo.cli.console import filtering_log, track
+from stereo._utils.progress import listing, tracked
+from stereo.cli.console import filtering_log
 from stereo.cli.outputs import OUTPUTS, check_paths
 from stereo.cli.predict import Prediction
 from stereo.cli.window import Window
@@ -28,7 +28,7 @@ from stereo.sequences.bags import BAG_SUFFIXES
 from stereo.sequences.frames import Frame, Frames
 from stereo.sequences.inputs import NAME, Inputs, Views, for_frame
 from stereo.sequences.live import LiveFrames
-from stereo.sequences.matching import FrameLabels, Journal, Outcome, SequenceRun, SetUp
+from stereo.sequences.matching import FrameLabels, Journal, Outcome, SequenceRun
 from stereo.sequences.videos import VIDEO_SUFFIXES, check_video_path, writing_video
 
 if TYPE_CHECKING:
@@ -115,10 +115,9 @@ def predict_sequence(prediction: Prediction, recheck: int | None) -> None:
     def pipeline_for(frame: Frame, views: Views) -> "Pipeline":
         pipeline = prediction.pipeline(frame, views)
         # From this pair in every process, and not from whichever it happens to match first.
-        rectified = pipeline.rectify(*views)
-        pipeline.matcher.find_range(*rectified)
+        pipeline.matcher.find_range(*pipeline.rectify(*views))
         if ("preview" in prediction.paths or prediction.window) and not prediction.preview_scale:
-            prediction.preview_scale = pipeline.matcher.scene_range(*rectified)
+            prediction.preview_scale = pipeline.matcher.rig.range.around_first
         return pipeline
 
     with filtering_log(FrameLabels(shows_notes=rank == 0)), ExitStack() as stack:
@@ -133,17 +132,18 @@ def predict_sequence(prediction: Prediction, recheck: int | None) -> None:
         wanted = stack.enter_context(_until_stopped(frames, prediction.window))
         run = SequenceRun(
             inputs,
-            SetUp(pipeline, None if has_own_camera else first.camera_infos),
-            pipeline_for,
+            pipeline,
             patterns.paths,
             prediction.encode,
             recheck=recheck,
             journal=_journal(prediction, patterns, pipeline),
             watch=stack.enter_context(_watching(prediction, patterns, frames.rate, is_live)),
+            pipeline_for=pipeline_for,
+            camera_infos=None if has_own_camera else first.camera_infos,
         )
         outcomes = run.outcomes(wanted, views[0].shape[0] * views[0].shape[1], is_live)
-        share = len(range(rank, frames.expected_count, world_size)) or None
-        own = _tally(track(outcomes, "Matching", share) if rank == 0 else outcomes)
+        share = len(range(rank, frames.expected_count, world_size))
+        own = _tally(tracked(outcomes, "Matching", share) if rank == 0 else outcomes)
 
     shares = distributed.gather(own)
     if rank == 0:

@@ -74,12 +74,14 @@ def match_coarsely(left: Tensor, right: Tensor, cell: int, start: int, stop: int
 
 def _shrunk(view: Tensor, cell: int) -> Tensor:
     """Grey sums (B, 1, h, w), which are NaN where a pixel has no data."""
-    if view.dtype == torch.uint8 and view.shape[1] != _RGBA:  # Several times faster on a CPU.
-        rows = view.unfold(2, cell, cell).sum(4, dtype=torch.int16 if cell < 128 else torch.int32)
-    else:
-        rows = to_grey(view).unfold(2, cell, cell).sum(4)
+    if view.dtype != torch.uint8 or view.shape[1] == _RGBA:
+        view = to_grey(view)
+    # Whole numbers, in the order in which an array holds them, add several times faster on a CPU.
+    total = view.dtype if view.is_floating_point() else torch.int16 if cell < 128 else torch.int32
+    rows = view.movedim(1, 3).flatten(2).unfold(1, cell, cell).sum(3, dtype=total)
     # Cells overlap along the row, or fine texture would not match at a shift between two of them.
-    return rows.unfold(3, cell + cell // 2, cell).sum((1, 4), dtype=torch.float32)[:, None]
+    size, step = (view.shape[1] * pixels for pixels in (cell + cell // 2, cell))
+    return rows.unfold(2, size, step).sum(3, dtype=torch.float32)[:, None]
 
 
 def scan(left: Tensor, right: Tensor, cell: int) -> Scene | None:

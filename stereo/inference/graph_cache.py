@@ -1,7 +1,7 @@
 """Turns a function that is called again and again in the same way into one CUDA graph."""
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -25,21 +25,29 @@ class GraphCache:
     pays nothing. Only the latest graph is kept, with the memory that it works in.
     """
 
-    def __init__(self, is_enabled: bool = True, borrowed: Collection[str] = ()) -> None:
-        """The `borrowed` outputs are not copied, and so hold only until the next call."""
-        self.is_enabled, self._borrowed = is_enabled, borrowed
+    def __init__(self, is_enabled: bool = True) -> None:
+        self.is_enabled = is_enabled
         self._key: object = None
         self._graph: _Graph | None = None
         self._should_capture = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GraphCache, (self.is_enabled, self._borrowed)
+        return GraphCache, (self.is_enabled,)
 
     def clear(self) -> None:
         self._key, self._graph = None, None
 
-    def __call__(self, function: Function, tensors: Sequence[Tensor], key: object) -> Outputs:
-        """`key` must differ whenever the function does."""
+    def __call__(
+        self,
+        function: Function,
+        tensors: Sequence[Tensor],
+        key: object,
+        borrowed: Container[str] = (),
+    ) -> Outputs:
+        """`key` must differ whenever the function does.
+
+        The `borrowed` outputs are not copied, and so hold only until the next call.
+        """
         may_replay = self.is_enabled and tensors[0].is_cuda and not is_observed()
         if not may_replay or torch.cuda.is_current_stream_capturing():
             return function(*tensors)
@@ -58,7 +66,7 @@ class GraphCache:
         if self._graph is None:
             return function(*tensors)
         replayed = self._graph(tensors).items()
-        return {name: each if name in self._borrowed else each.clone() for name, each in replayed}
+        return {name: each if name in borrowed else each.clone() for name, each in replayed}
 
     def _try_capture(self, function: Function, tensors: Sequence[Tensor]) -> "_Graph | None":
         try:
@@ -95,9 +103,10 @@ class _Graph:
         self._stream = torch.cuda.current_stream(self._device)
 
     def __call__(self, tensors: Sequence[Tensor]) -> Outputs:
-        stream = torch.cuda.current_stream(self._device)
-        if stream != self._stream:  # The last replay may still be using the same memory.
-            stream.wait_stream(self._stream)
+        # By its handle, since the GPU idles while a `Stream` is made.
+        if torch._C._cuda_getCurrentRawStream(self._device.index) != self._stream.cuda_stream:
+            stream = torch.cuda.current_stream(self._device)
+            stream.wait_stream(self._stream)  # The last replay may still be using the same memory.
             self._stream = stream
             for own in self._inputs:
                 own.record_stream(stream)

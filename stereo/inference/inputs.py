@@ -1,8 +1,7 @@
 """Turns whatever the caller passes as a left and a right image into two batches of tensors."""
 
 import os
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +17,7 @@ _DTYPES = "uint8, uint16 or float"
 _MOST_PINNED_BYTES = 2**26  # torch keeps pinned memory for reuse, and the system cannot swap it.
 
 
-@dataclass(frozen=True)
-class InputPair:
+class InputPair(NamedTuple):
     """A checked pair, each (B, C, H, W), and the form in which its results go back."""
 
     left: Tensor
@@ -29,28 +27,24 @@ class InputPair:
 
     @classmethod
     def of(cls, left: Image, right: Image) -> "InputPair":
-        if isinstance(left, Tensor) != isinstance(right, Tensor):
+        are_tensors = isinstance(left, Tensor)
+        if are_tensors != isinstance(right, Tensor):
             raise InputTypeError("Only one of left and right is a tensor. Pass both or neither.")
-        views = cls(
-            _as_batch("left", left),
-            _as_batch("right", right),
-            is_batch=_is_batch(left) or _is_batch(right),
-            gives_arrays=not isinstance(left, Tensor),
-        )
-        if views.left.shape != views.right.shape and _size(views.left) != _size(views.right):
+        is_batch = are_tensors and 4 in (left.ndim, right.ndim)  # type: ignore[union-attr]
+        left, right = _as_batch("left", left), _as_batch("right", right)
+        if left.shape != right.shape and _size(left) != _size(right):
             raise InputError(
-                f"The views differ in size: left is {_size(views.left)} and right is "
-                f"{_size(views.right)}. Give a rectified pair of one size."
+                f"The views differ in size: left is {_size(left)} and right is {_size(right)}. "
+                "Give a rectified pair of one size."
             )
-        if views.left.device != views.right.device:
-            raise InputError(
-                f"left is on {views.left.device}, but right is on {views.right.device}."
-            )
-        return views
+        if left.device != right.device:
+            raise InputError(f"left is on {left.device}, but right is on {right.device}.")
+        return cls(left, right, is_batch, gives_arrays=not are_tensors)
 
     def on(self, device: torch.device) -> list[Tensor]:
-        is_upload = device.type == "cuda" and not self.left.is_cuda
-        return [view.to(device, non_blocking=is_upload) for view in (self.left, self.right)]
+        if self.left.device == device:
+            return [self.left, self.right]
+        return [view.to(device, non_blocking=view.is_cpu) for view in (self.left, self.right)]
 
     def hand_back(self, maps: Tensor) -> Any:
         """Maps (B, H, W) in the kind, on the device, and with the batch axis that the views had."""
@@ -70,25 +64,21 @@ class InputPair:
         return filling
 
 
-def _is_batch(image: Image) -> bool:
-    return isinstance(image, Tensor) and image.dim() == 4
-
-
 def _size(images: Tensor) -> str:
     batch, _, height, width = images.shape
     return f"{width} x {height}" + (f" (a batch of {batch})" if batch > 1 else "")
 
 
 def _as_batch(name: str, image: Image) -> Tensor:
-    if isinstance(image, str | os.PathLike):
-        image = read_image(image)
-    if isinstance(image, np.ndarray):
+    if isinstance(image, Tensor):
+        batch = _from_tensor(name, image)
+    elif isinstance(image, np.ndarray):
         batch = _from_array(name, np.asarray(image))
         if np.ma.is_masked(image):
             masked = _from_array(name, np.ma.getmaskarray(image).view(np.uint8))
             batch = batch.float().masked_fill(masked.bool(), torch.nan)
-    elif isinstance(image, Tensor):
-        batch = _from_tensor(name, image)
+    elif isinstance(image, str | os.PathLike):
+        return _as_batch(name, read_image(image))
     else:
         raise InputTypeError(
             f"{name} must be a path, a NumPy array or a tensor, not {type(image).__name__}."
@@ -124,4 +114,4 @@ def _from_tensor(name: str, image: Tensor) -> Tensor:
             f"not {tuple(image.shape)}."
         )
     image = image.detach() if image.requires_grad else image
-    return image.view((1,) * (4 - image.dim()) + image.shape)
+    return image.view(*(1,) * (4 - image.dim()), *image.shape)

@@ -3,8 +3,9 @@
 import logging
 import math
 import threading
+import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from itertools import product
 from typing import Any, NamedTuple
@@ -13,11 +14,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stereo._utils.progress import counting_down, describe_time, tracked
 from stereo._utils.spelling import option
 from stereo.errors import BudgetError
-from stereo.inference.graph_cache import Function, GraphCache, Outputs
-from stereo.inference.tiles import Span, Stitcher, Tiles, best_tiles
+from stereo.inference.graph_cache import GraphCache, Outputs
+from stereo.inference.tiles import Stitcher, Tiles, best_tiles
 from stereo.models.duration import announcing
+from stereo.models.foreign import Foreign
 from stereo.models.intensity import Intensity
 from stereo.models.model import Model
 from stereo.models.resizing import resized_maps, resized_view
@@ -28,15 +31,14 @@ from stereo.runtime.memory import describe_bytes, free_bytes
 
 _log = logging.getLogger(__name__)
 
-WATCHED = "signs", "sure"
-"""Outputs of a frame that the monitor takes within the same turn."""
-
 _IMAGE_BYTES = 48  # For each pixel: both views while they are standardised, or with their maps.
 _VOLUME_BYTES = 12  # For each cell: both volumes as float32, and one while it is converted.
 _SHARE_OF_FREE = 0.8
 _GIGABYTE = 10**9
 _GRAPH_GROWTH = 3  # A CUDA graph packs memory loosely, and holds the coarse match too.
-_PROGRESS_LINES = 10
+_PIXELS_WORTH_TIMING = 2 * 10**6  # Fewer take only seconds, unless `operations` says otherwise.
+_SECONDS_WORTH_TELLING = 8.0
+_PROBED_ROWS = 16, 64  # Of two strips. The first only loads or compiles the kernels.
 
 
 class Plan(NamedTuple):
@@ -62,10 +64,10 @@ class Runner:
     ) -> None:
         self.model, self.device, self.scale = model.for_inference(device), device, scale
         self.keeps_volumes, self.on_gpu = keeps_volumes, device.type == "cuda"
-        self._max_memory, self._graph = max_memory, GraphCache(uses_graphs, WATCHED)
+        self._max_memory, self.graph = max_memory, GraphCache(uses_graphs)
         self._budgets: dict[torch.Size, int] = {}  # Asking a GPU what it has free takes long.
         self._plans: dict[tuple[torch.Size, range], Plan] = {}
-        self._shows_progress = False
+        self._is_plan_new = False
         self._lock = threading.RLock()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,11 +79,9 @@ class Runner:
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Encloses all work on the device. Threads take turns, as each may use the whole budget."""
-        remedy = f"Lower {option('max_memory')}, shrink the images or the batch, or use the CPU."
         kind = self.device.type
         with (
             self._lock,
-            explaining_full_memory(self.device, remedy),
             torch.no_grad(),
             # The caller's would change our types. Entering takes time, which a frame has little of.
             torch.autocast(kind, enabled=False)
@@ -93,17 +93,13 @@ class Runner:
                 yield
             except (MemoryError, RuntimeError):  # The latter for lack of memory in torch or cuDNN.
                 self.forget()  # Less may be free than when the plans were made.
-                raise
+                lower = f"Lower {option('max_memory')}, shrink the images or the batch"
+                with explaining_full_memory(self.device, f"{lower}, or use the CPU."):
+                    raise
 
     def forget(self) -> None:
         self._budgets, self._plans = {}, {}
-        self._graph.clear()
-
-    def replay(
-        self, function: Function, views: Sequence[Tensor], plan: Plan, key: object
-    ) -> Outputs:
-        """Call a function that matches by this plan, from a graph if the plan allows one."""
-        return self._graph(function, views, key) if plan.has_graph else function(*views)
+        self.graph.clear()
 
     def match(
         self, left: Tensor, right: Tensor, disparities: range, right_view: bool = False
@@ -128,18 +124,37 @@ class Runner:
         (batch, _, *size), tiles = left.values.shape, plan.tiles
         pieces, (height, width) = (len(tiles), tiles.size) if tiles else (1, size)
         operations = 0 if self.on_gpu else self.model.operations(height, width, disparities)
+        # Only the first pair shows its progress. Later ones are the caller's to count.
+        is_first, self._is_plan_new = self._is_plan_new, False
+        seconds = 0.0
+        is_large = math.prod(size) > _PIXELS_WORTH_TIMING and not isinstance(self.model, Foreign)
+        if is_first and is_large and not (self.on_gpu or operations):
+            seconds = batch * pieces * self._estimate(left, right, disparities, plan)
+        if is_long := seconds > _SECONDS_WORTH_TELLING:
+            _log.info("This takes about %s on the CPU.", describe_time(seconds))
+
         with announcing(batch * pieces * operations):
             if tiles is None:
-                return self._forward(left, right, disparities, **plan.options)
+                with counting_down("Matching", seconds) if is_long else nullcontext():
+                    return self._forward(left, right, disparities, **plan.options)
             stitcher = Stitcher(left.values[:, 0], fade=tiles.overlap)
             places = list(product(range(batch), tiles.rows, tiles.columns))
-            shows_progress, self._shows_progress = self._shows_progress, False
-            for done, place in enumerate(places, 1):
-                own, other = _part(left, *place), _part(right, *place)
-                stitcher.add(self._forward(own, other, disparities), *place)
-                if shows_progress and done * _PROGRESS_LINES % len(places) < _PROGRESS_LINES:
-                    _log.info("Tile %d of %d.", done, len(places))
+            is_shown = is_first and not operations  # Else `announcing` shows the progress.
+            for pair, rows, columns in (
+                tracked(places, "Tiles", len(places)) if is_shown else places
+            ):
+                own, other = (_part(v, pair, rows.window, columns.window) for v in (left, right))
+                stitcher.add(self._forward(own, other, disparities), pair, rows, columns)
             return stitcher.maps
+
+    def _estimate(self, left: Intensity, right: Intensity, span: range, plan: Plan) -> float:
+        """The seconds that one piece takes, going by a strip of it."""
+        height, width = plan.tiles.size if plan.tiles else left.values.shape[2:]
+        for rows in (min(height, each) for each in _PROBED_ROWS):
+            own, other = (_part(view, 0, slice(rows), slice(width)) for view in (left, right))
+            start = time.perf_counter()
+            self._forward(own, other, span, **plan.options)
+        return (time.perf_counter() - start) * height / rows
 
     def _forward(self, left: Intensity, right: Intensity, span: range, **options: Any) -> Outputs:
         with recycling():
@@ -166,7 +181,7 @@ class Runner:
 
     def plan(self, shape: torch.Size, disparities: range) -> Plan:
         if (key := (shape[:1] + shape[2:], disparities)) not in self._plans:
-            self._plans[key] = self._new_plan(shape, disparities)
+            self._plans[key], self._is_plan_new = self._new_plan(shape, disparities), True
         return self._plans[key]
 
     def _new_plan(self, shape: torch.Size, disparities: range) -> Plan:
@@ -200,7 +215,6 @@ class Runner:
             least = bisect_left(range(whole), True, spare, key=lambda n: bool(tiles_within(n)))
             needed = describe_bytes(1.05 * (held + least) + 1e6)  # Enough however it is rounded.
             raise self._too_big(shape, f"{needed} for {len(disparities)} disparities")
-        self._shows_progress = True  # For this pair. Later ones are the caller's to count.
         _log.info(
             "One piece would take %s, and the budget is %s: matching %d tiles of %d x %d.",
             *map(describe_bytes, (held + whole, held + spare)),
@@ -237,6 +251,6 @@ def _joined(left: Tensor, right: Tensor) -> Tensor:
     return torch.cat([left, right])
 
 
-def _part(view: Intensity, pair: int, rows: Span, columns: Span) -> Intensity:
-    known = None if view.known is None else view.known[pair, None, rows.window, columns.window]
-    return Intensity(view.values[pair, None, :, rows.window, columns.window].contiguous(), known)
+def _part(view: Intensity, pair: int, rows: slice, columns: slice) -> Intensity:
+    known = None if view.known is None else view.known[pair, None, rows, columns]
+    return Intensity(view.values[pair, None, :, rows, columns].contiguous(), known)

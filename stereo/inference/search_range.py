@@ -46,6 +46,12 @@ class SearchRange:
     def is_given(self) -> bool:
         return self.disp_max is not None
 
+    @property
+    def around_first(self) -> Limits:
+        """Just the first pair's scene, if that was looked for and found. Else the `limits`."""
+        scene = next(iter(self.first.values()), None)
+        return self.around(scene) if scene else self.limits
+
     def choose(self, width: int, scene: Scene | None = None, is_tight: bool = False) -> Limits:
         """For a pair with this scene. Unless it `is_tight`, it also holds the `widest` range."""
         if self.is_given:

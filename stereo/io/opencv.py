@@ -43,4 +43,4 @@ def swap_red_and_blue(image: np.ndarray) -> np.ndarray:
     """Between our RGB(A) and OpenCV's BGR(A); grey passes through."""
     if image.ndim == 2:
         return image
-    return image.take([2, 1, 0, 3][: image.shape[2]], axis=2)
+    return cv2.cvtColor(image, cv2.COLOR_RGB2BGR if image.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)

@@ -21,7 +21,8 @@ _OUTLIER_PERCENT = 0.5
 _MIN_SIDE = 320  # Room for the scale's labels.
 _MAX_TICK_INTERVALS = 7
 # The colours of measured pixels, then the paler ones of guessed pixels, then black for unknown.
-_PALETTE = np.vstack([_TURBO, _TURBO // 3 + 150, np.zeros((1, 3), np.uint8)])
+# Each is padded to four bytes, which NumPy looks up several times faster than three.
+_PALETTE = np.pad(np.vstack([_TURBO, _TURBO // 3 + 150]), ((0, 1), (0, 1)))
 
 
 class DepthScale(NamedTuple):
@@ -67,12 +68,15 @@ def colorize(
 
     Pixels that are `guessed` are pale.
     """
-    known, (low, high) = np.isfinite(disparity), limits
-    shares = (np.where(known, disparity, low).astype(np.float64) - low) / (high - low)
-    levels = np.rint(shares.clip(0, 1) * (len(_TURBO) - 1)).astype(np.int16)
+    low, high = limits
+    levels = np.subtract(disparity, low, dtype=np.float64)  # In place from here on, for speed.
+    levels *= (len(_TURBO) - 1) / (high - low)
+    with np.errstate(invalid="ignore"):
+        indices = np.rint(levels.clip(0, len(_TURBO) - 1, levels), levels).astype(np.int16)
     if guessed is not None:
-        levels += guessed * np.int16(len(_TURBO))
-    return _PALETTE.take(np.where(known, levels, -1), axis=0)
+        indices += guessed * np.int16(len(_TURBO))
+    indices[~np.isfinite(disparity)] = -1
+    return cv2.cvtColor(_PALETTE.take(indices, axis=0), cv2.COLOR_RGBA2RGB)
 
 
 def colour_limits(disparity: np.ndarray) -> Limits:

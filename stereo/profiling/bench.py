@@ -19,6 +19,7 @@ from stereo.profiling.timing import (
     median_milliseconds,
     raw_frame_to_depth,
     sample_pair,
+    time_files,
     time_opencv,
     time_stages,
 )
@@ -63,14 +64,16 @@ class Bench:
         matcher(*(view[:2] for view in pair))  # What compiling takes is not the method's memory.
         call = partial(matcher, *pair)
         figures = measure(method, call, device, self.seconds)._asdict()
+        timed = partial(median_milliseconds, device=device, seconds=self.seconds)
         if device.type == "cuda":
             arrays = [view.cpu().numpy() for view in pair]
-            timed = partial(median_milliseconds, device=device, seconds=self.seconds)
             figures["array_milliseconds"] = timed(partial(matcher, *arrays))
             figures["pipeline_milliseconds"] = timed(raw_frame_to_depth(matcher, *pair))
         figures["settings"] = asdict(matcher.settings)
-        watching = partial(Matcher(method=method, **self.options), *pair)
-        figures["watched_milliseconds"] = median_milliseconds(watching, device, self.seconds)
+        watching = Matcher(method=method, **self.options)
+        figures["watched_milliseconds"] = timed(partial(watching, *pair))
+        height, width = pair[0].shape
+        figures["file_milliseconds"] = time_files(watching, (width, height), self.seconds)
         if self.bandwidth:
             figures["stages"] = []
             for name, stage in time_stages(call, device).items():
@@ -87,6 +90,7 @@ def tables(figures: Figures) -> Iterator[list[list[str]]]:
         "watched_milliseconds": ("ms, with checks", ".3f"),
         "array_milliseconds": ("ms, NumPy", ".3f"),
         "pipeline_milliseconds": ("ms, raw colour to depth", ".3f"),
+        "file_milliseconds": ("ms, PNG to PNG", ".3f"),
     }
     yield _table("{} x {}".format(*figures["size"]), figures["timings"], totals | others)
     of_stages = {"launches": ("launches", ".0f"), **totals}

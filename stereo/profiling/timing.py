@@ -2,13 +2,15 @@
 
 import gc
 import statistics
+import tempfile
 import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,14 +23,17 @@ from stereo._utils.resources import SAMPLES
 from stereo.geometry.calibration import RawCalibration
 from stereo.geometry.cameras import Lens, camera_matrix
 from stereo.geometry.rectification import RectifiedCamera, Warp
-from stereo.io.images import read_image
+from stereo.io.disparity import encode_map
+from stereo.io.images import encode_image, read_image
 from stereo.io.opencv import cv2
 from stereo.matcher import Matcher
-from stereo.pipeline import Pipeline
+from stereo.pipeline import DepthFrame, Pipeline
 from stereo.runtime.cpu.memory import free_scratch
 from stereo.runtime.cuda.kernel import ceil_div
 from stereo.runtime.memory import system_figure
 from stereo.runtime.observer import observing
+from stereo.sequences.inputs import Inputs
+from stereo.sequences.matching import SequenceRun
 
 _PROCESS = Path("/proc/self")
 
@@ -36,6 +41,7 @@ _WARM_UP_CALLS = {"cuda": 3, "cpu": 1}  # On a GPU the second one captures the g
 _MIN_CALLS = 3
 _COPY_BYTES = {"cuda": 2**28, "cpu": 2**26}  # Well over the caches.
 _SGBM_MULTIPLE = 16
+_FILES_KEPT = 64
 
 _LIBRARIES = "torch and its libraries"
 _REPEATS = {"cuda": 5, "cpu": 1}
@@ -107,6 +113,31 @@ def raw_frame_to_depth(matcher: Matcher, left: Tensor, right: Tensor) -> Callabl
     return lambda: pipeline(*frames).depth
 
 
+def time_files(matcher: Matcher, size: tuple[int, int], seconds: float) -> float:
+    """Milliseconds for each pair of a sequence, from colour PNG files to a disparity PNG."""
+
+    def encode(paths: dict[str, Path], frame: DepthFrame, _: object) -> dict[Path, bytes]:
+        return {paths["out"]: encode_map(paths["out"], frame.result.disparity.clip(0, 255))}
+
+    with tempfile.TemporaryDirectory() as folder:
+        sources = tuple(Path(folder, f"{side}.png") for side in ("left", "right"))
+        for source in sources:
+            image = cv2.resize(read_image(SAMPLES / source.name), size)
+            source.write_bytes(encode_image(".png", image))
+        inputs = Inputs(sources)
+        frame, pipeline = inputs.single_frame(), Pipeline(None, matcher)
+        for _ in range(_WARM_UP_CALLS[matcher.device.type]):
+            pipeline(*inputs.views(frame))
+        run = SequenceRun(
+            inputs, pipeline, lambda name: {"out": Path(folder, f"{name}.png")}, encode
+        )
+        start = time.perf_counter()
+        numbers = takewhile(lambda n: not n or time.perf_counter() < start + seconds, count())
+        frames = (replace(frame, name=str(number % _FILES_KEPT)) for number in numbers)
+        written = sum(1 for _ in run.outcomes(frames, size[0] * size[1]))
+        return 1000 * (time.perf_counter() - start) / written
+
+
 def median_milliseconds(call: Callable[[], Any], device: torch.device, seconds: float) -> float:
     wait = torch.cuda.current_stream(device).synchronize if device.type == "cuda" else lambda: None
 
@@ -138,11 +169,11 @@ def measure(name: str, call: Callable[[], Any], device: torch.device, seconds: f
 
 def time_opencv(left: Tensor, right: Tensor, disparities: range, seconds: float) -> Timing | None:
     """OpenCV's fastest SGBM on torch's number of threads; None if it cannot take the range."""
-    count = ceil_div(len(disparities), _SGBM_MULTIPLE) * _SGBM_MULTIPLE
-    if max(disparities.start + count, 0) - min(disparities.start, 0) + 8 > left.shape[1]:
+    length = ceil_div(len(disparities), _SGBM_MULTIPLE) * _SGBM_MULTIPLE
+    if max(disparities.start + length, 0) - min(disparities.start, 0) + 8 > left.shape[1]:
         return None
     sgbm = cv2.StereoSGBM.create(
-        disparities.start, count, blockSize=5, P1=200, P2=800, uniquenessRatio=10,
+        disparities.start, length, blockSize=5, P1=200, P2=800, uniquenessRatio=10,
         speckleWindowSize=100, speckleRange=2, mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
     )  # fmt: skip
     call, threads = (

@@ -124,9 +124,11 @@ class Messages:
             width=pixels.shape[1],
             encoding=encoding,
             step=pixels[0].nbytes,
-            data=_data(pixels.tobytes()),
+            data=_data(pixels),
         )
 
 
-def _data(content: bytes) -> "array[int]":
-    return array("B", content)  # Anything else rclpy checks byte by byte, in Python.
+def _data(values: np.ndarray) -> "array[int]":
+    data = array("B")  # Anything else rclpy checks byte by byte, in Python.
+    data.frombytes(values.ravel().view(np.uint8).data)
+    return data

@@ -94,7 +94,8 @@ class StereoNode(logging.Handler):
 
     def _match(self, pair: Pair) -> Messages:
         left, right = map(decode_message, pair.images, (f"The {side} image" for side in SIDES))
-        frame = self._pipeline_for(pair, left)(left, right)
+        pipeline = self._pipeline_for(pair, left)
+        frame = pipeline.match_owned(*pipeline.rectify(left, right))
         colours = frame.left
         if pair.colours and self._publishers["points2"].get_subscription_count():
             given = decode_message(pair.colours, "The left image_rect_color")

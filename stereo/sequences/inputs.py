@@ -107,9 +107,9 @@ class Inputs:
 
     sources: tuple[Path, ...]
     """A left and a right one, or one whose images have a `layout`; or one bag; none if live."""
-    layout: str | None
-    right_first: bool
-    masks: tuple[Path | None, Path | None]
+    layout: str | None = None
+    right_first: bool = False
+    masks: tuple[Path | None, Path | None] = None, None
     """For all frames, or with `NAME` for each."""
     options: ReadOptions = AS_TAGGED
     bayer: str | None = None

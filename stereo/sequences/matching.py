@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 
-_MOST_THREADS = 8
+_MOST_THREADS = 16
 _PIXELS_IN_FLIGHT = 16_000_000  # For reading, and again for writing. Bounds the memory.
 _JOURNAL = ".stereo-done-"
 
@@ -38,15 +38,6 @@ class Outcome(NamedTuple):
     was_done: bool
     """Whether an earlier run had made its files."""
     fault: str | None
-
-
-class SetUp(NamedTuple):
-    pipeline: "Pipeline"
-    camera_infos: CameraInfos | None
-    """Those that it was made from, if a bag's own calibration is used."""
-
-    def serves(self, frame: Frame) -> bool:
-        return self.camera_infos is None or self.camera_infos == frame.camera_infos
 
 
 @dataclass
@@ -79,20 +70,27 @@ class _Job:
 @dataclass
 class SequenceRun:
     inputs: Inputs
-    set_up: SetUp
-    pipeline_for: Callable[[Frame, Views], "Pipeline"]
-    """Makes a new one from a frame's raw views, when a bag's camera_info has changed."""
+    pipeline: "Pipeline"
     paths: Callable[[str], dict[str, Path]]
     """Those of a frame's outputs, by its name."""
     encode: Callable[[dict[str, Path], "DepthFrame", tuple[Path, ...]], dict[Path, bytes]]
-    recheck: int | None
+    recheck: int | None = None
     """Every so many frames, the pair is examined as by `stereo check`."""
-    journal: "Journal | None"
+    journal: "Journal | None" = None
     """Without one, no frame is kept from an earlier run, and this run leaves no record."""
-    watch: Callable[["DepthFrame"], None]
+    watch: Callable[["DepthFrame"], None] | None = None
     """Gets the frames in order, on the caller's thread."""
+    pipeline_for: Callable[[Frame, Views], "Pipeline"] | None = None
+    """If a bag's own calibration is used: makes a new pipeline when its camera_info changes."""
+    camera_infos: CameraInfos | None = None
+    """Those that `pipeline` was made from."""
 
-    def outcomes(self, frames: Iterable[Frame], pixels: int, is_live: bool) -> Iterator[Outcome]:
+    def __post_init__(self) -> None:
+        self._current = self.camera_infos, self.pipeline  # One value, since other threads read it.
+
+    def outcomes(
+        self, frames: Iterable[Frame], pixels: int, is_live: bool = False
+    ) -> Iterator[Outcome]:
         """Make this process's share of the frames, which have about that many pixels."""
         threads = max(min(_PIXELS_IN_FLIGHT // pixels, _MOST_THREADS, os.cpu_count() or 1), 1)
         if is_live:  # A frame that is read ahead would be old by its turn.
@@ -113,9 +111,10 @@ class SequenceRun:
     def _load(self, job: _Job) -> _Job:
         if not job.was_done:
             with job.attempt():
-                views, set_up = self.inputs.views(job.frame), self.set_up
-                if set_up.serves(job.frame):
-                    views, job.pipeline = set_up.pipeline.rectify(*views), set_up.pipeline
+                views = self.inputs.views(job.frame)
+                job.pipeline = self._pipeline_of(job.frame)
+                if job.pipeline:
+                    views = job.pipeline.rectify(*views)
                 job.views = views
         return job
 
@@ -125,20 +124,25 @@ class SequenceRun:
                 if not (pipeline := job.pipeline):
                     pipeline = self._follow_camera(job.frame, views)
                     views = pipeline.rectify(*views)
-                job.matched = pipeline.match(*views)
+                job.matched = pipeline.match_owned(*views)
                 is_due = self.recheck and job.position % self.recheck == 0
                 if is_due and not job.matched.result.warnings:  # Those have been logged.
                     for warning in pipeline.matcher.check(*views):
                         _log.warning("%s", warning)
-        if job.matched:
+        if job.matched and self.watch:
             self.watch(job.matched)
         return job
 
+    def _pipeline_of(self, frame: Frame) -> "Pipeline | None":
+        """None if the frame's camera_info asks for a new one."""
+        infos, pipeline = self._current
+        return pipeline if infos is None or infos == frame.camera_infos else None
+
     def _follow_camera(self, frame: Frame, views: Views) -> "Pipeline":
-        if not self.set_up.serves(frame):
+        if self.pipeline_for and not self._pipeline_of(frame):
             _log.info("The bag's camera_info changes here, and is followed.")
-            self.set_up = SetUp(self.pipeline_for(frame, views), frame.camera_infos)
-        return self.set_up.pipeline
+            self._current = frame.camera_infos, self.pipeline_for(frame, views)
+        return self._current[1]
 
     def _write(self, job: _Job) -> Outcome:
         if job.matched:

@@ -22,6 +22,7 @@ def test_each_size_has_every_method_beside_opencv(tmp_path, device):
     assert [t["name"] for t in sizes[0]["timings"]] == [*ours, "OpenCV SGBM 3WAY, CPU"]
     assert [t["name"] for t in sizes[1]["timings"]] == ours  # Too narrow for OpenCV.
     assert all(timing["milliseconds"] > 0 for timing in sizes[0]["timings"])
+    assert all(timing["file_milliseconds"] > 0 for timing in sizes[1]["timings"])
     for name in ("array_milliseconds", "pipeline_milliseconds"):
         assert (sizes[0]["timings"][0].get(name, 0) > 0) == (device == "cuda")
 

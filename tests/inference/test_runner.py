@@ -1,6 +1,7 @@
 import logging
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 
 import stereo
 from stereo import Matcher, Status, StereoError
+from stereo._utils import progress
 from stereo.inference import runner
 from stereo.models.census import Census
 from stereo.models.mc_cnn.patch_networks import McCnnAccurate, McCnnFast
@@ -81,18 +83,38 @@ def test_a_batch_with_missing_data_goes_pair_by_pair(device, notes):
     assert torch.equal(apart.status, whole.status)
 
 
-def test_the_first_pair_shows_its_estimate_and_progress(notes):
-    matcher, pair = (
-        Matcher(**QUICK, disp_max=16, device="cpu", max_memory="2MB"),
-        shifted_noise(5, 90, 300),
-    )
-    matcher(*pair)
-    estimate, *progress = notes.messages
-    count = re.match(r"One piece would take .* the budget is 2 MB: matching (\d+) tiles", estimate)
-    assert progress[-1] == f"Tile {count[1]} of {count[1]}."
-    assert 1 < len(progress) <= 10
-    matcher(*pair)
-    assert len(notes.messages) == 1 + len(progress)
+@pytest.fixture
+def _impatient(monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "stereo")
+    monkeypatch.setattr(runner, "_PIXELS_WORTH_TIMING", 0)
+    monkeypatch.setattr(runner, "_SECONDS_WORTH_TELLING", 0)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", (0, 0))
+
+
+@pytest.mark.usefixtures("_impatient")
+def test_the_first_pair_in_tiles_shows_an_estimate_and_then_its_progress(caplog):
+    matcher = Matcher(**QUICK, disp_max=16, device="cpu", max_memory="2MB")
+    matcher(*shifted_noise(5, 90, 300))
+    plan, estimate, *lines = caplog.messages
+    assert re.match(r"One piece would take .* the budget is 2 MB: matching \d+ tiles", plan)
+    assert re.match(r"This takes about \d+ s on the CPU", estimate)
+    assert re.match(r"Tiles: \d+ %, \d+ s left", lines[-1])
+    caplog.clear()
+    matcher(*shifted_noise(5, 90, 300))
+    assert not caplog.messages
+
+
+@pytest.mark.usefixtures("_impatient")
+def test_one_piece_is_estimated_from_a_strip_of_it(caplog, monkeypatch):
+    class Slow(Census):
+        def forward(self, left, right, **limits):
+            clock.now += left.values.shape[2] / 10
+            return super().forward(left, right, **limits)
+
+    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr(runner, "time", clock)
+    stereo.predict(*shifted_noise(5, 400, 64), weights=Slow(), disp_max=16, device="cpu")
+    assert caplog.messages == ["This takes about 40 s on the CPU."]
 
 
 def test_the_default_budget_follows_the_free_memory(monkeypatch, notes):
