@@ -8,7 +8,7 @@ import torch
 
 import stereo
 from stereo import Matcher, Status, StereoError
-from stereo.evaluation.matching import match_with
+from stereo.evaluation.estimates import match_with
 from stereo.io.images import encode_image
 from tests.pairs import SHIPPED_METHODS, shifted_noise
 

@@ -12,6 +12,8 @@ from stereo.cli.options import PATH, dataset_range_options, matcher_options
 from stereo.cli.read_options import image_options, take_read_options, truth_options
 from stereo.cli.sections import SectionedCommand, heading
 
+_track = functools.partial(track, description="Scoring")
+
 
 @click.command("evaluate", cls=SectionedCommand)
 @click.argument("root", type=PATH)
@@ -69,30 +71,28 @@ def evaluate(
     """
     from stereo import distributed
     from stereo.datasets import open_dataset
-    from stereo.evaluation import records, run, saving, tables
+    from stereo.evaluation import records, saving, tables
+    from stereo.evaluation.comparison import benchmark_for, compare
+    from stereo.evaluation.estimates import MethodRun
     from stereo.evaluation.report import Report
     from stereo.io.files import check_distinct, check_outputs
 
     dataset = open_dataset(root, resolution, options=take_read_options(options))
     files = [json_path, markdown_path, latex_path, csv_path, report_path]
-    check_outputs(files, scoring.compared_files([dataset], options))
-    rules = run.benchmark_for(dataset, benchmark)
+    check_outputs(files, scoring.input_files([dataset], options))
+    rules = benchmark_for(dataset, benchmark)
     report = Report(rules)
 
     with distributed.process_group(options["device"]) as device:
-        sources = scoring.choose_sources(options | {"device": device}, scoring.method_run)
+        sources = scoring.choose_sources(options | {"device": device}, MethodRun)
         savers = saving.savers_for(sources, rules, save, preview)
         pairs = (*dataset.pairs, *dataset.validation_pairs)
         maps = {path for saver in savers for pair in pairs for path in saver.paths(pair.name)}
         check_distinct([*filter(None, [*files, save, preview]), *maps], inputs=())
         with saving.staged(savers) as savers:
-            comparison = run.compare(
-                dataset,
-                sources,
-                rules,
-                skip_broken=skip_broken,
-                observers=[*savers, *([report] if report_path else [])],
-                track=functools.partial(track, description="Scoring"),
+            observers: list[Any] = [*savers, report] if report_path else savers
+            comparison = compare(
+                dataset, sources, rules, skip_broken=skip_broken, observers=observers, track=_track
             )
     if not comparison:
         return
@@ -133,21 +133,14 @@ def summarize(
     """
     from stereo.datasets import find_datasets
     from stereo.evaluation import summary, tables
-    from stereo.evaluation.matching import match_with
     from stereo.evaluation.records import write_texts
     from stereo.io.files import check_outputs
 
-    def run(matcher: dict[str, Any]) -> summary.GreyRun:
-        matcher = matcher | {"device": scoring.settled_device(matcher["device"])}
-        return summary.GreyRun(match_with(**matcher), scoring.describe_method(matcher))
-
     reading = take_read_options(options)
     files = [json_path, markdown_path, latex_path]
-    check_outputs(files, scoring.compared_files(find_datasets(root), options))
-    sources = scoring.choose_sources(options, run)
-    summaries = summary.summarize_each(
-        root, sources, functools.partial(track, description="Scoring"), reading
-    )
+    check_outputs(files, scoring.input_files(find_datasets(root), options))
+    sources = scoring.choose_sources(options, summary.GreyRun)
+    summaries = summary.summarize_each(root, sources, _track, reading)
 
     table = summary.table(summaries)
     texts = summary.to_json(summaries), tables.to_markdown(table), tables.to_latex(table)
@@ -251,16 +244,21 @@ def submit(
       stereo submit data/MiddEval3 --resolution H --name MINE --out middlebury.zip
     """
     from stereo.datasets import open_dataset
+    from stereo.evaluation.estimates import MethodRun, ResultFiles, Source
     from stereo.evaluation.submission import SubmissionOptions, write_submission
     from stereo.io.files import check_outputs
 
     dataset = open_dataset(root, resolution, options=take_read_options(matcher))
-    check_outputs([out], scoring.input_files([dataset], [results] if results else [], matcher))
+    check_outputs([out], scoring.input_files([dataset], matcher | {"results": results}))
     if dataset.kind != "middeval3":
         scoring.refuse_options(["name", "sparse"], "is for Middlebury only")
+    source: Source
     if results is None:
         scoring.refuse_options(["seconds"], "needs --results; a method that runs is timed")
-    source = scoring.choose_source(results, f"{name}_s" if name and sparse else name, matcher)
+        source = scoring.method_run(matcher, MethodRun)
+    else:
+        scoring.refuse_options(list(matcher), "has no effect with --results, which runs no method")
+        source = ResultFiles(results, f"{name}_s" if name and sparse else name)
     options = SubmissionOptions(name or "stereo", sparse, seconds, partial)
     progress = functools.partial(track, description="Packing")
     count = write_submission(out, dataset, source, options, progress)

@@ -1,6 +1,7 @@
 """What the commands that score or submit share: their options, and the methods that those name."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,8 +17,8 @@ from stereo.models import DEFAULT_METHOD, TRAINED_METHODS
 
 if TYPE_CHECKING:
     from stereo.datasets import Dataset
-    from stereo.evaluation.estimates import Estimates
-    from stereo.evaluation.run import Comparison
+    from stereo.evaluation.comparison import Comparison
+    from stereo.evaluation.estimates import MethodRun, Source
 
 Value = TypeVar("Value")
 
@@ -37,12 +38,7 @@ resolution_option = click.option(
 source_options = combined(
     heading("What to score"),
     compared_options,
-    click.option(
-        "--results",
-        type=PATH,
-        multiple=True,
-        help=f"{RESULTS_HELP} Repeatable.",
-    ),
+    click.option("--results", type=PATH, multiple=True, help=f"{RESULTS_HELP} Repeatable."),
     click.option(
         "--name",
         multiple=True,
@@ -57,57 +53,37 @@ table_options = combined(
 )
 
 
-def choose_source(results: Path | None, name: str | None, matcher: dict[str, Any]) -> "Estimates":
-    """The files in `results` if that is given; else the method that `matcher_options` describe."""
-    from stereo.evaluation.estimates import ResultFiles
+def method_run(matcher: Mapping[str, Any], kind: "type[MethodRun]") -> "MethodRun":
+    """For the keywords of one `Matcher`. It is described with every choice that was made for it."""
+    from stereo.evaluation.estimates import match_with
+    from stereo.matcher import Matcher
+    from stereo.runtime.devices import resolve_device
 
-    if results is None:
-        return method_run(matcher)
-    refuse_options(list(matcher), "has no effect with --results, which runs no method")
-    return ResultFiles(results, name)
-
-
-def method_run(matcher: dict[str, Any]) -> "Estimates":
-    from stereo.evaluation.estimates import MethodRun
-    from stereo.evaluation.matching import match_with
-
-    options = dict(matcher)
-    disp_min, disp_max = options.pop("disp_min"), options.pop("disp_max")
+    # What `auto` comes to, since a time or a score says little without it.
+    options = {**matcher, "device": str(resolve_device(matcher["device"]))}
+    disp_min, disp_max = options.pop("disp_min", None), options.pop("disp_max", None)
     if options["gdn"]:  # Its range takes the place of the data set's.
-        from stereo.matcher import Matcher
-
         disp_max = Matcher(**matcher).disp_max
-    options["device"] = settled_device(options["device"])
-    return MethodRun(match_with(**options), describe_method(options), disp_min, disp_max)
+    choices = {name: options[name] for name in ("weights", "gdn", "preset", "device")}
+    words = [f"{name} {value}" for name, value in (choices | options["settings"]).items() if value]
+    description = ", ".join([str(options.get("model") or options["method"]), *words])
+    return kind(match_with(**options), description, disp_min, disp_max)
 
 
-def input_files(
-    datasets: Iterable["Dataset"], results: Iterable[Path], matcher: Mapping[str, Any]
-) -> Iterator[Path | None]:
-    """Those that no output may replace."""
+def input_files(datasets: Iterable["Dataset"], options: Mapping[str, Any]) -> Iterator[Path | None]:
+    """Those that no output may replace. An option may be given once, or be repeatable."""
     from stereo.datasets import files_of
     from stereo.evaluation.estimates import result_files
 
-    yield from network_files(matcher)
-    for folder in results:
+    def paths(name: str) -> list[Path]:
+        values = options[name] if isinstance(options[name], tuple) else [options[name]]
+        return [value for value in values if isinstance(value, Path)]
+
+    yield from (*network_files({**options, "weights": None}), *paths("weights"), *paths("model"))
+    for folder in paths("results"):
         yield from result_files(folder)
     for dataset in datasets:
         yield from files_of(dataset)
-
-
-def settled_device(device: str) -> str:
-    """What `auto` comes to, since a time or a score says little without it."""
-    from stereo.runtime.devices import resolve_device
-
-    return str(resolve_device(device))
-
-
-def describe_method(options: Mapping[str, Any]) -> str:
-    """The method with every choice that was made for it."""
-    choices = {name: options[name] for name in ("weights", "gdn", "preset", "device")}
-    choices |= options["settings"]
-    name = str(options.get("model") or options["method"])
-    return ", ".join([name, *(f"{k} {v}" for k, v in choices.items() if v)])
 
 
 def is_given(name: str) -> bool:
@@ -136,15 +112,13 @@ def print_comparison(comparison: "Comparison", per_pair: bool = False) -> None:
         echo(f"Note: {note}", err=True)
 
 
-def choose_sources(
-    options: Mapping[str, Any], run: Callable[[dict[str, Any]], "Estimates"]
-) -> dict[str, "Estimates"]:
-    """By name, what `source_options` describe. `run` takes the keywords of one `Matcher`."""
+def choose_sources(options: Mapping[str, Any], kind: "type[MethodRun]") -> dict[str, "Source"]:
+    """By name, what `source_options` describe. Methods run as this `kind`."""
     from stereo.evaluation.estimates import ResultFiles
 
-    matcher = dict(options)
+    matcher, run = dict(options), partial(method_run, kind=kind)
     folders, names = (list(dict.fromkeys(matcher.pop(key))) for key in ("results", "name"))
-    sources: dict[str, Estimates] = {}
+    sources: dict[str, Source] = {}
     if not folders:
         refuse_options(["name"], "needs --results")
     networks = matcher.pop("model")
@@ -161,14 +135,6 @@ def choose_sources(
         label = name if name and len(folders) == 1 else " ".join(filter(None, [str(folder), name]))
         sources[f"{label} (files)" if label in sources else label] = ResultFiles(folder, name)
     return sources
-
-
-def compared_files(
-    datasets: Sequence["Dataset"], options: Mapping[str, Any]
-) -> Iterator[Path | None]:
-    """Those that no output may replace."""
-    yield from (path for path in (*options["weights"], *options["model"]) if isinstance(path, Path))
-    yield from input_files(datasets, options["results"], {**options, "weights": None})
 
 
 def _variants(methods: Sequence[str], **options: Any) -> Iterator[tuple[str, dict[str, Any]]]:

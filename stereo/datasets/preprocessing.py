@@ -170,7 +170,7 @@ class _Reader:
 
     def _resize(self, image: np.ndarray) -> np.ndarray:
         if self._halves(image):
-            image = np.mean(_blocks(image), axis=0, dtype=np.float32)
+            image = _blocks(image).sum(axis=0, dtype=np.float32) / 4
         return self._crop(image).astype(np.float32)
 
     def _truth(self, disparity: np.ndarray) -> np.ndarray:

@@ -1,10 +1,12 @@
-"""Whether truth warps one view onto the other; and if not, what its files more likely hold.
+"""Noticing truth that is misread, and saying what its files more likely hold.
 
 Depth taken for disparity, a wrong scale or a wrong sign trains a network into nonsense without any
-error. So patches of the left view are correlated with their whole row in the right view. Any
-reading of the truth can then be judged by looking up where it says the partners lie.
+error. So `truth_fault` correlates patches of the left view with their whole row in the right view.
+Any reading of the truth can then be judged by looking up where it says the partners lie. Where an
+estimate is at hand, `common_factor` compares the truth with that.
 """
 
+import logging
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,14 +21,22 @@ from stereo.errors import FileError, InputError
 from stereo.io.images import colours_over_black
 from stereo.io.opencv import cv2
 
+_log = logging.getLogger(__name__)
+
 _MOST_PAIRS = 6
 _MOST_COLUMNS = 640  # Wider pairs are shrunk, which also forgives noise and rows a little off.
 _RADIUS = 3
 _MOST_PATCHES, _LEAST_PATCHES = 400, 30
-_CLEARLY_BETTER = 0.2  # Of the correlation.
-_ABOVE_CHANCE = 0.1
-_GOOD = 0.6
+# Correlations: by how much another reading must be better, and the truth's own above chance
+# unless it is good anyway.
+_CLEARLY_BETTER, _ABOVE_CHANCE, _GOOD = 0.2, 0.1, 0.6
 _USUAL_SCALES = (3, 10, 100, 1000, 5000, 10_000, *(2**power for power in range(11)))
+
+_SPREAD = 0.1  # Around their median, in which ratios count as one factor.
+_AGREEING_SHARE = 0.6
+_LEAST_FACTOR = 1.2  # Below 128 / 100, the closest of the usual scales.
+_LEAST_ERROR = 1.0  # Pixels. A distant scene has large ratios for small errors.
+_MOST_SAMPLES = 50_000
 
 
 class _Reading(NamedTuple):
@@ -87,17 +97,16 @@ class _Rows:
         """The mean over the patches, for disparities (..., N). A partner out of frame counts 0."""
         columns = np.rint(self._x - disparities / self.shrink)
         is_inside = (columns >= 0) & (columns < self._correlations.shape[1])
-        found = self._correlations[
-            np.arange(len(self._x)), np.where(is_inside, columns, 0).astype(int)
-        ]
+        columns = np.where(is_inside, columns, 0).astype(int)
+        found = self._correlations[np.arange(len(self._x)), columns]
         return (found * is_inside).mean(axis=-1)
 
 
 def _patches(view: np.ndarray, shrink: int) -> np.ndarray:
-    grey = colours_over_black(view).mean(axis=2, dtype=np.float32)
-    height, width = (side // shrink for side in grey.shape)
-    grey = grey[: height * shrink, : width * shrink]
-    grey = cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
+    height, width = (side // shrink for side in view.shape[:2])
+    colours = colours_over_black(view[: height * shrink, : width * shrink])
+    colours = cv2.resize(colours.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
+    grey = np.atleast_3d(colours).mean(axis=2)
     return sliding_window_view(grey, (2 * _RADIUS + 1,) * 2)
 
 
@@ -145,13 +154,56 @@ def _explained(reading: _Reading, pair: Pair) -> str:
             f"Its inverse fits, so its files seem to hold depth. Add {flag}, with the calibration."
         )
     scale = pair.truth_scale * (reading.number if is_depth else 1 / (reading.number or 1e-9))
-    usual = min(_USUAL_SCALES, key=lambda usual: abs(usual - abs(scale)) / usual)
-    scale = (
-        math.copysign(usual, scale) if abs(abs(scale) / usual - 1) < 0.06 else float(f"{scale:.3g}")
-    )
-    remedy = f"give {option('truth_scale', int(scale) if scale.is_integer() else scale)}"
+    remedy = f"give {option('truth_scale', _as_usual_scale(scale, tolerance=0.06))}"
     if is_depth:
         remedy = f"check the calibration's unit, or {remedy}"
     elif reading.number < 0:
         remedy = f"exchange the views if they are swapped, or else {remedy}"
     return f"The views' disparity is {reading.number:.3g} times that of the truth: {remedy}."
+
+
+def _as_usual_scale(scale: float, tolerance: float) -> float:
+    """The usual scale that lies within this share of it; else its first three digits."""
+    usual = min(_USUAL_SCALES, key=lambda usual: abs(abs(scale) / usual - 1))
+    is_usual = abs(abs(scale) / usual - 1) < tolerance
+    scale = math.copysign(usual, scale) if is_usual else float(f"{scale:.3g}")
+    return int(scale) if scale.is_integer() else scale
+
+
+def common_factor(estimate: np.ndarray, truth: np.ndarray) -> float | None:
+    """Truth over estimate, if that is nearly the same for most pixels, and is not 1."""
+    zoom = truth.shape[1] // estimate.shape[1]  # Middlebury's truth may be larger.
+    truth = truth[::zoom, ::zoom] / zoom
+    known = np.isfinite(truth) & np.isfinite(estimate) & (truth != 0) & (estimate != 0)
+    if not known.any():
+        return None
+    step = math.ceil(known.sum() / _MOST_SAMPLES)
+    true, estimated = (values[known][::step].astype(np.float64) for values in (truth, estimate))
+    ratios = true / estimated
+    factor = float(np.median(ratios))
+    agreeing = np.abs(ratios - factor) <= _SPREAD * abs(factor)
+    is_near_one = 1 / _LEAST_FACTOR < factor < _LEAST_FACTOR
+    if is_near_one or np.mean(agreeing & (abs(true - estimated) > _LEAST_ERROR)) < _AGREEING_SHARE:
+        return None
+    return factor
+
+
+def warn_of_scale(
+    mismatches: Sequence[tuple[float, str, float]], pairs: int, method: str | None = None
+) -> None:
+    """Once for a run over so many `pairs`, where a few such pairs are just the method's failures.
+
+    A mismatch is a pair's `common_factor`, its name, and the scale that its truth was read with.
+    """
+    if 2 * len(mismatches) < pairs:
+        return
+    factor, name, scale = sorted(mismatches)[len(mismatches) // 2]
+    _log.warning(
+        "The truth is about %.3g times the estimate%s in %s. If its files have another scale or "
+        "sign, give %s%g. Else convert the estimates to pixels, x_left - x_right.",
+        factor,
+        f" of {method}" if method else "",
+        name if pairs == 1 else f"{len(mismatches)} of {pairs} pairs, such as {name}",
+        by_caller(command="--truth-scale ", python="open_dataset truth_scale="),
+        _as_usual_scale(factor * scale, _SPREAD),
+    )

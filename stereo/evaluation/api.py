@@ -16,12 +16,10 @@ from stereo.datasets.pairs import naming
 from stereo.datasets.tensors import StereoDataset, as_dataset, as_tensor
 from stereo.errors import InputError, InputTypeError
 from stereo.evaluation import records, submission, tables
-from stereo.evaluation.estimates import Estimate, Estimates, MethodRun, ResultFiles
-from stereo.evaluation.matching import match_by
+from stereo.evaluation.comparison import Comparison, Evaluation, Observer, benchmark_for, compare
+from stereo.evaluation.estimates import Estimate, MethodRun, ResultFiles, Source, match_by
 from stereo.evaluation.report import Report
-from stereo.evaluation.run import Comparison, Evaluation, Observer, benchmark_for, compare
 from stereo.evaluation.saving import savers_for, staged
-from stereo.evaluation.tables import to_latex, to_markdown
 from stereo.io.files import AnyPath, check_outputs
 from stereo.matcher import Matcher
 from stereo.models import METHODS
@@ -75,10 +73,10 @@ class ScoreTable(Mapping[str, Any]):
         return self._each(lambda evaluation: evaluation.seconds)
 
     def to_markdown(self) -> str:
-        return to_markdown(tables.total_table(self._comparison))
+        return tables.to_markdown(tables.total_table(self._comparison))
 
     def to_latex(self) -> str:
-        return to_latex(tables.total_table(self._comparison))
+        return tables.to_latex(tables.total_table(self._comparison))
 
     def to_json(self) -> str:
         return records.to_json(self._comparison)
@@ -169,7 +167,7 @@ def write_submission(
     submission.write_submission(Path(path), dataset, source_of(method, device), options)
 
 
-class NetworkRun:
+class NetworkRun(Source):
     """Calls a network once for each pair. Only what it gives itself is scored."""
 
     def __init__(self, network: Callable[[Tensor, Tensor], Any], device: Device) -> None:
@@ -177,23 +175,17 @@ class NetworkRun:
         self._device = device_of(network) if device is None else resolve_device(device)
         self.description = f"{self._call.name}, device {self._device}"
 
-    def files_needed(self, pair: Pair) -> tuple[Path, ...]:
-        return pair.view_files
-
     def estimate(self, pair: Pair) -> Estimate:
         with naming(pair):
             left, right = map(as_tensor, pair.read_views())
         start = time.perf_counter()
         maps = self._call(left[None].to(self._device), right[None].to(self._device))
-        disparity, confidence = (
-            as_map(maps[name], f"The {name} of {self._call.name}") if name in maps else None
-            for name in ("disparity", "confidence")
-        )
-        assert disparity is not None
-        return Estimate(disparity, confidence, time.perf_counter() - start)
+        names = [name for name in ("disparity", "confidence") if name in maps]
+        found = {name: as_map(maps[name], f"The {name} of {self._call.name}") for name in names}
+        return Estimate(found["disparity"], found.get("confidence"), time.perf_counter() - start)
 
 
-def source_of(method: Any, device: Device) -> Estimates:
+def source_of(method: Any, device: Device) -> Source:
     if isinstance(method, str | os.PathLike):
         if method in METHODS and not Path(method).is_dir():
             raise InputError(f"A string names a folder. Give stereo.Matcher(method={method!r}).")
@@ -203,7 +195,10 @@ def source_of(method: Any, device: Device) -> Estimates:
         own = device_of(method) if has_weights else "auto"
         method = Matcher(weights=method, device=own if device is None else device)
     if isinstance(method, Matcher):
-        return _matcher_run(method)
+        # Only copies of it run: over its range if it was given one, else over the data set's.
+        given, description = method.rig.range, f"{name_of(method)}, device {method.device}"
+        match = match_by(method.for_scoring)
+        return MethodRun(match, description, given.disp_min or 0, given.disp_max)
     if not callable(method):
         raise InputTypeError(
             "A method must be a Matcher, a callable from two images to disparity, or a folder of "
@@ -218,12 +213,3 @@ def name_of(method: Any) -> str:
     if isinstance(method, Matcher | Model):
         return (method.runner.model if isinstance(method, Matcher) else method).method
     return Caller(method).name
-
-
-def _matcher_run(matcher: Matcher) -> MethodRun:
-    """Over its range if it was given one, else over the data set's. Only copies of it run."""
-    given = matcher.rig.range
-    description = f"{name_of(matcher)}, device {matcher.device}"
-    return MethodRun(
-        match_by(matcher.for_scoring), description, given.disp_min or 0, given.disp_max
-    )

@@ -10,28 +10,15 @@ from stereo.datasets import Truth
 from stereo.datasets.official import MIDDEVAL3_HALF_WEIGHT
 from stereo.datasets.pairs import keep_only
 from stereo.errors import InputError
-from stereo.evaluation.measures import (
-    Criterion,
-    Errors,
-    Figure,
-    Measure,
-    d1,
-    density,
-    mean_error,
-    off_by,
-    percent,
-    quantile,
-    rms_error,
-    where_estimated,
-    worst_if_empty,
-)
+from stereo.evaluation import measures
+from stereo.evaluation.measures import Criterion, Errors, Figure, Measure, d1, off_by, percent
 from stereo.io.images import check_same_size, describe_size
 
 Scores = dict[str, dict[str, Figure]]
 """By region, then by measure."""
 
 _MIDDLEBURY_SCALES = (1, 2, 4)
-_KITTI_NO_VALUE = -1.0
+_KITTI_NO_VALUE = -1.0  # What its kit scores where filling leaves a hole.
 
 
 def fill_rows(disparity: np.ndarray) -> np.ndarray:
@@ -93,18 +80,20 @@ class Benchmark:
         filled, estimated = self.prepare(estimate, truth)
         if confidence is not None and confidence.shape != filled.shape:
             confidence = None
-        regions = self.regions(truth).items()
-        return {name: Errors.between(filled, true, estimated, confidence) for name, true in regions}
+        errors = {}
+        for name, values in self.regions(truth).items():
+            known = np.isfinite(values)
+            true = values[known].astype(np.float64)
+            certainty = None if confidence is None else confidence[known]
+            errors[name] = Errors(np.abs(filled[known] - true), true, estimated[known], certainty)
+        return errors
 
     def score(self, estimate: np.ndarray, truth: Truth) -> Scores:
         return self.measure(self.errors(estimate, truth))
 
     def measure(self, errors: Mapping[str, Errors]) -> Scores:
-        measures = {**self.measures, "density": density}.items()
-        return {
-            region: {name: measure(own) for name, measure in measures}
-            for region, own in errors.items()
-        }
+        each = {**self.measures, "density": measures.density}.items()
+        return {region: {name: of(own) for name, of in each} for region, own in errors.items()}
 
 
 def _admit_kitti(estimate: np.ndarray, truth: Truth) -> np.ndarray:
@@ -125,7 +114,8 @@ def _admit_middlebury(estimate: np.ndarray, truth: Truth) -> np.ndarray:
         )
     if truth.ndisp is not None:
         estimate = estimate.clip(0, math.ceil(truth.ndisp / scale))
-    estimate = scale * estimate.repeat(scale, axis=0).repeat(scale, axis=1)
+    if scale > 1:
+        estimate = scale * estimate.repeat(scale, axis=0).repeat(scale, axis=1)
     return np.floor(estimate + 0.5) if truth.is_integer else estimate
 
 
@@ -137,18 +127,16 @@ def _bad_rates(*thresholds: float) -> dict[str, Measure]:
     return {f"bad {threshold:g}": percent(off_by(threshold)) for threshold in thresholds}
 
 
-def _also_unfilled(measures: dict[str, Measure]) -> dict[str, Measure]:
-    return measures | {f"{name} est": where_estimated(each) for name, each in measures.items()}
+def _also_unfilled(filled: dict[str, Measure]) -> dict[str, Measure]:
+    return filled | {f"{name} est": measures.where_estimated(m) for name, m in filled.items()}
 
 
-_MEANS: dict[str, Measure] = {"avgerr": mean_error, "rms": rms_error}
+_MEANS: dict[str, Measure] = {"avgerr": measures.mean_error, "rms": measures.rms_error}
 _MIDDLEBURY_MEASURES = (
-    _bad_rates(0.5, 1, 2, 4) | _MEANS | {f"A{q}": quantile(q) for q in (50, 90, 95, 99)}
+    _bad_rates(0.5, 1, 2, 4) | _MEANS | {f"A{q}": measures.quantile(q) for q in (50, 90, 95, 99)}
 )
-_ETH3D_MEASURES = {
-    name: worst_if_empty(where_estimated(each)) if name.startswith("bad") else where_estimated(each)
-    for name, each in _MIDDLEBURY_MEASURES.items()
-}
+_ETH3D_MEASURES = {name: measures.where_estimated(m) for name, m in _MIDDLEBURY_MEASURES.items()}
+_ETH3D_MEASURES |= {n: measures.worst_if_empty(m) for n, m in _ETH3D_MEASURES.items() if "bad" in n}
 _MIDDLEBURY_HOLES = "Holes count as bad, and are left out of the errors in px."
 _KITTI_HOLES = "Holes are filled from the background; 'est' leaves them out instead."
 
@@ -173,7 +161,7 @@ BENCHMARKS = {
     "kitti2012": Benchmark(
         title="KITTI 2012",
         rules=f"{_KITTI_HOLES} The total is the mean over images; 'refl' pools by pixel.",
-        measures=_also_unfilled(_bad_rates(1, 2, 3, 4, 5) | {"avgerr": mean_error}),
+        measures=_also_unfilled(_bad_rates(1, 2, 3, 4, 5) | {"avgerr": measures.mean_error}),
         headline="bad 3",
         is_bad=off_by(3),
         admit=_admit_kitti,

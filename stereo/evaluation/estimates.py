@@ -3,11 +3,13 @@
 import math
 import re
 import time
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,10 +19,17 @@ from stereo.datasets import Pair
 from stereo.datasets.layouts import entries
 from stereo.datasets.pairs import naming
 from stereo.errors import FileError, InputError
-from stereo.evaluation.matching import Match
 from stereo.io.disparity import DISPARITY_SUFFIXES, as_disparity_map, read_estimate
 from stereo.io.files import as_stored, normalized, read_text
+from stereo.result import Result
 
+if TYPE_CHECKING:
+    from stereo.matcher import Matcher
+
+Match = Callable[[np.ndarray, np.ndarray, int | None, int | None], Result[Any]]
+"""A method, for any range. It takes the left and the right view, `disp_min` and `disp_max`."""
+
+_OF_MODEL = ("method", "weights", "model", "gdn", "preset", "settings")
 _WARM_UP_ROWS = 32
 _TRUTH_ENDINGS = ("GT", "y", "-n", "-sd")  # Of the disp0 files that Middlebury itself ships.
 
@@ -34,53 +43,83 @@ class Estimate:
     """The range [min, max), where it is known."""
 
 
-class Estimates(Protocol):
+class Source(ABC):
     """Gives each pair's estimate. A fault in that pair's files is a `BrokenPairError`."""
 
     description: str
 
-    def files_needed(self, pair: Pair) -> tuple[Path, ...]: ...
+    def files_needed(self, pair: Pair) -> tuple[Path, ...]:
+        return pair.view_files
+
+    @abstractmethod
     def estimate(self, pair: Pair) -> Estimate: ...
 
 
-class MethodRun:
+def match_with(**options: Any) -> Match:
+    """A `Match` that runs `Matcher(**options)`, set up anew whenever the range changes.
+
+    A global disparity network keeps to its own length of range.
+    """
+    from stereo.matcher import Matcher  # Imports torch, which scoring files does not need.
+    from stereo.models.loading import choose_model
+
+    has_gdn = bool(options.get("gdn"))
+    of_model = {name: options.pop(name) for name in _OF_MODEL if name in options}
+    # Read, and warned about, only once.
+    options["model"] = choose_model(**of_model, device=options.get("device", "auto"))
+
+    def build(disp_min: int | None, disp_max: int | None) -> Matcher:
+        return Matcher(disp_min=disp_min, disp_max=disp_max, checks=False, **options)
+
+    match = match_by(build)
+    if has_gdn:
+        return lambda left, right, disp_min, disp_max: match(left, right, disp_min, None)
+    return match
+
+
+def match_by(build: Callable[[int | None, int | None], "Matcher"]) -> Match:
+    """A `Match` that runs what `build` gives for the range, and keeps that until it changes."""
+    matcher = lru_cache(maxsize=1)(build)
+
+    def match(left: np.ndarray, right: np.ndarray, *limits: int | None) -> Result[Any]:
+        chosen = matcher(*limits)
+        chosen.find_range(left, right)  # If none is given. A set's pairs show different scenes.
+        return chosen(left, right)
+
+    return match
+
+
+@dataclass
+class MethodRun(Source):
     """Runs a method on each pair, by default over the range that suits its data set."""
 
-    def __init__(
-        self,
-        match: Match,
-        description: str,
-        disp_min: int | None = None,
-        disp_max: int | None = None,
-    ) -> None:
-        self.description = description
-        self._match, self._disp_min, self._disp_max = match, disp_min, disp_max
-        self._last_range: tuple[int | None, int | None] | None = None
-
-    def files_needed(self, pair: Pair) -> tuple[Path, ...]:
-        return pair.view_files
+    match: Match
+    description: str = ""
+    disp_min: int | None = None
+    disp_max: int | None = None
+    _last_range: tuple[int | None, int | None] | None = None
 
     def estimate(self, pair: Pair) -> Estimate:
         with naming(pair):
             left, right = pair.read_views()
-            disp_max = pair.default_disp_max() if self._disp_max is None else self._disp_max
-        limits = self._disp_min, disp_max
+            disp_max = pair.default_disp_max() if self.disp_max is None else self.disp_max
+        limits = self.disp_min, disp_max
         # A new range may mean loading and compiling, which is no part of a pair's time.
-        # With no range, a strip must not be what the method finds one from.
+        # A strip of the pair will do for that, unless the method has to find the range from it.
         if limits != self._last_range:
             rows = slice(None if disp_max is None else _WARM_UP_ROWS)
-            self._match(left[rows], right[rows], *limits)
+            self.match(left[rows], right[rows], *limits)
             self._last_range = limits
 
         start = time.perf_counter()
-        result = self._match(left, right, *limits)
+        result = self.match(left, right, *limits)
         seconds = time.perf_counter() - start
         found = result.disparities.start, result.disparities.stop
-        searched = found if disp_max is None else (self._disp_min or 0, disp_max)
+        searched = found if disp_max is None else (self.disp_min or 0, disp_max)
         return Estimate(as_disparity_map(result.disparity), result.confidence, seconds, searched)
 
 
-class ResultFiles:
+class ResultFiles(Source):
     """Finds `<pair>.<extension>`, or Middlebury's `<pair>/disp0<method>.pfm`, beneath a folder."""
 
     def __init__(self, folder: Path, method_name: str | None = None) -> None:

@@ -10,12 +10,12 @@ from stereo.datasets import Truth
 from stereo.datasets.arrays import as_maps
 from stereo.datasets.pairs import keep_only
 from stereo.datasets.truth import read_any_truth
+from stereo.datasets.truth_check import warn_of_scale
 from stereo.errors import InputError
 from stereo.evaluation.benchmarks import Benchmark, benchmark_named
+from stereo.evaluation.comparison import Evaluation, score_pair, total_of
 from stereo.evaluation.estimates import Estimate
-from stereo.evaluation.plausibility import ScaleMismatch, warn_of_scale
 from stereo.evaluation.records import as_numbers
-from stereo.evaluation.run import Evaluation, score_pair, total_of
 from stereo.io.disparity import read_estimate, read_truth, usual_scale
 from stereo.io.images import check_same_size
 from stereo.io.masks import read_mask
@@ -63,7 +63,7 @@ def evaluate_files(
     result = score_pair(estimate.name, Estimate(disparity), known, benchmark)
     if result.factor:
         scale = options.truth_scale or usual_scale(truth)
-        warn_of_scale([ScaleMismatch(result.name, result.factor, scale)], pairs=1)
+        warn_of_scale([(result.factor, result.name, scale)], pairs=1)
     evaluation = Evaluation(benchmark, str(truth), str(estimate), [result], result.scores)
     return evaluation, disparity, known
 

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +13,8 @@ DENSITIES = (np.arange(500) + 0.5) / 500
 CALIBRATION_BINS = 10
 
 
-class Errors(NamedTuple):
+@dataclass(frozen=True)
+class Errors:
     """One entry for each pixel that has truth."""
 
     absolute: np.ndarray  # NaN where there is no estimate, even after filling.
@@ -19,18 +22,16 @@ class Errors(NamedTuple):
     estimated: np.ndarray  # Whether there was an estimate before filling.
     confidence: np.ndarray | None = None
 
-    @classmethod
-    def between(
-        cls,
-        filled: np.ndarray,
-        truth: np.ndarray,
-        estimated: np.ndarray,
-        confidence: np.ndarray | None = None,
-    ) -> "Errors":
-        known = np.isfinite(truth)
-        true_values = truth[known].astype(np.float64)
-        certainty = None if confidence is None else confidence[known]
-        return cls(np.abs(filled[known] - true_values), true_values, estimated[known], certainty)
+    @cached_property
+    def ascending(self) -> np.ndarray:
+        """The errors that are not NaN, sorted."""
+        return np.sort(self.absolute[~np.isnan(self.absolute)])
+
+    @cached_property
+    def unfilled(self) -> "Errors":
+        return Errors(
+            *(each[self.estimated] for each in (self.absolute, self.truth, self.estimated))
+        )
 
 
 class Figure(NamedTuple):
@@ -53,18 +54,18 @@ def d1(errors: Errors) -> np.ndarray:
 
 
 def percent(criterion: Criterion) -> Measure:
-    return lambda errors: _mean(100.0 * criterion(errors))
+    return lambda errors: _mean(criterion(errors), factor=100)
 
 
 density = percent(lambda errors: errors.estimated)
 
 
 def mean_error(errors: Errors) -> Figure:
-    return _mean(_present(errors))
+    return _mean(errors.ascending)
 
 
 def rms_error(errors: Errors) -> Figure:
-    mean_square, pixels = _mean(_present(errors) ** 2)
+    mean_square, pixels = _mean(errors.ascending**2)
     return Figure(math.sqrt(mean_square), pixels)
 
 
@@ -72,9 +73,8 @@ def quantile(percentage: int) -> Measure:
     """The sorted error at index floor(n * percentage / 100), as in ETH3D's evaluator."""
 
     def measure(errors: Errors) -> Figure:
-        values = _present(errors)
-        index = values.size * percentage // 100
-        value = np.partition(values, index)[index] if values.size else math.nan
+        values = errors.ascending
+        value = values[values.size * percentage // 100] if values.size else math.nan
         return Figure(float(value), values.size)
 
     return measure
@@ -82,7 +82,7 @@ def quantile(percentage: int) -> Measure:
 
 def where_estimated(measure: Measure) -> Measure:
     """The same measure with the estimate's holes left out, instead of filled or counted as bad."""
-    return lambda errors: measure(Errors(*(values[errors.estimated] for values in errors[:3])))
+    return lambda errors: measure(errors.unfilled)
 
 
 def worst_if_empty(measure: Measure) -> Measure:
@@ -103,12 +103,10 @@ def pool(figures: Sequence[Figure], weights: Iterable[float] | None) -> Figure:
     return Figure(float(value), sum(figure.pixels for figure in figures))
 
 
-def _present(errors: Errors) -> np.ndarray:
-    return errors.absolute[~np.isnan(errors.absolute)]
-
-
-def _mean(values: np.ndarray) -> Figure:
-    return Figure(float(values.mean()) if values.size else math.nan, values.size)
+def _mean(values: np.ndarray, factor: float = 1) -> Figure:
+    return Figure(
+        factor * float(values.sum()) / values.size if values.size else math.nan, values.size
+    )
 
 
 class Sparsification(NamedTuple):
@@ -137,10 +135,14 @@ def error_by_density(bad: np.ndarray, confidence: np.ndarray, densities: np.ndar
 
     Pixels of equal confidence leave together, in proportion, so their order has no effect.
     """
-    _, level = np.unique(-np.nan_to_num(confidence), return_inverse=True)
-    kept = np.r_[0, np.bincount(level).cumsum()]
-    bad_kept = np.r_[0, np.bincount(level, weights=bad).cumsum()]
-    wanted = densities * bad.size
+    doubts = -np.nan_to_num(confidence)
+    of_all, of_bad, wanted = np.sort(doubts), np.sort(doubts[bad]), densities * bad.size
+    # The counts before and after each level of confidence at which a share ends.
+    levels = np.unique(of_all[np.minimum(wanted.astype(int), bad.size - 1)])
+    kept, bad_kept = (
+        np.column_stack([each.searchsorted(levels), each.searchsorted(levels, "right")]).ravel()
+        for each in (of_all, of_bad)
+    )
     return 100 * np.interp(wanted, kept, bad_kept) / wanted
 
 
@@ -167,6 +169,6 @@ def calibration_gap(is_bad: Criterion, index: int) -> Measure:
             return Figure(math.nan, errors.truth.size)
         promised = np.nan_to_num(errors.confidence).astype(np.float64)
         bins = (promised * CALIBRATION_BINS).astype(np.intp).clip(0, CALIBRATION_BINS - 1)
-        return _mean(100 * (promised - ~is_bad(errors)) * (bins == index))
+        return _mean((promised - ~is_bad(errors)) * (bins == index), factor=100)
 
     return measure

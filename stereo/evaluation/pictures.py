@@ -1,11 +1,15 @@
 """A pair's maps in colour, at full size: (H, W, 3) uint8 RGB."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 
 from stereo.datasets import Truth
 from stereo.evaluation.benchmarks import Benchmark
+from stereo.evaluation.estimates import Estimate
 from stereo.io.opencv import cv2
-from stereo.io.preview import colorize, colour_limits
+from stereo.io.preview import Limits, colorize, colour_limits
 
 # The KITTI 2015 kit's scale. Its unit is the D1 threshold, so warm colours are D1's bad pixels.
 ERROR_COLOURS = (
@@ -22,15 +26,23 @@ _PALETTE = np.vstack([np.zeros((1, 3), np.uint8), _VISIBLE // 2, _VISIBLE])
 _SPARSE_BELOW = 0.5  # As a share of the pixels. KITTI's laser scans reach about a third.
 
 
-def draw_truth(truth: Truth) -> np.ndarray:
-    known = np.isfinite(truth.disparity)
+class Pictures(NamedTuple):
+    """Of one pair. Estimates are in the colours of the truth, with their holes left open."""
+
+    limits: Limits
+    truth: np.ndarray
+    maps: list[tuple[np.ndarray, np.ndarray]]
+    """Each method's disparity and error."""
+
+
+def draw_pair(estimates: Iterable[Estimate], truth: Truth, benchmark: Benchmark) -> Pictures:
+    limits, known = colour_limits(truth.disparity), np.isfinite(truth.disparity)
     values = _dilated(np.where(known, truth.disparity, np.float32(-np.inf)), known)
-    return colorize(values, colour_limits(truth.disparity))
-
-
-def draw_disparity(estimate: np.ndarray, truth: Truth, benchmark: Benchmark) -> np.ndarray:
-    """In the colours of the truth, with its holes left open."""
-    return colorize(benchmark.admit(estimate, truth), colour_limits(truth.disparity))
+    maps = [
+        (colorize(benchmark.admit(each, truth), limits), draw_error(each, truth, benchmark))
+        for each in (estimate.disparity for estimate in estimates)
+    ]
+    return Pictures(limits, colorize(values, limits), maps)
 
 
 def draw_error(estimate: np.ndarray, truth: Truth, benchmark: Benchmark) -> np.ndarray:
@@ -39,9 +51,10 @@ def draw_error(estimate: np.ndarray, truth: Truth, benchmark: Benchmark) -> np.n
     known = np.isfinite(truth.disparity)
     unit = np.maximum(ERROR_UNIT, _RELATIVE_UNIT * np.abs(truth.disparity))
     error = np.abs(filled - truth.disparity) / unit
-    level = np.where(np.isnan(filled), len(ERROR_COLOURS), np.digitize(error, ERROR_STEPS))
-    index = (1 + level + len(_VISIBLE) * truth.visible) * known
-    return _PALETTE[_dilated(index.astype(np.uint8), known)]
+    steps = sum((error >= step).view(np.uint8) for step in ERROR_STEPS.tolist())
+    level = np.where(np.isnan(filled), len(ERROR_COLOURS), steps)
+    index = (1 + level + np.uint8(len(_VISIBLE)) * truth.visible) * known
+    return _PALETTE.take(_dilated(index.astype(np.uint8), known), axis=0)
 
 
 def _dilated(values: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from stereo.evaluation.benchmarks import Scores
+from stereo.evaluation.comparison import Comparison, Evaluation, PairResult
 from stereo.evaluation.measures import Sparsification
-from stereo.evaluation.run import Comparison, Evaluation, PairResult
 from stereo.io.files import write_files
 
 _JSON_VERSION = 1

@@ -3,8 +3,8 @@
 import base64
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from io import BytesIO
+from typing import NamedTuple
 
 import jinja2
 import numpy as np
@@ -13,20 +13,19 @@ from PIL import Image
 from stereo.datasets import Pair, Truth
 from stereo.evaluation import pictures, tables
 from stereo.evaluation.benchmarks import Benchmark
+from stereo.evaluation.comparison import Comparison
 from stereo.evaluation.estimates import Estimate
 from stereo.evaluation.measures import DENSITIES
-from stereo.evaluation.run import Comparison
 from stereo.evaluation.tables import Best
 from stereo.io.images import as_rgb
-from stereo.io.preview import colorize, colour_limits
+from stereo.io.preview import colorize
 
 _AXIS_TOPS = (0.5, 1, 2.5, 5, 10, 15, 25, 50)  # Each gives round labels at its fifths.
 _PLOTTED = slice(4, None, 5)
 _PICTURE_BOUNDS = (800, 800)
 
 
-@dataclass(frozen=True)
-class _Panel:
+class _Panel(NamedTuple):
     left: str
     truth: str
     limits: tuple[float, float]
@@ -42,15 +41,9 @@ class Report:
         self._panels: list[_Panel] = []
 
     def observe(self, pair: Pair, estimates: Mapping[str, Estimate], truth: Truth) -> _Panel:
-        maps = {
-            name: (
-                _embed(pictures.draw_disparity(estimate.disparity, truth, self._benchmark)),
-                _embed(pictures.draw_error(estimate.disparity, truth, self._benchmark)),
-            )
-            for name, estimate in estimates.items()
-        }
-        left, true = _displayable(pair.read_views()[0]), pictures.draw_truth(truth)
-        return _Panel(_embed(left), _embed(true), colour_limits(truth.disparity), maps)
+        limits, true, maps = pictures.draw_pair(estimates.values(), truth, self._benchmark)
+        small = dict(zip(estimates, ((_embed(a), _embed(b)) for a, b in maps), strict=True))
+        return _Panel(_embed(_displayable(pair.read_views()[0])), _embed(true), limits, small)
 
     def keep(self, name: str, observation: _Panel) -> None:
         self._panels.append(observation)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from stereo import distributed
@@ -11,7 +12,7 @@ from stereo.datasets import Pair, Truth
 from stereo.errors import InputError
 from stereo.evaluation.benchmarks import Benchmark
 from stereo.evaluation.estimates import Estimate
-from stereo.evaluation.pictures import draw_disparity, draw_error, draw_truth
+from stereo.evaluation.pictures import draw_pair
 from stereo.io.disparity import encode_disparity
 from stereo.io.files import AnyPath, resolved, staged_folder, write_files
 from stereo.io.images import encode_image
@@ -44,12 +45,8 @@ class PictureSaver(Saver):
         return [self.folder / kind / f"{name}.png" for kind in (Path("truth"), *kinds)]
 
     def observe(self, pair: Pair, estimates: Mapping[str, Estimate], truth: Truth) -> list[bytes]:
-        pictures = [
-            draw(estimate.disparity, truth, self.benchmark)
-            for estimate in estimates.values()
-            for draw in (draw_disparity, draw_error)
-        ]
-        return [encode_image(".png", picture) for picture in (draw_truth(truth), *pictures)]
+        _, true, maps = draw_pair(estimates.values(), truth, self.benchmark)
+        return [encode_image(".png", picture) for picture in (true, *chain(*maps))]
 
 
 def savers_for(

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
@@ -14,7 +13,7 @@ from stereo._utils.spelling import option
 from stereo.datasets import Dataset, Pair, official
 from stereo.datasets.pairs import Track, check_present, naming
 from stereo.errors import InputError
-from stereo.evaluation.estimates import Estimate, Estimates
+from stereo.evaluation.estimates import Estimate, Source
 from stereo.io.disparity import encode_disparity
 from stereo.io.files import staged_file
 
@@ -33,16 +32,12 @@ class SubmissionOptions:
     """Whether to write an archive that lacks some of the benchmark's pairs."""
 
 
-class _Expected(NamedTuple):
-    training: Sequence[str]
-    test: Sequence[str]
-
-
+_Names = Sequence[str]
 _Files = Callable[[Pair, Estimate, SubmissionOptions], dict[str, bytes]]
 
 
 def write_submission(
-    path: Path, dataset: Dataset, source: Estimates, options: SubmissionOptions, track: Track = iter
+    path: Path, dataset: Dataset, source: Source, options: SubmissionOptions, track: Track = iter
 ) -> int:
     """Write the archive whole or not at all, and return the number of pairs in it."""
     if dataset.kind not in _SERVERS:
@@ -56,8 +51,8 @@ def write_submission(
             f"{options.method_name!r} cannot name a method. Use letters, digits and _+.- only, "
             "and not GT, which marks the truth."
         )
-    expected, files_of = _SERVERS[dataset.kind]
-    pairs = _choose_pairs(dataset, expected, options.partial)
+    training, test, files_of = _SERVERS[dataset.kind]
+    pairs = _choose_pairs(dataset, training, test, options.partial)
     check_present((pair, {pair.left, *source.files_needed(pair)}) for pair in pairs)
 
     with staged_file(path) as stage, ZipFile(stage, "w", ZIP_DEFLATED) as archive:
@@ -70,14 +65,14 @@ def write_submission(
     return len(pairs)
 
 
-def _choose_pairs(dataset: Dataset, expected: _Expected, partial: bool) -> list[Pair]:
+def _choose_pairs(dataset: Dataset, training: _Names, test: _Names, partial: bool) -> list[Pair]:
     """The pairs that the server takes, checked against its list of names."""
-    pairs = [*(dataset.pairs if expected.training else ()), *dataset.test_pairs]
+    pairs = [*(dataset.pairs if training else ()), *dataset.test_pairs]
     if not pairs:
         raise InputError(f"{dataset.root} holds no test pairs. Unpack its testing folder too.")
     names = {pair.name for pair in pairs}
     # A server that takes training pairs also takes them alone, for its training table.
-    wanted = {*expected.training, *(expected.test if dataset.test_pairs else ())}
+    wanted = {*training, *(test if dataset.test_pairs else ())}
     if strangers := sorted(names - wanted):
         raise InputError(f"The benchmark has no such pairs. Move them away:{listing(strangers)}")
     if (missing := sorted(wanted - names)) and not partial:
@@ -125,12 +120,10 @@ def _seconds(estimate: Estimate, options: SubmissionOptions) -> str:
     return f"{seconds:.6f}"
 
 
-_SERVERS: dict[str, tuple[_Expected, _Files]] = {
-    "kitti2012": (_Expected((), official.KITTI_2012_TEST), _kitti_files("")),
-    "kitti2015": (_Expected((), official.KITTI_2015_TEST), _kitti_files("disp_0/")),
-    "middeval3": (
-        _Expected(official.MIDDEVAL3_TRAINING, official.MIDDEVAL3_TEST),
-        _middlebury_files,
-    ),
-    "eth3d": (_Expected(official.ETH3D_TRAINING, official.ETH3D_TEST), _eth3d_files),
+# Each server's training pairs and test pairs, and the files that it takes for a pair.
+_SERVERS: dict[str, tuple[_Names, _Names, _Files]] = {
+    "kitti2012": ((), official.KITTI_2012_TEST, _kitti_files("")),
+    "kitti2015": ((), official.KITTI_2015_TEST, _kitti_files("disp_0/")),
+    "middeval3": (official.MIDDEVAL3_TRAINING, official.MIDDEVAL3_TEST, _middlebury_files),
+    "eth3d": (official.ETH3D_TRAINING, official.ETH3D_TEST, _eth3d_files),
 }

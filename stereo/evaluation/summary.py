@@ -1,13 +1,12 @@
 """The four figures by which methods are compared here, over KITTI 2015, MiddEval3 and ETH3D.
 
-The rules are alike for all three sets, and so simpler than the official ones in `benchmarks`:
-8-bit grey views, each set's default range, holes filled along the row, non-occluded pixels.
+They are one more `Benchmark`, scored by `compare` as in `stereo evaluate`. Its rules are alike for
+all three sets, and so simpler than the official ones: 8-bit grey views, each set's default range,
+holes filled along the row, and only non-occluded pixels.
 """
 
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,22 +14,12 @@ import numpy as np
 from stereo.datasets import Dataset, Pair, Truth, find_datasets
 from stereo.datasets.pairs import Track, keep_only, naming
 from stereo.errors import InputError
+from stereo.evaluation import measures
 from stereo.evaluation.benchmarks import Benchmark, fill_rows
-from stereo.evaluation.estimates import Estimate, Estimates
-from stereo.evaluation.matching import Match
-from stereo.evaluation.measures import (
-    CALIBRATION_BINS,
-    DENSITIES,
-    Criterion,
-    calibration_gap,
-    confident_error,
-    d1,
-    off_by,
-    percent,
-    pool,
-)
+from stereo.evaluation.comparison import Evaluation, check_files, compare
+from stereo.evaluation.estimates import Estimate, Match, MethodRun, Source
+from stereo.evaluation.measures import Criterion, d1, off_by, percent, pool
 from stereo.evaluation.records import json_by_method, without_nan
-from stereo.evaluation.run import Evaluation, check_files, compare
 from stereo.evaluation.tables import Rows, Table, ranked, section
 from stereo.io.disparity import as_disparity_map
 from stereo.io.files import AnyPath
@@ -48,7 +37,8 @@ _COLUMNS: dict[str, dict[str, Criterion]] = {
     "eth3d": {"ETH3D": off_by(1)},
 }
 _GAPS = {
-    f"gap {n}": calibration_gap(off_by(_CALIBRATED_WITHIN), n) for n in range(CALIBRATION_BINS)
+    f"gap {n}": measures.calibration_gap(off_by(_CALIBRATED_WITHIN), n)
+    for n in range(measures.CALIBRATION_BINS)
 }
 _REGION = "nonocc"
 
@@ -77,15 +67,8 @@ class Column(NamedTuple):
     """The area under the curve of `error` against the share of the most confident pixels kept."""
 
 
-@dataclass
-class GreyRun:
-    """`Estimates` from a method that runs by the fixed rules."""
-
-    match: Match
-    description: str = ""
-
-    def files_needed(self, pair: Pair) -> tuple[Path, ...]:
-        return pair.view_files
+class GreyRun(MethodRun):
+    """Runs a method by the fixed rules: on grey views, over the set's range, and untimed."""
 
     def estimate(self, pair: Pair) -> Estimate:
         with naming(pair):
@@ -94,15 +77,13 @@ class GreyRun:
         return Estimate(as_disparity_map(result.disparity), np.asarray(result.confidence))
 
 
-def summarize(
-    root: AnyPath, match: Match, track: Track = iter, options: ReadOptions = AS_TAGGED
-) -> dict[str, Column]:
+def summarize(root: AnyPath, match: Match, options: ReadOptions = AS_TAGGED) -> dict[str, Column]:
     """Columns by title: KITTI, Midd. 2 px, Midd. 0.5 px, ETH3D; absent sets are left out."""
-    return summarize_each(root, {"": GreyRun(match)}, track, options)[""]
+    return summarize_each(root, {"": GreyRun(match)}, iter, options)[""]
 
 
 def summarize_each(
-    root: AnyPath, sources: Mapping[str, Estimates], track: Track, options: ReadOptions
+    root: AnyPath, sources: Mapping[str, Source], track: Track, options: ReadOptions
 ) -> dict[str, dict[str, Column]]:
     """For each method by name, what `summarize` gives."""
     datasets = _find_sets(root, options)
@@ -116,15 +97,16 @@ def summarize_each(
 
 
 def _rules(kind: str) -> Benchmark:
-    measures = dict(_GAPS)
+    """Each column has three measures. The gaps of all bins add up to the calibration error."""
+    chosen = dict(_GAPS)
     for title, is_bad in _COLUMNS[kind].items():
-        measures[title] = percent(is_bad)
-        measures[f"{title} confident"] = confident_error(is_bad, _KEPT_SHARE)
-        measures[f"{title} auc"] = confident_error(is_bad, DENSITIES)
+        chosen[title] = percent(is_bad)
+        chosen[f"{title} confident"] = measures.confident_error(is_bad, _KEPT_SHARE)
+        chosen[f"{title} auc"] = measures.confident_error(is_bad, measures.DENSITIES)
     return Benchmark(
         title="Summary",
         rules="Holes take the smaller neighbour in their row. Only non-occluded pixels count.",
-        measures=measures,
+        measures=chosen,
         headline=title,
         is_bad=is_bad,
         fill=fill_rows,

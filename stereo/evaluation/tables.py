@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from stereo.evaluation.benchmarks import unit_of
-from stereo.evaluation.run import Comparison, Evaluation, PairResult
+from stereo.evaluation.comparison import Comparison, Evaluation, PairResult
 
 Rows = list[list[str]]
 """A table of text, its header first."""

@@ -144,7 +144,8 @@ def _moves_with_neighbours(points: np.ndarray, shifts: np.ndarray, gradient: flo
         return np.zeros(len(points), bool)
     points = points.astype(np.float32)
     distances, nearest = cv2.batchDistance(points, points, cv2.CV_32F, K=_NEIGHBOURS + 1)
-    agrees = np.abs(shifts[nearest] - shifts[:, None]).max(2) <= _MOST_NOISE + gradient * distances
+    differences = np.abs(shifts[nearest.astype(int)] - shifts[:, None]).max(2)
+    agrees = differences <= _MOST_NOISE + gradient * distances
     return agrees.sum(1) > _LEAST_AGREEING  # One of them is the point itself.
 
 

@@ -220,12 +220,12 @@ class Warp:
     def sources(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each rectified pixel its raw x and y, and whether that lies in the raw image."""
         module = cv2.fisheye if self.lens.model == "fisheye" else cv2
-        distortion = self.lens.distortion
-        # The camera matrix is applied afterwards, because OpenCV would ignore its skew.
-        distorted = module.initUndistortRectifyMap(
-            np.eye(3), distortion, self.view.rotation, self.view.matrix, self.size, cv2.CV_32FC1
-        )
-        x, y = cv2.split(cv2.transform(np.dstack(distorted), self.lens.matrix[:2]))
+        # OpenCV would ignore a skew, so a camera matrix that has one is applied afterwards.
+        matrix, has_skew = self.lens.matrix, bool(self.lens.matrix[0, 1])
+        camera: Any = np.eye(3) if has_skew else matrix, self.lens.distortion
+        x, y = module.initUndistortRectifyMap(*camera, *self.view, self.size, cv2.CV_32FC1)
+        if has_skew:
+            x, y = cv2.split(cv2.transform(np.dstack([x, y]), matrix[:2]))
         width, height = self.raw_size
         inside = (x >= -0.5) & (x <= width - 0.5) & (y >= -0.5) & (y <= height - 0.5)
         inside &= self._is_within_reach()
@@ -234,7 +234,8 @@ class Warp:
                 "The rectified view shows nothing of the raw image, so the calibration is wrong. "
                 "Check its lens model and distortion, or calibrate again."
             )
-        return np.where(inside, x, 0), np.where(inside, y, 0), inside
+        x[~inside] = y[~inside] = 0
+        return x, y, inside
 
     def _is_within_reach(self) -> np.ndarray | bool:
         """False where the distortion has turned back, and would show the image a second time."""

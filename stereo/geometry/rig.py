@@ -168,7 +168,7 @@ def calibration_of(
         zoom = _focal_for(fov, view_size, has_lens=bool(left.lens)) / views[0].matrix[0, 0]
         views = zoomed(views, zoom, view_size, view_size)
 
-    camera = camera_of(views, view_size, vertical=axis == 1) | {"baseline": baseline}
+    camera = camera_of(views, view_size, vertical=axis == 1)
     if left.lens and right.lens:
         left_warp = Warp(left.lens, size, views[0], view_size)
         right_warp = Warp(right.lens, size, views[1], view_size)
@@ -177,10 +177,10 @@ def calibration_of(
             if _has_projections(left, right):
                 remedy = f"add {option('rectified', True)}"
             _log.info("Taking the images as raw. If they are rectified already, %s.", remedy)
-            calibration = RawCalibration(left_warp, right_warp, **camera)
+            calibration = RawCalibration(left_warp, right_warp, baseline=baseline, **camera)
             _log.info("%s", calibration.describe_view())
             return calibration
-    return Calibration(**camera)
+    return Calibration(baseline=baseline, **camera)
 
 
 def _focal_for(fov: float, size: Size, has_lens: bool) -> float:

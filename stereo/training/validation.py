@@ -13,7 +13,7 @@ from stereo.datasets import Pair, find_datasets
 from stereo.datasets.pairs import naming
 from stereo.datasets.truth_check import truth_fault
 from stereo.errors import InputError
-from stereo.evaluation.matching import Match, match_with
+from stereo.evaluation.estimates import Match, match_with
 from stereo.evaluation.summary import summarize
 from stereo.io.options import ReadOptions
 from stereo.models.model import Model

@@ -73,7 +73,7 @@ def test_methods_and_folders_share_each_table_and_the_report():
     ],
 )  # fmt: skip
 def test_an_option_goes_to_the_methods_that_take_it(monkeypatch, line, expected):
-    def note(matcher):
+    def note(matcher, kind):
         given.append(
             {key: matcher[key] for key in ("preset", "weights", "settings") if matcher[key]}
         )

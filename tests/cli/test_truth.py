@@ -8,8 +8,8 @@ from PIL import Image
 
 from stereo import write_disparity
 from stereo.datasets import open_dataset
+from stereo.datasets.truth_check import common_factor
 from stereo.errors import InputError
-from stereo.evaluation.plausibility import common_factor
 from tests.commands import refusal, stereo, succeed
 from tests.datasets import mock_data as mock
 

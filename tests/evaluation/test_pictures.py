@@ -2,7 +2,7 @@ import numpy as np
 
 from stereo.datasets import Truth
 from stereo.evaluation.benchmarks import BENCHMARKS
-from stereo.evaluation.pictures import draw_error, draw_truth
+from stereo.evaluation.pictures import draw_error, draw_pair
 
 DARKEST_BLUE, PALEST_BLUE, YELLOW, RED = (
     [49, 54, 149],
@@ -28,5 +28,5 @@ def test_sparse_truth_grows_by_a_pixel_but_not_over_other_truth():
     truth = Truth.masked(true, None)
     error = draw_error(np.full_like(true, 10), truth, BENCHMARKS["kitti2015"])
     assert error[2].tolist() == [[0, 0, 0], DARKEST_BLUE, DARKEST_BLUE, RED, RED, [0, 0, 0]]
-    for picture in (error, draw_truth(truth)):
+    for picture in (error, draw_pair([], truth, BENCHMARKS["plain"]).truth):
         assert picture.any(axis=2).sum(axis=1).tolist() == [0, 4, 4, 4, 0]

@@ -33,8 +33,7 @@ from stereo.datasets.layouts.mc_cnn import extra_validation_pairs
 from stereo.datasets.pairs import check_present, naming
 from stereo.errors import InputError
 from stereo.evaluation.benchmarks import BENCHMARKS
-from stereo.evaluation.estimates import MethodRun
-from stereo.evaluation.matching import match_with
+from stereo.evaluation.estimates import MethodRun, match_with
 from stereo.evaluation.submission import SubmissionOptions, write_submission
 from stereo.io.files import check_outputs, check_writable, exists, staged_file, write_files
 from stereo.io.preview import colour_limits, encode_preview

@@ -142,8 +142,8 @@ class _Pinhole:
         if start.model == "fisheye":
             start = Lens(start.matrix, np.zeros(self._coefficients), "pinhole")
         points, *pixels = _corners(views)
-        found = cv2.calibrateCamera(points, pixels[side], size, *_copied(start), **self._options)
-        return self._lens(*found[1:3])
+        given: Any = points, pixels[side], size, *_copied(start)
+        return self._lens(*cv2.calibrateCamera(*given, **self._options)[1:3])
 
     def fit_rig(self, views: list[BoardView], size: Size, start: Lenses) -> Rig:
         given: Any = *_corners(views), *_copied(*start), size, np.eye(3), np.zeros((3, 1))

@@ -9,23 +9,19 @@ from typing import Any, Protocol
 import numpy as np
 
 from stereo import distributed
-from stereo._utils.spelling import by_caller
+from stereo._utils.spelling import by_caller, option
 from stereo.datasets import Dataset, Pair, Truth
 from stereo.datasets.pairs import BrokenPairError, Track, check_present, naming
-from stereo.datasets.truth_check import truth_fault
+from stereo.datasets.truth_check import common_factor, truth_fault, warn_of_scale
 from stereo.errors import InputError
 from stereo.evaluation.benchmarks import BENCHMARKS, Benchmark, Scores, benchmark_named
-from stereo.evaluation.estimates import Estimate, Estimates
+from stereo.evaluation.estimates import Estimate, Source
 from stereo.evaluation.measures import Sparsification, pool
-from stereo.evaluation.plausibility import (
-    ScaleMismatch,
-    common_factor,
-    warn_if_out_of_range,
-    warn_of_scale,
-)
 from stereo.io.images import describe_size
 
 _log = logging.getLogger(__name__)
+
+_TOLERATED_OUT_OF_RANGE = 0.01  # As a share of the scored pixels.
 
 
 class Observer(Protocol):
@@ -46,7 +42,7 @@ class PairResult:
     searched: tuple[int, int] | None
     seconds: float | None
     factor: float | None
-    """Truth over estimate, where they differ by one."""
+    """Truth over estimate, if that is one factor other than 1."""
     sparsification: Sparsification | None
     """In the first region, if the estimate has a confidence."""
 
@@ -90,7 +86,7 @@ def benchmark_for(dataset: Dataset, name: str | None = None) -> Benchmark:
 
 def compare(
     dataset: Dataset,
-    sources: Mapping[str, Estimates],
+    sources: Mapping[str, Source],
     benchmark: Benchmark,
     *,
     skip_broken: bool = False,
@@ -142,22 +138,18 @@ def compare(
     if len(skipped) == len(pairs):
         raise InputError(f"No pair could be scored. {skipped[0]}")
 
-    comparison, by_name = {}, {pair.name: pair for pair in pairs}
+    comparison, root, by_name = {}, str(dataset.root), {pair.name: pair for pair in pairs}
     for name, own in results.items():
-        scaled = [
-            ScaleMismatch(r.name, r.factor, by_name[r.name].truth_scale) for r in own if r.factor
-        ]
         if not fault:  # Else the truth is to blame, and that has been said.
+            scaled = [(r.factor, r.name, by_name[r.name].truth_scale) for r in own if r.factor]
             warn_of_scale(scaled, len(own), name if len(sources) > 1 else None)
         total, gaps = total_of(own, benchmark)
         source, notes = sources[name].description, (*dataset.notes, *gaps)
-        comparison[name] = Evaluation(
-            benchmark, str(dataset.root), source, own, total, skipped, notes
-        )
+        comparison[name] = Evaluation(benchmark, root, source, own, total, skipped, notes)
     return comparison
 
 
-def check_files(pairs: Sequence[Pair], sources: Mapping[str, Estimates]) -> None:
+def check_files(pairs: Sequence[Pair], sources: Mapping[str, Source]) -> None:
     """Name all that are missing, before long work begins."""
 
     def needed(pair: Pair) -> dict[Any, None]:
@@ -191,21 +183,14 @@ def total_of(results: Sequence[PairResult], benchmark: Benchmark) -> tuple[Score
         if lacking := [result.name for result in results if region not in result.scores]:
             gaps.append(f"There is no {region} total, for want of a mask in {', '.join(lacking)}.")
             continue
-        total[region] = {
-            measure: pool(
-                [result.scores[region][measure] for result in results],
-                None if benchmark.pools_by_pixel(region) else weights,
-            )
-            for measure in results[0].scores[region]
-        }
+        by_pair = [result.scores[region] for result in results]
+        own_weights = None if benchmark.pools_by_pixel(region) else weights
+        total[region] = {m: pool([each[m] for each in by_pair], own_weights) for m in by_pair[0]}
     return total, gaps
 
 
 def _score_sources(
-    pair: Pair,
-    sources: Mapping[str, Estimates],
-    benchmark: Benchmark,
-    observers: Sequence[Observer],
+    pair: Pair, sources: Mapping[str, Source], benchmark: Benchmark, observers: Sequence[Observer]
 ) -> tuple[dict[str, PairResult], list[Any]]:
     with naming(pair):
         truth = pair.read_truth()
@@ -217,6 +202,18 @@ def _score_sources(
             results[name] = score_pair(pair.name, estimate, truth, benchmark)
     # A truth of another scale may lie beyond the range too, but is no reason to widen it.
     for searched in {r.searched for r in results.values() if r.searched and not r.factor}:
-        warn_if_out_of_range(pair, truth, *searched)
+        _warn_if_out_of_range(pair, truth, *searched)
     with naming(pair):
         return results, [observer.observe(pair, estimates, truth) for observer in observers]
+
+
+def _warn_if_out_of_range(pair: Pair, truth: Truth, disp_min: int, disp_max: int) -> None:
+    scored = next(iter(truth.regions.values()))
+    outside = np.count_nonzero((scored < disp_min) | (scored >= disp_max))
+    if outside > _TOLERATED_OUT_OF_RANGE * np.count_nonzero(np.isfinite(scored)):
+        _log.warning(
+            "The truth of %s spans %.0f to %.0f px, beyond the range [%d, %d). "
+            "Widen it with %s and %s.",
+            *(pair.name, np.nanmin(scored), np.nanmax(scored), disp_min, disp_max),
+            *(option("disp_min"), option("disp_max")),
+        )
