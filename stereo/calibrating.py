@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from stereo._utils.prefetch import map_ahead
+from stereo._utils.concurrency import map_ahead
 from stereo._utils.spelling import how_to_exchange, option
 from stereo.errors import InputError
 from stereo.geometry import LENS_MODELS, MODEL_NAMES

@@ -13,7 +13,6 @@ from torch import Tensor
 from stereo._utils.spelling import option
 from stereo.errors import InputError
 from stereo.geometry.calibration import Calibration
-from stereo.inference.alignment import Alignment
 from stereo.inference.checks import Inspection, Rig
 from stereo.inference.coarse_match import (
     LEAST_SIDE,
@@ -24,7 +23,7 @@ from stereo.inference.coarse_match import (
     scan,
 )
 from stereo.inference.graph_cache import Outputs
-from stereo.inference.inputs import Image, InputPair
+from stereo.inference.inputs import Alignment, Image, InputPair
 from stereo.inference.monitor import Monitor, batch_label
 from stereo.inference.runner import Runner
 from stereo.inference.search_range import SearchRange

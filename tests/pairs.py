@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from stereo import read_disparity
-from stereo._utils.resources import NETS, SAMPLES
+from stereo.io.files import NETS, SAMPLES
 from stereo.io.images import read_image
 from stereo.models import METHODS
 

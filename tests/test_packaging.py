@@ -80,10 +80,10 @@ def test_the_sdist_has_no_other_weights_and_builds_the_same_wheel(wheel, tmp_pat
 
 def test_the_wheels_command_and_weights_work_outside_the_checkout(site, tmp_path):
     script = f"""
-import importlib.metadata, stereo._utils.resources
+import importlib.metadata, stereo.io.files
 (command,) = importlib.metadata.Distribution.at({str(site / INFO)!r}).entry_points
 stereo.Matcher(disp_max=8, device="cpu")
-print(command.group, command.name, stereo._utils.resources.SAMPLES, sep="\\n")
+print(command.group, command.name, stereo.io.files.SAMPLES, sep="\\n")
 command.load()(["--version"])
 """
     environment = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}

@@ -18,7 +18,7 @@ import click
 from stereo import __version__
 from stereo._utils.spelling import as_flags
 from stereo.cli.console import dispensable_stderr, printable, show_log
-from stereo.cli.repeats import warn_of_repeats
+from stereo.cli.options import warn_of_repeats
 from stereo.errors import DeviceError, StereoError
 
 _SECTIONS = {

@@ -5,14 +5,13 @@ from typing import Any
 
 import click
 
-from stereo._secrets import without_secrets
-from stereo._utils.resources import NETS
 from stereo.cli.console import WithoutNotes, echo, filtering_log
 from stereo.cli.geometry_options import GeometryOptions, camera_options
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
-from stereo.cli.options import PATH, device_option, pair_options, range_options
-from stereo.cli.sections import heading
+from stereo.cli.options import PATH, device_option, heading, pair_options, range_options
 from stereo.cli.train import stopping_options
+from stereo.errors import without_secrets
+from stereo.io.files import NETS
 from stereo.training.adaptation import DEFAULT_STEPS
 
 

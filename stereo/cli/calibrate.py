@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stereo._utils.interrupts import stop_requests
+from stereo._utils.concurrency import stop_requests
 from stereo.cli.console import echo, print_table, track
 from stereo.cli.geometry_options import parse_length
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
-from stereo.cli.options import PATH
+from stereo.cli.options import PATH, heading
 from stereo.cli.scoring import refuse_options
-from stereo.cli.sections import heading
 from stereo.geometry import LENS_MODELS
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ import click
 from stereo.cli.console import echo
 from stereo.cli.geometry_options import GeometryOptions, camera_options
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
-from stereo.cli.options import PATH, alignment_options, pair_range_options
-from stereo.cli.sections import heading
+from stereo.cli.options import PATH, alignment_options, heading, pair_range_options
 
 if TYPE_CHECKING:
     import numpy as np

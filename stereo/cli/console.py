@@ -10,8 +10,8 @@ from typing import Any, TextIO, TypeVar
 
 import click
 
-from stereo._secrets import without_secrets
 from stereo._utils.progress import progress_bars
+from stereo.errors import without_secrets
 
 Item = TypeVar("Item")
 

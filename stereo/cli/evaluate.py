@@ -8,9 +8,14 @@ import click
 
 from stereo.cli import scoring
 from stereo.cli.console import echo, print_table, track
-from stereo.cli.options import PATH, dataset_range_options, matcher_options
-from stereo.cli.read_options import image_options, take_read_options, truth_options
-from stereo.cli.sections import SectionedCommand, heading
+from stereo.cli.input_options import image_options, take_read_options, truth_options
+from stereo.cli.options import (
+    PATH,
+    SectionedCommand,
+    dataset_range_options,
+    heading,
+    matcher_options,
+)
 
 _track = functools.partial(track, description="Scoring")
 

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stereo._utils.spelling import flag
-from stereo.cli.options import PATH, combined
-from stereo.cli.sections import heading
+from stereo.cli.options import PATH, combined, heading
 from stereo.errors import InputError
 from stereo.geometry import LENSES, METRES_PER
 

@@ -1,17 +1,22 @@
-"""Options that several commands share."""
+"""Options that several commands share, headings for them in the help, and a check for repeats."""
 
+import logging
 import os
 import re
 import textwrap
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from stereo._utils.resources import NETS
-from stereo.cli.repeats import warn_of_repeat
+from stereo.io.files import NETS
 from stereo.models import DEFAULT_METHOD, METHODS, PRESETS
+
+_HEADINGS: dict[click.Parameter, str] = {}
+
+_log = logging.getLogger(__name__)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _HELP_WIDTH = 44  # What 80 columns leave beside the options' names.
@@ -19,6 +24,50 @@ PRESET_HELP = (
     "For learned: fast, balanced (the default) or best. "
     "For mc-cnn and resmatch: kitti2012, kitti2015 (the default) or middlebury."
 )
+
+
+def heading(title: str) -> Callable[[Any], Any]:
+    """Stands among a `SectionedCommand`'s decorators, over the options that it heads."""
+
+    def add_heading(function: Any) -> Any:
+        # Decorators apply upwards, so those under a later heading have theirs already.
+        for parameter in function.__click_params__:
+            _HEADINGS.setdefault(parameter, title)
+        return function
+
+    return add_heading
+
+
+class SectionedCommand(click.Command):
+    """Its help lists the options under their headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+                sections[_HEADINGS.get(parameter, "Other")].append(row)
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
+def warn_of_repeats(context: click.Context, command: click.Command, words: list[str]) -> None:
+    """Of an option that is given twice, click keeps the last value without a word.
+
+    `words` follow the command's name. What else is wrong with them is left for click to report.
+    """
+    trial = click.Context(command, context, resilient_parsing=True, **command.context_settings)
+    _, rest, given = command.make_parser(trial).parse_args(list(words))
+    for parameter, count in Counter(given).items():
+        is_switch = getattr(parameter, "is_flag", False) and not parameter.secondary_opts
+        if count > 1 and not (parameter.multiple or is_switch):
+            warn_of_repeat("/".join([parameter.opts[0], *parameter.secondary_opts[:1]]))
+    if isinstance(command, click.Group) and rest and (inner := command.get_command(trial, rest[0])):
+        warn_of_repeats(trial, inner, rest[1:])
+
+
+def warn_of_repeat(name: str) -> None:
+    _log.warning("%s is given more than once. Only the last counts.", name)
 
 
 class _Path(click.Path):

@@ -11,11 +11,11 @@ import numpy as np
 from stereo.cli.geometry_options import GeometryOptions
 from stereo.errors import InputError
 from stereo.geometry.calibration import Calibration
+from stereo.io.arrays import encode_npy, encode_npz
 from stereo.io.clouds import UNIT_NAMES, Cloud, check_cloud_path, encode_cloud
 from stereo.io.disparity import check_disparity_path, encode_map, exceeds_kitti_png
 from stereo.io.files import check_outputs, check_suffix
 from stereo.io.images import encode_image
-from stereo.io.npy import encode_npy, encode_npz
 from stereo.io.preview import DepthScale, Limits, check_preview_path, draw_preview
 from stereo.io.tiff import encode_tiff
 from stereo.result import Status

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stereo._utils.resources import NETS
 from stereo.cli.console import echo
 from stereo.cli.geometry_options import GeometryOptions, focal_in_exif, geometry_options
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
 from stereo.cli.options import (
     PATH,
+    heading,
     matcher_options,
     network_files,
     pair_options,
     pair_range_options,
 )
 from stereo.cli.scoring import refuse_options
-from stereo.cli.sections import heading
 from stereo.errors import InputError
+from stereo.io.files import NETS
 
 # What needs NumPy or torch is imported where it is used, so that `--help` does not wait for it.
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stereo import __version__, distributed
-from stereo._utils.interrupts import stop_requests
+from stereo._utils.concurrency import stop_requests
 from stereo._utils.progress import listing, tracked
 from stereo.cli.console import filtering_log
 from stereo.cli.outputs import OUTPUTS, check_paths

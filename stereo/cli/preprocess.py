@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from stereo.cli.console import echo, print_table, track
+from stereo.cli.input_options import image_options, take_read_options, truth_scale_option
 from stereo.cli.options import PATH, combined, device_option
-from stereo.cli.read_options import image_options, take_read_options, truth_scale_option
 from stereo.cli.scoring import resolution_option
 
 _common_options = combined(

@@ -10,8 +10,7 @@ import click
 from click.core import ParameterSource
 
 from stereo.cli.console import echo, print_table
-from stereo.cli.options import PATH, combined, compared_options, network_files
-from stereo.cli.sections import heading
+from stereo.cli.options import PATH, combined, compared_options, heading, network_files
 from stereo.evaluation import BENCHMARK_NAMES
 from stereo.models import DEFAULT_METHOD, TRAINED_METHODS
 

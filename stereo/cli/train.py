@@ -4,16 +4,17 @@ from typing import Any
 
 import click
 
+from stereo.cli.input_options import take_read_options, truth_options
 from stereo.cli.options import (
     PATH,
     PRESET_HELP,
+    SectionedCommand,
     combined,
     device_option,
+    heading,
     method_option,
     parse_settings,
 )
-from stereo.cli.read_options import take_read_options, truth_options
-from stereo.cli.sections import SectionedCommand, heading
 from stereo.models import PRESETS, TRAINED_METHODS
 
 _OF_THE_RUN = (

@@ -21,9 +21,8 @@ from stereo.datasets.layouts import (
 from stereo.datasets.pairs import Dataset, Pair
 from stereo.errors import FileError, InputError
 from stereo.io.disparity import DISPARITY_SUFFIXES
-from stereo.io.files import AnyPath
+from stereo.io.files import AS_TAGGED, AnyPath, ReadOptions
 from stereo.io.images import IMAGE_SUFFIXES
-from stereo.io.options import AS_TAGGED, ReadOptions
 
 _log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ import numpy as np
 from stereo._utils.progress import listing
 from stereo.errors import FileError, InputError
 from stereo.io.disparity import usual_scale
+from stereo.io.files import AS_TAGGED, ReadOptions
 from stereo.io.images import check_same_size, read_image
-from stereo.io.options import AS_TAGGED, ReadOptions
 
 Views = tuple[np.ndarray, np.ndarray]
 

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from stereo import ops
-from stereo._utils.prefetch import map_ahead
+from stereo._utils.concurrency import map_ahead
 from stereo.datasets.layouts import preprocessed as layout
 from stereo.datasets.layouts.mc_cnn import TRAINING_PIXELS, VALIDATION_PIXELS
 from stereo.datasets.layouts.preprocessed import PIXEL_DTYPE

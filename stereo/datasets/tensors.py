@@ -21,9 +21,8 @@ from stereo.datasets.pairs import Dataset, Pair, Truth, Views, keep_only, naming
 from stereo.datasets.truth import DepthTruth
 from stereo.errors import FileError, InputError, InputTypeError
 from stereo.geometry.calibration import Calibration
-from stereo.io.files import AnyPath
+from stereo.io.files import AnyPath, ReadOptions
 from stereo.io.images import check_same_size, colours_over_black
-from stereo.io.options import ReadOptions
 
 Item = dict[str, Any]
 

@@ -10,10 +10,8 @@ from stereo.datasets.pairs import keep_only
 from stereo.geometry.calibration import Calibration, check_size
 from stereo.io.disparity import read_truth
 from stereo.io.fields import read_fields
-from stereo.io.files import as_stored
-from stereo.io.images import check_same_size
-from stereo.io.masks import read_mask
-from stereo.io.options import ReadOptions
+from stereo.io.files import ReadOptions, as_stored
+from stereo.io.images import check_same_size, read_mask
 
 _AGREEMENT = 1.0  # Pixels, as in the Middlebury SDK's computemask.
 _Reader = Callable[[Path, ReadOptions], np.ndarray]

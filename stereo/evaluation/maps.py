@@ -17,9 +17,8 @@ from stereo.evaluation.comparison import Evaluation, score_pair, total_of
 from stereo.evaluation.estimates import Estimate
 from stereo.evaluation.records import as_numbers
 from stereo.io.disparity import read_estimate, read_truth, usual_scale
-from stereo.io.images import check_same_size
-from stereo.io.masks import read_mask
-from stereo.io.options import AS_TAGGED, ReadOptions
+from stereo.io.files import AS_TAGGED, ReadOptions
+from stereo.io.images import check_same_size, read_mask
 from stereo.result import Result
 
 

@@ -22,10 +22,9 @@ from stereo.evaluation.measures import Criterion, d1, off_by, percent, pool
 from stereo.evaluation.records import json_by_method, without_nan
 from stereo.evaluation.tables import Rows, Table, ranked, section
 from stereo.io.disparity import as_disparity_map
-from stereo.io.files import AnyPath
+from stereo.io.files import AS_TAGGED, AnyPath, ReadOptions
 from stereo.io.images import blank_outside, has_data
 from stereo.io.opencv import cv2
-from stereo.io.options import AS_TAGGED, ReadOptions
 
 _log = logging.getLogger(__name__)
 

@@ -10,10 +10,9 @@ from torch import Tensor
 from stereo._utils.spelling import by_caller, how_to_exchange, option
 from stereo.geometry.calibration import Calibration
 from stereo.geometry.keypoints import Matches, match_corners
-from stereo.inference.alignment import Alignment
 from stereo.inference.coarse_match import LEAST_SIDE, Scene
+from stereo.inference.inputs import Alignment
 from stereo.inference.search_range import Limits, SearchRange
-from stereo.inference.tracking import percentile
 from stereo.models.intensity import to_grey
 from stereo.ops._volumes import padded_count
 
@@ -242,6 +241,13 @@ class Inspection(Diagnosis):
 def shrinking(height: int, width: int) -> int:
     """The factor that bounds the cost of looking at such an image."""
     return min(math.ceil(math.sqrt(height * width / _MOST_PIXELS)), height, width)
+
+
+def percentile(values: np.ndarray, percent: float) -> float:
+    """As NumPy's, whose overhead would make a survey take longer than a frame on a GPU."""
+    ordered, (below, fraction) = np.sort(values), divmod((len(values) - 1) * percent / 100, 1)
+    low, high = ordered[int(below)], ordered[min(int(below) + 1, len(values) - 1)]
+    return float(low + fraction * (high - low))
 
 
 def _is_blank(grey: np.ndarray) -> bool:

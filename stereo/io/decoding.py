@@ -10,9 +10,10 @@ from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from stereo.errors import InputError
-from stereo.io import jpeg, pfm, tiff
+from stereo.io import jpeg, tiff
+from stereo.io.arrays import PFM_SIGNATURES, decode_pfm
+from stereo.io.files import AS_TAGGED, ReadOptions
 from stereo.io.opencv import cv2, silenced, swap_red_and_blue
-from stereo.io.options import AS_TAGGED, ReadOptions
 from stereo.io.pixels import check_size, mask_nodata, reporting_damage, upright
 
 _NOT_READ = {
@@ -44,8 +45,8 @@ def decode_image(content: bytes, source: object, options: ReadOptions = AS_TAGGE
 
 def _decode(content: bytes, source: object) -> tuple[np.ndarray, int]:
     """The pixels as stored, and their EXIF orientation."""
-    if content.startswith(pfm.SIGNATURES):
-        return pfm.decode_pfm(content, source), 1
+    if content.startswith(PFM_SIGNATURES):
+        return decode_pfm(content, source), 1
     if content.startswith(tiff.SIGNATURES):
         return tiff.decode_tiff(content, source)
     if content.startswith(b"\x89PNG"):

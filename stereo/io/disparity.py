@@ -8,12 +8,10 @@ import numpy as np
 
 from stereo._utils.spelling import option
 from stereo.errors import InputError, InputTypeError
+from stereo.io.arrays import decode_npy, decode_pfm, encode_npy, encode_pfm
 from stereo.io.decoding import decode_image
-from stereo.io.files import AnyPath, check_suffix, read_bytes, write_files
+from stereo.io.files import AS_TAGGED, AnyPath, ReadOptions, check_suffix, read_bytes, write_files
 from stereo.io.images import encode_image, has_data
-from stereo.io.npy import decode_npy, encode_npy
-from stereo.io.options import AS_TAGGED, ReadOptions
-from stereo.io.pfm import decode_pfm, encode_pfm
 from stereo.io.pixels import mask_nodata
 from stereo.io.tiff import encode_tiff
 

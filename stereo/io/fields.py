@@ -17,8 +17,8 @@ from xml.etree import ElementTree
 import numpy as np
 
 from stereo.errors import InputError
+from stereo.io.arrays import decode_npy
 from stereo.io.files import AnyPath, read_bytes
-from stereo.io.npy import decode_npy
 
 _MAX_BYTES = 2**16  # Ten times a large calibration, and a few seconds of the YAML parser at worst.
 _MAX_MAGNITUDE = 1e12

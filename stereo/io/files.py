@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from stereo.errors import FileError, InputError, InputTypeError, StereoError
 
@@ -17,6 +18,29 @@ AnyPath = str | os.PathLike[str]
 _LONGEST_STEM = 230  # Bytes. A name may have 255.
 LITTER = ("__MACOSX", "lost+found", "$RECYCLE.BIN", "System Volume Information", ".DS_Store")
 """What systems leave in a folder."""
+
+# A wheel carries kernels, weights and samples inside the package; a checkout keeps them beside it.
+_PACKAGE = Path(__file__).parents[1]
+_ROOT = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
+CUDA_SOURCES = _ROOT / "cuda"
+NETS = _ROOT / "nets"
+SAMPLES = _ROOT / "samples"
+
+
+class ReadOptions(NamedTuple):
+    """What a user can say about input files that the files do not say themselves."""
+
+    nodata: float | None = None
+    """A stored value that marks pixels without data, beside that of a GDAL_NODATA tag."""
+    truth_scale: float | None = None
+    """What a truth file holds for one pixel of disparity, if not its format's usual value."""
+    ignore_orientation: bool = False
+    """Take the pixels as they are stored, whatever the EXIF orientation."""
+    truth_depth: Any = None
+    """A `DepthTruth`, if truth files hold depth. `truth_scale` is then their value for a metre."""
+
+
+AS_TAGGED = ReadOptions()
 
 
 def exists(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Images as arrays, and their files, which are read at their own bit depth.
+"""Images and masks as arrays, and their files, which are read at their own bit depth.
 
 Some cameras deliver both views in one frame, or the sensor's colour mosaic.
 """
@@ -12,9 +12,8 @@ import numpy as np
 from stereo.errors import InputError, InputTypeError
 from stereo.io import jpeg
 from stereo.io.decoding import decode_image
-from stereo.io.files import AnyPath, read_bytes
+from stereo.io.files import AS_TAGGED, AnyPath, ReadOptions, read_bytes
 from stereo.io.opencv import cv2, swap_red_and_blue
-from stereo.io.options import AS_TAGGED, ReadOptions
 from stereo.io.pixels import reporting_damage
 from stereo.io.tiff import encode_tiff
 
@@ -30,6 +29,8 @@ HEIC_SUFFIXES = (".heic", ".heif")
 _LONGEST_SIDES = {".png": 1_000_000, ".jpg": 65_500, ".jpeg": 65_500}
 
 _AXES = {"side-by-side": (1, "width"), "top-bottom": (0, "height")}
+
+_WHITES = (1, 2**8 - 1, 2**16 - 1)
 
 
 def read_image(path: AnyPath, options: ReadOptions = AS_TAGGED) -> np.ndarray:
@@ -173,3 +174,23 @@ def demosaic(mosaic: np.ndarray, pattern: str, source: object) -> np.ndarray:
     ):
         raise InputError(f"{source} is no Bayer mosaic, which is a grey image of 8 or 16 bits.")
     return cv2.cvtColor(channels[..., 0], getattr(cv2, f"COLOR_Bayer{pattern.upper()}2RGB"))
+
+
+def read_mask(path: AnyPath, options: ReadOptions = AS_TAGGED) -> np.ndarray:
+    """True where the image is white, or 1 in an image of 0 and 1. Middlebury's grey is False."""
+    levels = _read_colours(path, options).min(axis=2)
+    brightest = float(levels.max())
+    return levels >= np.float32(next((white for white in _WHITES if white >= brightest), brightest))
+
+
+def read_view_mask(path: AnyPath, options: ReadOptions = AS_TAGGED) -> np.ndarray:
+    """True where the image is over half as bright as at its brightest, which survives JPEG."""
+    levels = _read_colours(path, options).max(axis=2)
+    if levels.max() <= 0:
+        raise InputError(f"{path} masks everything. Paint the pixels to keep white.")
+    return levels > levels.max() / 2
+
+
+def _read_colours(path: AnyPath, options: ReadOptions) -> np.ndarray:
+    """A view's nodata value, such as 255, says nothing about its mask."""
+    return colours_over_black(read_image(path, options._replace(nodata=None)))

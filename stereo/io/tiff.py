@@ -13,9 +13,8 @@ from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage, imwrite
 
 from stereo.errors import InputError
-from stereo.io.files import read_bytes
+from stereo.io.files import ReadOptions, read_bytes
 from stereo.io.opencv import cv2
-from stereo.io.options import ReadOptions
 from stereo.io.pixels import check_size, mask_nodata, reporting_damage
 
 _log = logging.getLogger(__name__)

@@ -24,10 +24,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stereo import ops
-from stereo._utils.resources import SAMPLES
 from stereo._utils.spelling import option
 from stereo.errors import InputError, InputTypeError
 from stereo.io.disparity import read_disparity
+from stereo.io.files import SAMPLES
 from stereo.io.images import read_image
 from stereo.models.intensity import Images, Intensity, standardized, to_channels, to_grey
 from stereo.models.model import Footprint, Model

@@ -10,10 +10,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from stereo._utils.resources import NETS
 from stereo._utils.spelling import option
 from stereo.errors import InputError
-from stereo.io.files import AnyPath, read_bytes, write_files
+from stereo.io.files import NETS, AnyPath, read_bytes, write_files
 from stereo.io.torch7 import decode_torch7, is_torch7
 from stereo.models.mc_cnn.torch7_import import import_network
 from stereo.models.model import AnyNetwork, Network, Provenance

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from stereo._utils.resources import SAMPLES
 from stereo.errors import DeviceError, StereoError
-from stereo.io.files import check_writable
+from stereo.io.files import SAMPLES, check_writable
 from stereo.runtime.cache import cache_folder
 from stereo.runtime.cuda import compiler
 from stereo.runtime.cuda.compiler import count_cached, driver_version, target_for

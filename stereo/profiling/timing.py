@@ -19,11 +19,11 @@ import torch
 from torch import Tensor
 from torch.profiler import ProfilerActivity, profile
 
-from stereo._utils.resources import SAMPLES
 from stereo.geometry.calibration import RawCalibration
 from stereo.geometry.cameras import Lens, camera_matrix
 from stereo.geometry.rectification import RectifiedCamera, Warp
 from stereo.io.disparity import encode_map
+from stereo.io.files import SAMPLES
 from stereo.io.images import encode_image, read_image
 from stereo.io.opencv import cv2
 from stereo.matcher import Matcher

@@ -18,7 +18,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from stereo._utils.interrupts import stop_requests
+from stereo._utils.concurrency import stop_requests
 from stereo._utils.spelling import as_flags
 from stereo.errors import InputError, StereoError
 from stereo.pipeline import Pipeline

@@ -13,8 +13,8 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from stereo.ros.parameters import Parameters
+from stereo.sequences.frames import Synchronizer
 from stereo.sequences.ros_messages import nanoseconds
-from stereo.sequences.stamps import Synchronizer
 
 SIDES = "left", "right"
 _POLICIES = "HISTORY", "DEPTH", "RELIABILITY", "DURABILITY"

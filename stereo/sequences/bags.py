@@ -25,15 +25,15 @@ import yaml
 from stereo.errors import DependencyError, InputError, StereoError
 from stereo.geometry.calibration import Calibration
 from stereo.io.files import exists, read_bytes, read_text, reporting_write_errors
-from stereo.sequences.frames import Frame
-from stereo.sequences.ros_messages import CameraInfos, decode_message, is_calibrated, nanoseconds
-from stereo.sequences.stamps import (
+from stereo.sequences.frames import (
     SIMULTANEOUS,
     DriftWatch,
+    Frame,
     Synchronizer,
     check_synchronised,
     frame_period,
 )
+from stereo.sequences.ros_messages import CameraInfos, decode_message, is_calibrated, nanoseconds
 
 BAG_SUFFIXES = ".bag", ".db3", ".mcap"
 IMAGES = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"

@@ -14,8 +14,13 @@ import numpy as np
 from stereo.errors import FileError, InputError
 from stereo.io.files import exists, normalized, resolved
 from stereo.io.images import HEIC_SUFFIXES, IMAGE_SUFFIXES
-from stereo.sequences.frames import Frame
-from stereo.sequences.stamps import DriftWatch, check_synchronised, frame_period, pair_by_time
+from stereo.sequences.frames import (
+    DriftWatch,
+    Frame,
+    check_synchronised,
+    frame_period,
+    pair_by_time,
+)
 
 _WILDCARD = re.compile(r"(\*\*/|\*|\?|\[[^/]+?\])")
 _SIDE = re.compile(

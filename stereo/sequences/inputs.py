@@ -14,7 +14,7 @@ import numpy as np
 
 from stereo._utils.progress import listing
 from stereo.errors import FileError, InputError, InputTypeError
-from stereo.io.files import AnyPath, as_stored, exists
+from stereo.io.files import AS_TAGGED, AnyPath, ReadOptions, as_stored, exists
 from stereo.io.images import (
     blank_outside,
     check_same_size,
@@ -22,11 +22,10 @@ from stereo.io.images import (
     has_data,
     read_image,
     read_joined,
+    read_view_mask,
     split_views,
     unmasked,
 )
-from stereo.io.masks import read_view_mask
-from stereo.io.options import AS_TAGGED, ReadOptions
 from stereo.io.pixels import mask_nodata
 from stereo.sequences.bags import BagFrames
 from stereo.sequences.folders import FolderFrames, is_listing

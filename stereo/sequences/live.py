@@ -19,12 +19,10 @@ from typing import Any
 
 import numpy as np
 
-from stereo._secrets import without_secrets
-from stereo.errors import FileError
+from stereo.errors import FileError, without_secrets
 from stereo.io.images import describe_size
 from stereo.io.opencv import cv2, silenced
-from stereo.sequences.frames import Frame
-from stereo.sequences.stamps import Synchronizer
+from stereo.sequences.frames import Frame, Synchronizer
 from stereo.sequences.videos import TIMEOUT, open_container, packets_in, pixels_of, pyav
 
 _log = logging.getLogger(__name__)

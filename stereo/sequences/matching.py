@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from stereo import distributed
-from stereo._utils.prefetch import draw_ahead, map_ahead
+from stereo._utils.concurrency import draw_ahead, map_ahead
 from stereo.errors import BudgetError, FileError, InputError
 from stereo.io.files import reporting_write_errors, write_files
 from stereo.sequences.frames import Frame

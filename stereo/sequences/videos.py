@@ -14,13 +14,17 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from stereo._secrets import without_secrets
-from stereo._utils.prefetch import draw_ahead
-from stereo.errors import DependencyError, FileError, InputError
+from stereo._utils.concurrency import draw_ahead
+from stereo.errors import DependencyError, FileError, InputError, without_secrets
 from stereo.io.files import check_suffix, read_bytes, staged_file, unused_names
 from stereo.io.pixels import check_size
-from stereo.sequences.frames import Frame
-from stereo.sequences.stamps import DriftWatch, check_synchronised, frame_period, pair_by_time
+from stereo.sequences.frames import (
+    DriftWatch,
+    Frame,
+    check_synchronised,
+    frame_period,
+    pair_by_time,
+)
 
 _log = logging.getLogger(__name__)
 

@@ -10,12 +10,11 @@ from typing import Any
 
 import torch
 
-from stereo._utils.resources import NETS
 from stereo.datasets import Dataset, find_datasets
 from stereo.datasets.pairs import check_present
 from stereo.datasets.truth_check import truth_fault
 from stereo.errors import InputError
-from stereo.io.options import ReadOptions
+from stereo.io.files import NETS, ReadOptions
 from stereo.models.loading import load_model, network_class
 from stereo.models.model import Model, Network, Provenance
 from stereo.models.weights import load_network

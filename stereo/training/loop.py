@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from stereo import distributed
-from stereo._utils.prefetch import map_ahead
+from stereo._utils.concurrency import map_ahead
 from stereo.errors import BudgetError, InputError
 from stereo.runtime.devices import describe
 from stereo.runtime.memory import describe_bytes, free_bytes

@@ -12,11 +12,9 @@ from typing import Any
 import torch
 
 from stereo import distributed
-from stereo._utils.interrupts import stop_requests
-from stereo._utils.resources import NETS
+from stereo._utils.concurrency import stop_requests
 from stereo.errors import InputError
-from stereo.io.files import check_outputs, write_files
-from stereo.io.options import AS_TAGGED, ReadOptions
+from stereo.io.files import AS_TAGGED, NETS, ReadOptions, check_outputs, write_files
 from stereo.models.weights import save_network
 from stereo.runtime.devices import explaining_full_memory
 from stereo.training import inputs

@@ -15,7 +15,7 @@ from stereo.datasets.truth_check import truth_fault
 from stereo.errors import InputError
 from stereo.evaluation.estimates import Match, match_with
 from stereo.evaluation.summary import summarize
-from stereo.io.options import ReadOptions
+from stereo.io.files import ReadOptions
 from stereo.models.model import Model
 from stereo.result import Result
 

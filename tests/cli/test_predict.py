@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from stereo import read_disparity
-from stereo._utils.resources import NETS
+from stereo.io.files import NETS
 from stereo.io.images import encode_image, read_image
 from tests.commands import refusal, succeed
 from tests.pairs import shifted_noise

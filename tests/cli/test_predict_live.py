@@ -16,7 +16,7 @@ import pytest
 from PIL import ImageGrab
 
 from stereo import Pipeline, read_disparity
-from stereo._secrets import without_secrets
+from stereo.errors import without_secrets
 from stereo.io.opencv import cv2
 from stereo.io.preview import colorize
 from stereo.sequences.live import Camera, LiveFrames

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from stereo import StereoError, write_disparity
-from stereo._utils.resources import SAMPLES
 from stereo.datasets import open_dataset
 from stereo.datasets.truth import cross_check
+from stereo.io.files import SAMPLES
 from tests.datasets import mock_data as mock
 
 

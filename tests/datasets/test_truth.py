@@ -10,7 +10,7 @@ import stereo
 from stereo._utils.spelling import as_flags
 from stereo.datasets import find_datasets
 from stereo.datasets.truth_check import truth_fault
-from stereo.io.options import ReadOptions
+from stereo.io.files import ReadOptions
 from tests.commands import refusal, succeed
 from tests.datasets.mock_data import save_image
 

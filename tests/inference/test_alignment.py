@@ -4,7 +4,7 @@ import torch
 
 import stereo
 from stereo import Status, StereoError
-from stereo.inference.alignment import Alignment
+from stereo.inference.inputs import Alignment
 from tests.pairs import bad_percent, lowered, sample, square_on_a_wall
 
 QUICK = {"method": "census", "disp_max": 64}

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from stereo import StereoError, read_disparity, write_disparity
+from stereo.io.arrays import decode_pfm, encode_pfm
 from stereo.io.images import encode_image, read_image
-from stereo.io.pfm import decode_pfm, encode_pfm
 from stereo.io.torch7 import TorchObject, decode_torch7
 from tests.io import lua
 

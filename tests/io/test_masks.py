@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from stereo.io.masks import read_mask
+from stereo.io.images import read_mask
 
 
 @pytest.mark.parametrize(

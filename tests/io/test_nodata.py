@@ -5,8 +5,8 @@ from PIL import Image
 
 from stereo import read_disparity
 from stereo.io.disparity import read_truth
+from stereo.io.files import ReadOptions
 from stereo.io.images import has_data, read_image
-from stereo.io.options import ReadOptions
 
 MARKS = [
     ("u1", 0, "0"),

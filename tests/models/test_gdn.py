@@ -80,7 +80,7 @@ def test_it_refuses_another_range_method_or_file(tmp_path):
         ({"disp_max": 13}, r"trained for 12 disparities, but \[0, 13\) holds 13"),
         ({"method": "census"}, "not those of census"),
         ({"weights": path}, "holds the network gdn, not mc-cnn-fast. Give it as gdn"),
-        ({"gdn": stereo._utils.resources.NETS / "mc-cnn-fast.safetensors"}, "train --network gdn"),
+        ({"gdn": stereo.io.files.NETS / "mc-cnn-fast.safetensors"}, "train --network gdn"),
     ):
         with pytest.raises(stereo.StereoError, match=message):
             stereo.Matcher(**{"method": "mc-cnn-fast", "gdn": path} | options)

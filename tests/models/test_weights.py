@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 
 from stereo import StereoError
-from stereo._utils.resources import NETS
+from stereo.io.files import NETS
 from stereo.models.learned.model import Learned
 from stereo.models.mc_cnn.patch_networks import McCnnFast
 from stereo.models.weights import decode_safetensors, load_network, save_network

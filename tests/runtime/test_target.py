@@ -3,7 +3,7 @@ import re
 import pytest
 
 from stereo import StereoError
-from stereo._utils.resources import CUDA_SOURCES
+from stereo.io.files import CUDA_SOURCES
 from stereo.runtime.cuda.target import Target, Version, choose_target
 
 CUDA_12_1 = [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90]

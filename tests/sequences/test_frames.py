@@ -7,8 +7,8 @@ import pytest
 
 from stereo import StereoError
 from stereo.io.opencv import cv2
+from stereo.sequences.frames import pair_by_time
 from stereo.sequences.inputs import is_sequence, open_frames
-from stereo.sequences.stamps import pair_by_time
 from stereo.sequences.videos import Picture, Video, writing_video
 from tests.sequences.videos import write_video
 

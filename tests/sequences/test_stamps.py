@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from stereo import StereoError
+from stereo.sequences.frames import Synchronizer
 from stereo.sequences.inputs import open_frames
-from stereo.sequences.stamps import Synchronizer
 
 START = 1_403_636_579
 

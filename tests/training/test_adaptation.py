@@ -12,9 +12,9 @@ import pytest
 import torch
 
 import stereo
-from stereo._utils.resources import SAMPLES
 from stereo.errors import BudgetError, InputError, InputTypeError
-from stereo.inference.alignment import Alignment
+from stereo.inference.inputs import Alignment
+from stereo.io.files import SAMPLES
 from stereo.io.opencv import cv2
 from stereo.models.learned.config import OLDER_CONFIGS
 from stereo.models.learned.model import Learned

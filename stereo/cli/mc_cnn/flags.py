@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from stereo.cli.repeats import warn_of_repeat
+from stereo.cli.options import warn_of_repeat
 from stereo.errors import InputError, InputTypeError
 
 PRESETS = {"kitti": "kitti2012", "kitti2015": "kitti2015", "mb": "middlebury"}

@@ -25,9 +25,8 @@ from stereo.datasets.pairs import Dataset, Pair, Truth, keep_only
 from stereo.datasets.truth import read_calib, read_unoccluded
 from stereo.errors import InputError
 from stereo.io.disparity import read_truth
-from stereo.io.files import as_stored
+from stereo.io.files import ReadOptions, as_stored
 from stereo.io.images import read_image
-from stereo.io.options import ReadOptions
 
 _SCENE_FILES = ("im0.png", "im1.png", "disp0GT.pfm")
 _MIDDEVAL3_FOLDER = re.compile(r"(?:training|test)(?P<resolution>[QHF])")

@@ -10,8 +10,7 @@ from stereo.datasets.pairs import Dataset, Pair, Truth, Views
 from stereo.datasets.truth import depth_scale, read_any_truth, read_calib, read_unoccluded
 from stereo.io.disparity import DISPARITY_SUFFIXES
 from stereo.io.files import as_stored
-from stereo.io.images import HEIC_SUFFIXES, IMAGE_SUFFIXES
-from stereo.io.masks import read_mask
+from stereo.io.images import HEIC_SUFFIXES, IMAGE_SUFFIXES, read_mask
 
 _SUFFIXES = {
     "left": IMAGE_SUFFIXES,

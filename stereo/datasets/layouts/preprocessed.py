@@ -8,9 +8,9 @@ import numpy as np
 
 from stereo.datasets.pairs import Dataset, Pair, Truth, Views
 from stereo.errors import InputError
+from stereo.io.arrays import read_npy
 from stereo.io.files import read_text
 from stereo.io.images import check_same_size
-from stereo.io.npy import read_npy
 
 MANIFEST = "manifest.json"
 FORMAT = "stereo-preprocessed"

@@ -11,7 +11,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from stereo._utils.resources import CUDA_SOURCES
+from stereo.io.files import CUDA_SOURCES
 
 _VARIANTS = re.compile(r"^// (Scalar|Size): (.+)$", re.MULTILINE)
 _INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)

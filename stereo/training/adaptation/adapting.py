@@ -11,13 +11,12 @@ from typing import Any
 
 import torch
 
-from stereo._utils.interrupts import stop_requests
+from stereo._utils.concurrency import stop_requests
 from stereo._utils.progress import describe_time, tracked
 from stereo._utils.spelling import option
 from stereo.errors import InputError
 from stereo.geometry.calibration import Calibration
-from stereo.inference.alignment import Alignment
-from stereo.inference.inputs import Image
+from stereo.inference.inputs import Alignment, Image
 from stereo.io.files import AnyPath
 from stereo.matcher import Matcher
 from stereo.models.loading import load_model, save_model

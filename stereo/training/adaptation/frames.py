@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stereo._utils.interrupts import stop_requests
+from stereo._utils.concurrency import stop_requests
 from stereo.errors import InputError
 from stereo.sequences.frames import Frame
 from stereo.sequences.inputs import Inputs, frames_of, no_sequence

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from stereo._utils.progress import tracked
 from stereo.errors import FileError, InputError
-from stereo.inference.alignment import Alignment
-from stereo.inference.inputs import InputPair
+from stereo.inference.inputs import Alignment, InputPair
 from stereo.models.intensity import to_channels
 from stereo.pipeline import Pipeline
 from stereo.training.adaptation.frames import LEAST_PAIRS, RawPairs, too_few

@@ -1,8 +1,11 @@
-"""Stages of a pipeline on threads. Each holds a bounded number of items, and keeps their order."""
+"""Work on other threads that keeps its order, and signals that end long work cleanly."""
 
+import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from itertools import islice, repeat, takewhile
 from typing import TypeVar
@@ -31,3 +34,19 @@ def draw_ahead(items: Iterable[Item]) -> Iterator[Item]:
     draws = map_ahead(lambda rest: list(islice(rest, 1)), repeat(iter(items)), threads=1)
     for drawn in takewhile(bool, draws):
         yield from drawn
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """Meanwhile, Ctrl-C, SIGTERM and a terminal that closes only set this event."""
+    requested = threading.Event()
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
+    if is_main and hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)  # Not under `nohup`, which asks to go on.
+    previous = {number: signal.signal(number, lambda *_: requested.set()) for number in numbers}
+    try:
+        yield requested
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

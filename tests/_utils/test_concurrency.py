@@ -3,7 +3,7 @@ from itertools import count, islice
 
 import pytest
 
-from stereo._utils.prefetch import draw_ahead, map_ahead
+from stereo._utils.concurrency import draw_ahead, map_ahead
 
 
 def test_all_stages_of_a_pipeline_are_at_work_at_once():
