@@ -39,7 +39,7 @@ def _in_an_empty_folder_without_a_proxy(tmp_path, monkeypatch):
 
 def after_each_match(monkeypatch, action):
     """`action` gets the frame's median disparity. If it returns true, Ctrl-C is pressed."""
-    match = Pipeline.match
+    match = Pipeline.match_owned
 
     def spying(*arguments):
         frame = match(*arguments)
@@ -47,7 +47,7 @@ def after_each_match(monkeypatch, action):
             signal.raise_signal(signal.SIGINT)
         return frame
 
-    monkeypatch.setattr(Pipeline, "match", spying)
+    monkeypatch.setattr(Pipeline, "match_owned", spying)
 
 
 def test_two_streams_outlast_a_break_and_end_on_ctrl_c(monkeypatch, capfd):
@@ -312,14 +312,7 @@ def display():
     pytest.importorskip("tkinter")
     command = [
         "Xvfb",
-        "-displayfd",
-        "1",
-        "-nolisten",
-        "tcp",
-        "-noreset",
-        "-screen",
-        "0",
-        "640x480x24",
+        *["-displayfd", "1", "-nolisten", "tcp", "-noreset", "-screen", "0", "640x480x24"],
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         yield f":{server.stdout.readline().strip()}"
@@ -329,7 +322,7 @@ def display():
 def test_the_window_shows_image_and_depth_until_a_real_ctrl_c(display):
     def has_both():
         screen = np.asarray(ImageGrab.grab(xdisplay=display).convert("RGB"), int)
-        of_depth = np.abs(screen - colorize(np.float32([10]), (0, 32))).max(axis=2) < 20
+        of_depth = np.abs(screen - colorize(np.float32([[10]]), (0, 32))).max(axis=2) < 20
         of_image = np.abs(screen - WALLS[10][0].mean(axis=(0, 1))).max(axis=2) < 20
         return min(of_depth.sum(), of_image.sum()) > WIDTH * HEIGHT
 
@@ -340,13 +333,12 @@ def test_the_window_shows_image_and_depth_until_a_real_ctrl_c(display):
             [*map(str, words), "--show"], env=environment, stderr=subprocess.PIPE, text=True
         ) as process:
             deadline = time.monotonic() + PATIENCE
-            while (
-                not (is_shown := has_both())
-                and process.poll() is None
-                and time.monotonic() < deadline
-            ):
-                time.sleep(0.3)
-            process.send_signal(signal.SIGINT)
+            try:
+                while not (is_shown := has_both()) and process.poll() is None:
+                    assert time.monotonic() < deadline
+                    time.sleep(0.3)
+            finally:  # Else a failure here would wait for the endless run.
+                process.send_signal(signal.SIGINT)
             _, notes = process.communicate(timeout=PATIENCE)
     assert (is_shown, process.returncode) == (True, 0), notes
     assert "frames a second" in notes
