@@ -56,11 +56,12 @@ def to_channels(images: Tensor, channels: int) -> Tensor:
 
 def to_grey(images: Tensor) -> Tensor:
     """Images (B, C, H, W) as float32 (B, 1, H, W), unrounded. Where alpha is 0 it is NaN."""
-    values = images.float()
     if images.shape[1] == 1:
-        return values
-    red, green, blue = (weight * values[:, i, None] for i, weight in enumerate(GREY_WEIGHTS))
-    grey = red + green + blue
+        return images.float()
+    values = images.to(torch.float32, memory_format=torch.contiguous_format)
+    grey = GREY_WEIGHTS[0] * values[:, :1]
+    for channel in (1, 2):  # In place, since fresh memory costs a CPU more than the sums do.
+        grey += GREY_WEIGHTS[channel] * values[:, channel, None]
     return grey.where(values[:, 3:] > 0, torch.nan) if images.shape[1] == _RGBA else grey
 
 

@@ -1,7 +1,6 @@
 import importlib
 import multiprocessing
 import os
-import subprocess
 import sys
 
 import numba
@@ -87,19 +86,6 @@ def test_a_forked_child_gets_threads_of_its_own(monkeypatch):
     child.join(60)
     child.kill()
     assert child.exitcode == 0
-
-
-def test_nibbles_are_counted_alike_without_avx2():
-    program = """
-import numba, numpy as np
-from stereo.runtime.cpu.vectors import differing_bits, load, store
-count = numba.njit(lambda nibble, lanes, out: store(out, 0, differing_bits(nibble, load(lanes, 0))))
-count(9, np.arange(32, dtype="u1") % 16, out := np.empty(32, "u1"))
-print(*out)
-"""
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert printed.split() == [str((9 ^ lane % 16).bit_count()) for lane in range(32)]
 
 
 @pytest.mark.parametrize(("module", "notes"), [("stereo.ops.filters", 1), ("theirs", 0)])

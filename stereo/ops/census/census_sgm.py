@@ -13,7 +13,7 @@ _PATHS = Kernel("census/census_paths")
 _WINNERS = Kernel("census/census_winners")
 _WINNERS_OF_EIGHT = Kernel("census/census_winners", "census_winners_of_eight")
 WARPS, STRIP = 4, 4
-_SPARSE_BELOW = 8  # Warps to a multiprocessor.
+_SPARSE_BELOW = 8  # With fewer warps to a multiprocessor, two share each strip of columns.
 _SECTOR = 32  # Bytes. Warps that shared one would make the memory read it before writing it.
 MAX_PENALTY = 127  # The CPU keeps the sum of two in a byte.
 
@@ -39,21 +39,13 @@ def census_sgm(
         for each right pixel an int32: its lowest cost in the high half, and that cell in the low.
     """
     winners = _winners(words, left)
-    run = _run_on_gpu if left.is_cuda else census_sgm_cpu.run
-    run(words, dense(left), winners, range(start, stop), paths, (p1, p2, edge))
-    return winners
+    left, penalties = dense(left), (p1, p2, edge)
+    if not left.is_cuda:
+        census_sgm_cpu.run(words, left, winners, range(start, stop), paths, penalties)
+        return winners
 
-
-def _run_on_gpu(
-    words: Tensor,
-    left: Tensor,
-    winners: tuple[Tensor, Tensor, Tensor],
-    disparities: range,
-    paths: int,
-    penalties: tuple[int, int, float],
-) -> None:
     batch, height, width = shape = left.shape
-    disp_min, count = disparities.start, len(disparities)
+    disp_min, count = start, stop - start
     size = cells_per_lane(count, _PATHS)
     unit = max(size, _SECTOR)
     pitch = ceil_div(count, unit) * unit
@@ -71,7 +63,7 @@ def _run_on_gpu(
     _TABLES.elementwise(batch * rows * length, left, words, *tables, *layout, *settings)
 
     volumes = left.new_empty((paths - 1, *shape, pitch), dtype=torch.uint8)
-    sizes = *layout, count, pitch, penalties[0]
+    sizes = *layout, count, pitch, p1
     column_warps = batch * (paths - 2) * strips
     # With only a warp or two to a scheduler, those that get two would keep all others waiting.
     is_sparse = paths == 4 and column_warps < _SPARSE_BELOW * count_processors(left.device)
@@ -83,3 +75,4 @@ def _run_on_gpu(
 
     pick = (_WINNERS if paths == 4 else _WINNERS_OF_EIGHT).sizes[size]
     pick(*tables, volumes, *winners, *sizes, disp_min, blocks=batch * height, block=(2 * WARP, 1))
+    return winners

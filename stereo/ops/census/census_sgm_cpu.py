@@ -24,6 +24,7 @@ from stereo.ops._volumes import NO_KEY, RIVAL_DISTANCE
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 from stereo.runtime.cpu.memory import scratch_bytes
 from stereo.runtime.cpu.vectors import (
+    COUNTED_BITS,
     LANES,
     add_saturating,
     differing_bits,
@@ -38,16 +39,21 @@ from stereo.runtime.cpu.vectors import (
 )
 from stereo.runtime.cuda.kernel import ceil_div
 
-TAG_BITS, _NOTHING = np.uint16(5), np.uint16(0xFFFF)
+_TAG_BITS = np.uint16(5)
+# Above any sum, and above any L. Not all ones: AVX-512 makes that with an instruction which waits
+# for its register's old value, so that each pixel's minimum would wait for the last one's.
+_NOTHING, _HIGH = np.uint16(0xFFFE), np.uint8(0xFE)
 _LEAST, _BEST, _RIVAL, _LOWER, _HIGHER = range(5)
 _LANE = np.arange(LANES, dtype=np.uint32)
 _DIRECTIONS = ((0, 1), (1, 1), (-1, 1), (1, 0))  # (dx, dy). The last is that of rows.
-_NIBBLES, _WINDOW = 8, 2 * LANES
-_BARRED, _FLOOR = 255, 16
+_PARTS, _PART_MASK = 32 // COUNTED_BITS, 2**COUNTED_BITS - 1  # A word is compared part by part.
+_WINDOW = 2 * LANES
+_BARRED = 255  # The L of a cell outside the range.
+_FLOOR = 16  # Where a line of `state` keeps its minimum.
 _AHEAD = 2048  # Bytes. The hardware's own prefetching stops at each page.
 
 
-class Row(NamedTuple):
+class _Row(NamedTuple):
     """One thread's working memory."""
 
     sums: np.ndarray
@@ -61,17 +67,17 @@ class Row(NamedTuple):
     cells: int
 
 
-def new_row(width: int, pitch: int, disparities: range) -> Row:
+def _new_row(width: int, pitch: int, disparities: range) -> _Row:
     sums = np.full(LANES * (LANES + pitch) + 2 * LANES, _NOTHING)
     sums = sums[-sums.ctypes.data % 64 // 2 :]
     keys = np.full(width + pitch + LANES, NO_KEY, np.uint32)
-    return Row(
+    return _Row(
         sums, np.empty((5, width), np.uint16), keys, pitch, disparities.start, len(disparities)
     )
 
 
 @cpu_kernel(inline=True)
-def pick_block(row: Row, first: int, end: int) -> None:
+def _pick_block(row: _Row, first: int, end: int) -> None:
     """Take in the sums of columns `first` to `end`. In loops of their own, pixels overlap."""
     sums, picks, pitch, stride = row.sums, row.picks, row.pitch, LANES + row.pitch
     if row.cells < pitch:
@@ -104,7 +110,7 @@ def _lowest(sums: np.ndarray, start: int, pitch: int) -> int:
 
 
 @cpu_kernel(inline=True)
-def _bid(row: Row, first: int, end: int) -> None:
+def _bid(row: _Row, first: int, end: int) -> None:
     """A right pixel's cells lie on a diagonal of the block."""
     stride = LANES + row.pitch
     for cell in range(1 - LANES, row.pitch, LANES):
@@ -113,24 +119,26 @@ def _bid(row: Row, first: int, end: int) -> None:
             least = min(least, load(row.sums, LANES + cell + i * (stride + 1)))
         bid, place = widen(least), row.picks.shape[1] - 1 - first + cell + LANES - 1
         cells = splat(np.uint32(cell)) + load(_LANE, 0) + (bid & splat(np.uint32(LANES - 1)))
-        key = (bid >> splat(np.uint32(TAG_BITS)) << splat(np.uint32(16))) + cells
+        key = (bid >> splat(np.uint32(_TAG_BITS)) << splat(np.uint32(16))) + cells
         store(row.keys, place, min(load(row.keys, place), key))
 
 
 @cpu_kernel(inline=True)
-def finish_row(row: Row, winners: np.ndarray, margins: np.ndarray, right_keys: np.ndarray) -> None:
+def _finish_row(
+    row: _Row, winners: np.ndarray, margins: np.ndarray, right_keys: np.ndarray
+) -> None:
     f32, picks, width = np.float32, row.picks, len(winners)
     for x in range(width):
-        least, best = f32(picks[_LEAST, x] >> TAG_BITS), f32(picks[_BEST, x])
-        lower = f32(picks[_LOWER, x] >> TAG_BITS) - least
-        higher = f32(picks[_HIGHER, x] >> TAG_BITS) - least
+        least, best = f32(picks[_LEAST, x] >> _TAG_BITS), f32(picks[_BEST, x])
+        lower = f32(picks[_LOWER, x] >> _TAG_BITS) - least
+        higher = f32(picks[_HIGHER, x] >> _TAG_BITS) - least
         offset = (lower - higher) / (f32(2) * max(lower, higher))
         is_inside = (best > 0) & (best < f32(row.cells - 1))
         winners[x] = f32(row.disp_min) + best + (offset if is_inside else f32(0))
     for x in range(width):
         rival = picks[_RIVAL, x]
         margins[x] = (
-            f32(np.int32(rival - picks[_LEAST, x]) >> TAG_BITS) if rival != _NOTHING else f32(0)
+            f32(np.int32(rival - picks[_LEAST, x]) >> _TAG_BITS) if rival != _NOTHING else f32(0)
         )
     for x in range(width):
         place = width - 1 - x - row.disp_min + LANES - 1
@@ -144,7 +152,7 @@ class _Pair(NamedTuple):
     words: np.ndarray
     """The left ones, (H, W)."""
     partners: np.ndarray
-    """(H, windows, 8, 64): the right words' nibbles. Column x meets cell c at place W - 1 - x + c.
+    """(H, windows, parts, 64): the right words. Column x meets cell c at place W - 1 - x + c.
 
     A window starts every 32 places, so that any 32 in a row lie within one cache line.
     """
@@ -174,7 +182,7 @@ def run(
     up = [range(bottom - 1, top - 1, -1) for bottom, top in pairwise(upper[::-1])]
     stored, partners, states, buffers = scratch_bytes(
         (slants, height, width, pitch),
-        (height, ceil_div(width + pitch, LANES), _NIBBLES, _WINDOW),
+        (height, ceil_div(width + pitch, LANES), _PARTS, _WINDOW),
         (2 * per_half, slants * width + 2, LANES + pitch),
         (2 * per_half, width, 2 * pitch),
     )
@@ -189,7 +197,7 @@ def run(
                 state[:] = before
                 parallel_for(_run_ahead, width, pair, _limits(band), state, stored, False)
         work = [
-            (_limits(band), state, buffer, new_row(width, pitch, disparities))
+            (_limits(band), state, buffer, _new_row(width, pitch, disparities))
             for band, state, buffer in zip(down + up, states, buffers, strict=True)
         ]
         parallel_for(_finish_bands, len(work), work, pair, stored, *(m[image] for m in winners))
@@ -230,18 +238,17 @@ def _mirror_rows(
     start: int, stop: int, words: np.ndarray, columns: np.ndarray, partners: np.ndarray
 ) -> None:
     windows = partners.shape[1]
-    mirrored, mask = np.empty(len(columns), np.uint32), splat(np.uint8(15))
+    mirrored, mask = np.empty(len(columns), np.uint32), splat(np.uint8(_PART_MASK))
     for y in range(start, stop):
         for place in range(len(columns)):
             mirrored[place] = words[y, np.uintp(columns[place])]
         for window in range(windows):
             for half in range(0, _WINDOW, LANES):
-                at = (y * windows + window) * _NIBBLES * _WINDOW + half
+                at = (y * windows + window) * _PARTS * _WINDOW + half
                 run = load(mirrored, window * LANES + half)
-                for byte in range(4):
-                    both = low_bytes(run >> splat(np.uint32(8 * byte)))
-                    store(partners, at + 2 * byte * _WINDOW, both & mask)
-                    store(partners, at + (2 * byte + 1) * _WINDOW, both >> splat(np.uint8(4)))
+                for part in range(_PARTS):
+                    shifted = run >> splat(np.uint32(COUNTED_BITS * part))
+                    store(partners, at + part * _WINDOW, low_bytes(shifted) & mask)
 
 
 @cpu_kernel()
@@ -270,16 +277,17 @@ def _locate(pair: _Pair, y: int, x: int) -> tuple[int, int]:
     """A pixel's word, and the flat index of its first partner."""
     place = pair.words.shape[1] - 1 - x
     window = y * pair.partners.shape[1] + place // LANES
-    return pair.words[np.uintp(y), np.uintp(x)], window * _NIBBLES * _WINDOW + place % LANES
+    return pair.words[np.uintp(y), np.uintp(x)], window * _PARTS * _WINDOW + place % LANES
 
 
 @cpu_kernel(inline=True)
 def _cost(pair: _Pair, pixel: tuple[int, int], cell: int) -> Any:
     word, first = pixel
     distance = load(pair.barred, cell)
-    for nibble in range(_NIBBLES):
-        others = load(pair.partners, first + 2 * _NIBBLES * cell + nibble * _WINDOW)
-        distance = add_saturating(distance, differing_bits(word >> 4 * nibble & 15, others))
+    for part in range(_PARTS):
+        own = word >> COUNTED_BITS * part & _PART_MASK
+        others = load(pair.partners, first + 2 * _PARTS * cell + part * _WINDOW)
+        distance = add_saturating(distance, differing_bits(own, others))
     return distance
 
 
@@ -289,7 +297,7 @@ def _begin(pair: _Pair, state: np.ndarray, line: int, p2: int) -> Any:
     first = line * (LANES + len(pair.barred)) + LANES
     floor = splat(state[np.uintp(line), _FLOOR])
     fixed = first, floor, splat(np.uint8(pair.p1)), splat(p2)
-    return fixed, load(state, first - 1), splat(np.uint8(_BARRED))
+    return fixed, load(state, first - 1), splat(_HIGH)
 
 
 @cpu_kernel(inline=True)
@@ -354,7 +362,7 @@ def _finish_band(
     rows: tuple[int, int, int],
     state: np.ndarray,
     buffer: np.ndarray,
-    row: Row,
+    row: _Row,
     pair: _Pair,
     stored: np.ndarray,
     winners: np.ndarray,
@@ -369,8 +377,8 @@ def _finish_band(
             _go_left(pair, y, first, end, rows[2], state, buffer, row.sums)
             for slant in range(1, len(pair.slants)):
                 _add_diagonal(pair, slant, y, first, end, rows[2], state, stored, buffer, row.sums)
-            pick_block(row, first, end)
-        finish_row(row, winners[y], margins[y], right_keys[y])
+            _pick_block(row, first, end)
+        _finish_row(row, winners[y], margins[y], right_keys[y])
 
 
 @cpu_kernel(inline=True)
@@ -415,7 +423,7 @@ def _go_left(
             vertical, other = _advance(state, vertical, cell, cost)
             cost += cost
             total = widen(cost + cost) + widen(load(buffer, at + LANES)) + widen(one + other)
-            store(sums, place + cell, total << splat(TAG_BITS) | tag)
+            store(sums, place + cell, total << splat(_TAG_BITS) | tag)
         _end(state, along, leftward)
         _end(state, x, vertical)
 
@@ -446,5 +454,5 @@ def _add_diagonal(
             step, penalty = _advance(state, step, cell, cost)
             prefetch(stored, place + cell - _AHEAD)
             both = widen(cost + cost) + widen(penalty + load(stored, place + cell))
-            store(sums, at + cell, load(sums, at + cell) + (both << splat(TAG_BITS)))
+            store(sums, at + cell, load(sums, at + cell) + (both << splat(_TAG_BITS)))
         _end(state, line, step)

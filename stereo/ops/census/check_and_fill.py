@@ -7,13 +7,14 @@ from torch import Tensor
 from stereo.ops._registration import like_first, torch_op
 from stereo.result import Status
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
-from stereo.runtime.cpu.memory import scratch_bytes
+from stereo.runtime.cpu.memory import scratch_floats
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
 _CHECK = Kernel("census/check_and_fill", "check_winners")
 _FILL = Kernel("census/check_and_fill", "fill_rejected")
-ROWS, REACH, STRIDE, VOTE_TOLERANCE, VIEW_TOLERANCE = 16, 4, 2, 2.0, 1
-VOTERS = 25
+ROWS = 16  # That one block checks.
+VOTERS, REACH, STRIDE = 25, 4, 2  # 5 x 5 pixels, out to `REACH` and `STRIDE` apart.
+VOTE_TOLERANCE, VIEW_TOLERANCE = 2.0, 1  # Pixels.
 _OK, _OCCLUDED, _MISMATCHED, _OUT_OF_FRAME = map(int, list(Status)[:4])
 
 
@@ -50,40 +51,33 @@ def check_and_fill(
         tensors, pixels = (found, margin, right_keys, words, kept, *maps), found.numel()
         _FILL.elementwise(pixels, *tensors, pixels, width, disp_min, even_margin)
     else:
-        (framed,) = scratch_bytes((batch, height + 2 * REACH, 4 * (width + 2 * REACH)))
-        agreed = framed.view(np.float32)
-        agreed.fill(np.nan)
-        inputs, rows = (found, right_keys, agreed, disp_min), batch * height
-        parallel_for(_check_rows, rows, *inputs)
-        parallel_for(
-            _fill_rows, rows, *inputs, min_votes, words, margin, np.float32(even_margin), *maps
-        )
+        (agreed,) = scratch_floats((height + 2 * REACH, width + 2 * REACH))
+        agreed[:REACH] = agreed[-REACH:] = agreed[:, :REACH] = agreed[:, -REACH:] = np.nan
+        options = disp_min, min_votes, np.float32(even_margin)
+        for planes in zip(found, right_keys, margin, words, *maps, strict=True):
+            parallel_for(_check_rows, height, *planes[:2], agreed, disp_min)
+            parallel_for(_fill_rows, height, *planes, agreed, *options)
     return maps
 
 
 @cpu_kernel()
 def _check_rows(
-    start: int,
-    stop: int,
-    winners: np.ndarray,
-    right_keys: np.ndarray,
-    agreed: np.ndarray,
-    disp_min: int,
+    start: int, stop: int, winners: np.ndarray, keys: np.ndarray, agreed: np.ndarray, disp_min: int
 ) -> None:
-    _, height, width = winners.shape
-    for row in range(start, stop):
-        image, y = divmod(row, height)
-        values, keys, passed = (
-            winners[image, y],
-            right_keys[image, y],
-            agreed[image, y + REACH, REACH:],
-        )
+    """`agreed` gets the winners that pass and NaN for the others, inside a frame of `REACH`."""
+    width = winners.shape[1]
+    wholes, seen = np.empty(width, np.int32), np.empty(width, np.int32)
+    for y in range(start, stop):
+        # Only the middle loop reads out of order, so the other two are vectorised.
         for x in range(width):
-            whole = int(np.rint(values[x]))
-            if 0 < x - whole < width - 1:
-                seen = (keys[np.uintp(x - whole)] & 0xFFFF) + disp_min
-                if abs(seen - whole) <= VIEW_TOLERANCE:
-                    passed[x] = values[x]
+            wholes[x] = np.int32(np.rint(winners[y, x]))
+        for x in range(width):
+            seen[x] = keys[y, min(np.uintp(x - wholes[x]), np.uintp(width - 1))]
+        passed = agreed[y + REACH, REACH:]
+        for x in range(width):
+            is_inside = (x - wholes[x] > 0) & (x - wholes[x] < width - 1)
+            is_near = abs((seen[x] & 0xFFFF) + disp_min - wholes[x]) <= VIEW_TOLERANCE
+            passed[x] = winners[y, x] if is_inside & is_near else np.float32(np.nan)
 
 
 @cpu_kernel()
@@ -91,49 +85,46 @@ def _fill_rows(
     start: int,
     stop: int,
     winners: np.ndarray,
-    right_keys: np.ndarray,
-    agreed: np.ndarray,
-    disp_min: int,
-    min_votes: int,
-    words: np.ndarray,
+    keys: np.ndarray,
     margins: np.ndarray,
-    even_margin: float,
+    words: np.ndarray,
     disparity: np.ndarray,
     confidence: np.ndarray,
     status: np.ndarray,
+    agreed: np.ndarray,
+    disp_min: int,
+    min_votes: int,
+    even_margin: float,
 ) -> None:
-    _, height, width = winners.shape
-    votes = np.empty(width, np.int32)
-    for row in range(start, stop):
-        image, y = divmod(row, height)
-        own, values = agreed[image, y + REACH, REACH:], disparity[image, y]
-        votes[:] = 0
-        for dy in range(0, 2 * REACH + 1, STRIDE):
-            for dx in range(0, 2 * REACH + 1, STRIDE):
-                voters = agreed[image, y + dy, dx:]
-                for x in range(width):
-                    is_near = abs(voters[x] - own[x]) <= np.float32(VOTE_TOLERANCE)
-                    votes[x] = np.int32(votes[x] + np.int32(is_near))
-
-        found, margin, keys = winners[image, y], margins[image, y], right_keys[image, y]
-        scores, labels, seen_words = confidence[image, y], status[image, y], words[image, y]
+    width = winners.shape[1]
+    votes = np.empty(width, np.float32)
+    for y in range(start, stop):
+        own, found = agreed[y + REACH, REACH:], winners[y]
         for x in range(width):
-            values[x], scores[x] = (
-                found[x],
-                margin[x] / (margin[x] + even_margin) * (seen_words[x] != 0),
-            )
-            labels[x] = _OK if seen_words[x] else _MISMATCHED
+            count = np.float32(0)
+            for dy in range(0, 2 * REACH + 1, STRIDE):
+                for dx in range(0, 2 * REACH + 1, STRIDE):
+                    voter = agreed[np.uintp(y + dy), np.uintp(x + dx)]
+                    count += np.float32(abs(voter - own[x]) <= np.float32(VOTE_TOLERANCE))
+            votes[x] = count
+
+        values, scores, labels = disparity[y], confidence[y], status[y]
+        for x in range(width):
+            score = margins[y, x] / (margins[y, x] + even_margin)
+            values[x], scores[x] = found[x], score if words[y, x] else np.float32(0)
+            labels[x] = _OK if words[y, x] else _MISMATCHED
 
         x = 0
         while x < width:
+            while x < width and votes[np.uintp(x)] >= min_votes:
+                x += 1
             first = x
-            while x < width and votes[x] < min_votes:
+            while x < width and votes[np.uintp(x)] < min_votes:
                 x += 1
             filler = min(found[first - 1] if first else np.inf, found[x] if x < width else np.inf)
             for gap in range(first, x):
                 values[gap] = filler if filler < np.inf else found[gap]
                 whole, scores[gap], labels[gap] = int(np.rint(values[gap])), 0, _OUT_OF_FRAME
                 if 0 <= gap - whole < width:
-                    seen = (keys[gap - whole] & 0xFFFF) + disp_min
+                    seen = (keys[y, gap - whole] & 0xFFFF) + disp_min
                     labels[gap] = _OCCLUDED if seen > whole + VIEW_TOLERANCE else _MISMATCHED
-            x += 1

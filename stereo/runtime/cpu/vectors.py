@@ -10,12 +10,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 32
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# NEON and newer AVX-512 count a byte's bits. AVX2 cannot, but looks up 32 nibbles at once.
+COUNTED_BITS = 4 if "+avx2" in _FEATURES and "+avx512bitalg" not in _FEATURES else 8
 INDEX = ir.IntType(32)
 
 
@@ -156,23 +160,16 @@ def popcount(builder: Any, word: Any) -> Any:
     return builder.ctpop(word)
 
 
-@intrinsic
-def differing_bits(_context: Any, _nibble: Any, lanes: Any) -> Any:
-    """The Hamming distances between one number under 16 and bytes that are under 16 too."""
-
-    def build(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        nibble, others = values
-        if "+avx2" not in context.codegen().magic_tuple()[2].split(","):
-            own = broadcast(builder, builder.trunc(nibble, lanes.vector.element))
-            return _on_lanes(builder, "ctpop", builder.xor(own, others))
-        # AVX2 cannot count bits, but it looks up 32 nibbles in a table at once.
-        rows = [[(a ^ b % 16).bit_count() for b in range(LANES)] for a in range(16)]
-        tables = ir.ArrayType(lanes.vector, 16)([lanes.vector(row) for row in rows])
-        stored = context.insert_unique_const(builder.module, "differing_bits", tables)
-        table = builder.load(builder.gep(stored, [INDEX(0), nibble]))
-        return call(builder, "llvm.x86.avx2.pshuf.b", lanes.vector, table, others)
-
-    return lanes(types.intp, lanes), build
+@instruction(lambda _, lanes: lanes(types.intp, lanes))
+def differing_bits(builder: Any, own: Any, lanes: Any) -> Any:
+    """The Hamming distances between one number and bytes, all of `COUNTED_BITS` bits."""
+    if COUNTED_BITS == 8:
+        differences = builder.xor(broadcast(builder, builder.trunc(own, lanes.type.element)), lanes)
+        return _on_lanes(builder, "ctpop", differences)
+    rows = [lanes.type([(a ^ b % 16).bit_count() for b in range(LANES)]) for a in range(16)]
+    tables = cgutils.global_constant(builder, "distances", ir.Constant.literal_array(rows))
+    table = builder.load(builder.gep(tables, [INDEX(0), own]))
+    return call(builder, "llvm.x86.avx2.pshuf.b", lanes.type, table, lanes)
 
 
 def _define(function: Callable[..., Any], emit: Callable[..., Any]) -> None:

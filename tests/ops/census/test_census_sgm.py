@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 from numba.extending import is_jitted
@@ -5,6 +9,8 @@ from numba.extending import is_jitted
 from stereo.ops.census import census_sgm_cpu
 from stereo.ops.census.census_sgm import census_sgm
 from stereo.ops.census.census_transform import census_transform
+from stereo.runtime.cpu.vectors import COUNTED_BITS
+from tests.conftest import REPOSITORY
 from tests.ops.inputs import CASES, Case, assert_matches, each_case, for_each_image, on
 from tests.reference import census
 
@@ -45,6 +51,21 @@ def test_the_cpu_compiles_once_for_all_ranges_and_paths():
         compiled.add(sum(len(kernel.signatures) for kernel in kernels))
     assert len(compiled) == 1
     assert min(compiled) > 0
+
+
+def test_the_other_way_of_counting_bits_matches_too():
+    """AVX2 looks up nibbles, and other CPUs count whole bytes."""
+    has_avx2 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if COUNTED_BITS == 8 and not has_avx2:
+        pytest.skip("needs AVX2")
+    features = "+avx2" if COUNTED_BITS == 8 else ""
+    program = f"""
+from tests.ops.census.test_census_sgm import COUNTED_BITS, Case, check
+assert COUNTED_BITS != {COUNTED_BITS}
+check(Case(1, 3, 45, -3, 37), "cpu", 4, 5, 60, 0.3)
+"""
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+    subprocess.run([sys.executable, "-c", program], cwd=REPOSITORY, env=environment, check=True)
 
 
 @pytest.mark.parametrize("width", range(1, 10))
