@@ -3,6 +3,7 @@
 The markers tell the dictionary and the layout, so a board that is misstated can be named.
 """
 
+import math
 from collections import Counter
 from functools import partial
 from itertools import product, starmap
@@ -263,9 +264,12 @@ def _detect_markers(
     """Their outlines (N, 4, 2) and ids (N,). `border` is the black frame's width, in bits."""
     settings = cv2.aruco.DetectorParameters()
     settings.markerBorderBits = border
-    outlines, ids, _ = cv2.aruco.ArucoDetector(_dictionary(family), settings).detectMarkers(grey)
+    # A whole factor shrinks fastest. The outlines need not be exact: corners are refined later.
+    factor = math.ceil(max(grey.shape) / (2 * SEARCHED_SIDE))
+    small = cv2.resize(grey, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+    outlines, ids, _ = cv2.aruco.ArucoDetector(_dictionary(family), settings).detectMarkers(small)
     ids = np.array([] if ids is None else ids, np.int32).ravel()
-    return np.array(outlines, np.float32).reshape(-1, 4, 2), ids
+    return in_full(np.reshape(outlines, (-1, 4, 2)), small, grey), ids
 
 
 def _marker_offsets(outlines: np.ndarray) -> np.ndarray:
