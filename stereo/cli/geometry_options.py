@@ -158,8 +158,10 @@ _DEPENDENTS = {
     "focal": ("baseline", "principal_point", "doffs"),
     "cloud": ("min_confidence", "max_depth", "keep_doubtful"),
 }
+# The options that need a camera, and those that need either a camera or --self-rectify.
 _NEED_DEPTH = "depth", "depth_uncertainty", "cloud", "drop_doubtful", "min_depth"
 _NEED_RECTIFYING = "rectified_left", "rectified_right"
+# What else would do for a dependent option.
 _OR = {
     **dict.fromkeys(("min_confidence", "max_depth"), " or --drop-doubtful"),
     "baseline": " or --self-rectify",
@@ -276,7 +278,7 @@ class GeometryOptions:
         )
 
     def _of_photographs(self, size: tuple[int, int], files: Sequence[Path]) -> "Calibration | None":
-        """The camera that took both. It has no unit if nothing asks for depth."""
+        """The camera that took two photographs. It has no unit if nothing asks for depth."""
         from stereo.geometry.calibration import Calibration
 
         camera = {"baseline": 1.0, **self.for_camera}

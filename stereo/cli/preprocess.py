@@ -1,3 +1,5 @@
+"""`stereo preprocess`."""
+
 from functools import partial
 from pathlib import Path
 from typing import Any

@@ -14,7 +14,7 @@ _PLAIN_BANDS = "L", "I", "F", "RGB", "RGBA"  # Of PIL's images; others hold indi
 
 
 def as_maps(maps: Any, source: str) -> list[np.ndarray]:
-    """Of numbers or booleans (H, W), (B, H, W) or (B, 1, H, W). `source` starts a message."""
+    """Float32 maps from (H, W), (B, H, W) or (B, 1, H, W). `source` names them in messages."""
     if isinstance(maps, list | tuple) or (values := _as_array(maps)).dtype.kind not in "bfiu":
         raise InputTypeError(f"{source} must be a tensor or an array of real numbers.")
     if not values.size or values.ndim < 2 or values.shape[1:-2] not in ((), (1,)):
@@ -33,7 +33,7 @@ def as_map(values: Any, source: str) -> np.ndarray:
 
 
 def as_view(image: Any) -> np.ndarray:
-    """Of a PIL image, an array (H, W[, C]) or a tensor ([C, ]H, W)."""
+    """An image from a PIL image, an array (H, W[, C]) or a tensor ([C, ]H, W)."""
     if isinstance(image, Image.Image) and "".join(image.getbands()) not in _PLAIN_BANDS:
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     values = _as_array(image)

@@ -120,7 +120,7 @@ def as_tensor(image: np.ndarray) -> Tensor:
 
 @dataclass(frozen=True)
 class ItemPair(Pair):
-    """It has no files: its paths only name the parts in messages."""
+    """An item of a torch data set. It has no files: its paths only name its parts in messages."""
 
     load: Callable[[int], _Loaded]
     index: int
@@ -141,7 +141,7 @@ class ItemPair(Pair):
 
 
 def as_dataset(data: Any) -> Dataset:
-    """Of a folder or a torch data set. Untransformed pairs of ours keep their benchmark."""
+    """The pairs of a folder or a torch data set. Ours keep their benchmark, if untransformed."""
     if isinstance(data, str | os.PathLike):
         return discovery.open_dataset(data)
     if isinstance(data, Mapping) or not (isinstance(data, Sized) and hasattr(data, "__getitem__")):
@@ -236,7 +236,7 @@ def _item_of(data: Any, index: int) -> Any:
 
 
 def _names(places: list[tuple[Any, int]]) -> list[str]:
-    """Ours where they tell the items apart, else the indices: no item is read to find its name."""
+    """The pairs' own names if all have distinct ones, else the indices. No item is read."""
     names = [base.pairs[index].name for base, index in places if isinstance(base, StereoDataset)]
     return names if len(set(names)) == len(places) else list(map(str, range(len(places))))
 

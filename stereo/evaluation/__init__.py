@@ -1,4 +1,4 @@
-"""Scores, reports, submissions and timing."""
+"""Scores, reports and submissions. `comparison.compare` is the way through."""
 
 # Here, so that the command's help can list them without importing NumPy.
 BENCHMARK_NAMES = (

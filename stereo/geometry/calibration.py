@@ -40,9 +40,9 @@ class Calibration:
     """
 
     unit: str | None = "m"
-    """Of lengths: "steps" if the baseline is unknown, and None if the focal length is too."""
+    """The unit of lengths: "steps" without a baseline, and None without a focal length too."""
     warps: tuple[Warp, ...] = ()
-    """The left and the right camera's, unless the images are rectified already."""
+    """What rectifies the left and the right image; empty if they are rectified already."""
     doffs_uncertainty = 0.0
     """One standard deviation in pixels, where the cameras' pose was found from a pair."""
 
@@ -110,7 +110,7 @@ class Calibration:
         return metres
 
     def depth_at(self, disparity: float) -> float:
-        """The depth of one disparity; inf from infinity on."""
+        """The depth of one disparity; inf unless disparity + doffs is positive."""
         parallax = disparity + self.doffs
         return self._depth_times_parallax / parallax if parallax > 0 else math.inf
 
@@ -217,7 +217,7 @@ class Calibration:
 
 
 class RawCalibration(Calibration):
-    """Of cameras whose images have yet to be rectified."""
+    """A calibration of cameras whose images have yet to be rectified."""
 
     def __init__(self, left: Warp, right: Warp, **camera: Any) -> None:
         super().__init__(**camera)

@@ -1,6 +1,6 @@
 """What a calibration file says about one camera, in OpenCV's conventions and the file's unit.
 
-It holds for one image size, so the images must have that size, or the camera be scaled to theirs.
+That is valid for one image size. For images of another size, the camera must be scaled.
 """
 
 from dataclasses import dataclass, replace
@@ -92,7 +92,7 @@ def position_of(projection: np.ndarray) -> np.ndarray:
 
 
 def relative_pose(left: Camera, right: Camera) -> np.ndarray | None:
-    """Holds OpenCV's R and T, from the left camera's frame to the right one's."""
+    """4 x 4, with OpenCV's R and T: from the left camera's frame to the right one's."""
     if left.pose is None or right.pose is None:
         return None
     return right.pose @ np.linalg.inv(left.pose)
@@ -148,7 +148,7 @@ def _same_shape(stated: Size, size: Size) -> bool:
 
 
 def _is_squeezed(stated: Size, size: Size) -> bool:
-    """To half the width or half the height, as when two views share a frame of the usual shape."""
+    """Whether the images have half the width or height, as when two views share one frame."""
     width, height = size
     if size in ((2 * stated[0], stated[1]), (stated[0], 2 * stated[1])):
         return False  # A whole frame with both views.

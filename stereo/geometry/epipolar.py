@@ -49,8 +49,8 @@ _NUDGE = 1e-6  # The step of the numerical derivatives.
 _CLEARLY_BETTER = 0.8  # A ratio of two losses.
 _SIGNIFICANT = 4  # Standard deviations.
 # Real lenses bend the rows in patterns that no number of matches averages out, and that can look
-# like yaw or distortion. These are in units of a match's median error, as measured on the
-# well calibrated rigs of KITTI, Middlebury and ETH3D.
+# like yaw or distortion. This is the most that fitting a false unknown takes off the errors, in
+# units of the median error, as measured on the calibrated rigs of KITTI, Middlebury and ETH3D.
 _MOST_FALSE, _MOST_FALSE_OTHERWISE = {"yaw": 1.0, "drop": 1.0, "k1": 0.75}, 0.5
 SIGMAS_PER_RESOLUTION = 2.5
 """`yaw_resolution` is so many standard deviations of the error on those rigs."""
@@ -73,6 +73,8 @@ class _Linear(NamedTuple):
 
 @dataclass(frozen=True)
 class EpipolarFit:
+    """Fits `Unknowns` to the matches. Arguments named `free` list those that may change."""
+
     matches: Matches
     matrices: tuple[np.ndarray, np.ndarray]
     """Of the two cameras, as far as they are known."""
@@ -88,7 +90,7 @@ class EpipolarFit:
         return lenses, [to_step, to_step @ _rotation(u.pitch, u.yaw, u.roll)]
 
     def solve(self, free: Collection[str]) -> Unknowns:
-        """A step to the side, unless a zoom or a step towards the epipole fits clearly better."""
+        """Fit from several starts. That of a sideways step wins, unless another is far better."""
         starts = [Unknowns(), self._towards_epipole()]
         if "zoom" in free:
             spreads = [points.std(axis=0).prod() for points in self.matches[:2]]

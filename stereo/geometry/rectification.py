@@ -14,10 +14,10 @@ from stereo.io.images import blank_outside, describe_size
 from stereo.io.opencv import cv2
 
 _MAX_SIDE = 2**15 - 2  # cv2.remap's limit.
-_MAX_GROWTH = 4  # A view that is larger than this against its raw image comes from a wrong size.
+_MAX_GROWTH = 4  # A view of over so many times the raw size comes from a mistyped size.
 NEARLY_PARALLEL = 0.1  # The most `lost_overlap` with which two views keep one principal point.
-_MOST_FRAMING_GROWTH = 2  # Of the views of converging cameras, against the raw images.
-_SQUEEZED = 1.2  # The ratio of the two focal lengths.
+_MOST_FRAMING_GROWTH = 2  # Views of converging cameras may be so many times the raw size.
+_SQUEEZED = 1.2  # Focal lengths in x and y that differ by this ratio mean squeezed images.
 WHOLLY_KNOWN = 0.999  # The least weight of pixels with data in a resampled pixel.
 # The default of five iterations leaves the rim of a wide lens pixels off.
 _CONVERGED = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 200, 1e-9
@@ -158,18 +158,18 @@ def _mean_focals(lenses: Sequence[Lens]) -> np.ndarray:
 
 def _changes_nothing(lens: Lens, view: RectifiedCamera) -> bool:
     is_straight = np.allclose(view.rotation, np.eye(3), atol=1e-6)
-    return _is_plain(lens) and is_straight and np.allclose(view.matrix, lens.matrix)
+    return _is_undistorted(lens) and is_straight and np.allclose(view.matrix, lens.matrix)
 
 
-def _is_plain(lens: Lens) -> bool:
+def _is_undistorted(lens: Lens) -> bool:
     return lens.model == "pinhole" and not lens.distortion.any() and not lens.matrix[0, 1]
 
 
 def _is_rectified(left: Lens, right: Lens, rotation: np.ndarray, direction: np.ndarray) -> bool:
     axis = int(np.abs(direction[:2]).argmax())
     return (
-        _is_plain(left)
-        and _is_plain(right)
+        _is_undistorted(left)
+        and _is_undistorted(right)
         and np.allclose(rotation, np.eye(3), atol=1e-6)
         and np.allclose(direction, -np.eye(3)[axis], atol=1e-6)
         and np.allclose(left.matrix[:, :2], right.matrix[:, :2])

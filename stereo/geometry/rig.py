@@ -35,7 +35,7 @@ _MAX_MISALIGNMENT = 0.5  # Pixels, between the views' focal lengths or principal
 
 
 def with_usable_views(pair: list[Camera], size: Size, source: str, rectified: bool) -> list[Camera]:
-    """Drops useless views if the raw rig can do without them, and refuses them otherwise."""
+    """Drop a file's rectified views if they are nonsense and R and T can replace them."""
     fault = next(filter(None, (_fault_of_view(c, size, rectified) for c in pair)), None)
     has_raw_rig = all(camera.lens and camera.pose is not None for camera in pair)
     if has_raw_rig:
@@ -106,7 +106,7 @@ def _translation_fault(left: Camera, right: Camera, axis: int) -> str | None:
 
 
 def baseline_of(left: Camera, right: Camera, source: str) -> float:
-    """In the file's unit. Refuses cameras that are behind one another, or the wrong way round."""
+    """The baseline in the file's unit. Refuses cameras behind one another, or in reverse order."""
     offset = _offset(left, right, source)
     axis = int(np.abs(offset).argmax())
     if axis < 2 and offset[axis] <= 0 and (fault := _translation_fault(left, right, axis)):
@@ -195,7 +195,7 @@ def _focal_for(fov: float, size: Size, has_lens: bool) -> float:
 
 
 def _views(left: Camera, right: Camera, size: Size, source: str) -> list[RectifiedCamera]:
-    """The file's own if it has them, so that results line up with its other users' images."""
+    """The file's own views if it has them, so that maps line up with other tools' images."""
     pair = left, right
     projections = [camera.projection[:, :3] for camera in pair if camera.projection is not None]
     rotations = [camera.rotation for camera in pair if camera.rotation is not None]
@@ -234,6 +234,7 @@ def _offset(left: Camera, right: Camera, source: str) -> np.ndarray:
 
 
 def _by_hand() -> str:
+    """How to give a rectified camera without a file."""
     return by_caller(command="--focal and --baseline", python="stereo.Calibration")
 
 

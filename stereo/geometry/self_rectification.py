@@ -36,7 +36,7 @@ _MOST_DRIFT_PER_ERROR = 1.5  # With a poorer lens, the rows vary more from scene
 _LEAST_POINTS = 40
 _SHARE_BEYOND = 0.05  # Of the matches. Fewer beyond infinity may be wrong ones.
 _MOST_ZOOM = 0.05  # The relative difference of the two focal lengths.
-_NEAREST_EPIPOLE = 1.5  # Longer sides from the middle. There, one edge is stretched by a half.
+_NEAREST_EPIPOLE = 1.5  # In image sides from the middle. That stretches one edge by a half.
 _HARDEST_KNOCK = math.radians(5)  # Cameras that turned further are treated as hand-held.
 _DOUBTFUL_DEPTH = 0.08  # A relative uncertainty that is worth a warning.
 
@@ -274,6 +274,7 @@ class _Solution:
         return views, size
 
     def passes_infinity(self) -> bool:
+        """Whether this pose puts many matches behind the cameras."""
         tolerance = _LEAST_PARALLAX * self.matches.pixel
         return bool(np.sum(self._parallax < -tolerance) > _SHARE_BEYOND * len(self._parallax))
 
@@ -288,7 +289,7 @@ class _Solution:
     def fault(self, focal_is_given: bool) -> str | None:
         """Why the pair gives no depth, though its rows line up."""
         least = _LEAST_PARALLAX * self.matches.pixel
-        doubt = self._focal * self._yaw_resolution
+        doubt = self._focal * self._yaw_resolution  # The disparity that an unseen yaw could add.
         # With a known focal length a flat scene will do, as long as it is clearly not at infinity.
         is_near = self.rig.camera.unit and np.median(np.abs(self._parallax)) > least + doubt
         if not (is_near or self.is_knock) and self._relief() < least:
@@ -387,6 +388,7 @@ class _Solution:
 
 
 def _check_step(found: Unknowns, lens: Lens, rig: _Rig) -> None:
+    """Refuse a camera that moved in any other direction than along the rows."""
     # Seen from midway between the cameras' axes, so that turning to the subject is no step forward.
     heading = min(abs(found.heading), abs(found.heading + found.yaw / 2))
     reach = _NEAREST_EPIPOLE * max(rig.camera.size)

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -100,7 +101,7 @@ def test_a_vertical_calibration_needs_no_option(tmp_path):
 
 def test_max_memory_shows_its_tiles():
     save(*shifted_noise(10, 120, 400))
-    assert "Tile " in succeed(*PREDICT, "--max-memory", "4MB").stderr
+    assert re.search(r"4 MB: matching \d+ tiles", succeed(*PREDICT, "--max-memory", "4MB").stderr)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 from stereo.geometry.cameras import Camera, Size, camera_matrix, pose_matrix, rotation_of, scaled
 from stereo.geometry.formats import CalibrationFile, Format
 
-# In a message, and in files.
+# What a message calls each matrix, and what files do.
 _NAMES = (
     ("K", "camera_matrix"),
     ("D", "distortion", "distortion_coefficients"),
@@ -47,7 +47,7 @@ def _read_camera(fields: CalibrationFile, number: int, size: Size) -> Camera:
 
 
 def _read_view(fields: CalibrationFile, _number: int, size: Size) -> Camera:
-    """P says all about rectified images."""
+    """For rectified images, which the projection P describes in full."""
     if fields.find("realsense.translation"):
         return _read_realsense(fields)
     name, (window, cropping) = fields.find(*_NAMES[-1]) or _NAMES[-1][-1], _window(fields)
@@ -67,11 +67,11 @@ def _has_only_a_view(
 
 
 def _read_realsense(fields: CalibrationFile) -> Camera:
-    """Its recordings leave R and P at zero, and hold the pose from a common frame to the camera."""
+    """RealSense's recordings leave R and P at zero, and hold each camera's pose instead."""
     model, has_distortion = fields.text("distortion_model") or "", fields.numbers("D", 0, 5).any()
     if model == "Kannala Brandt4":
         model = "fisheye"
-    elif model == "Brown Conrady" or not has_distortion:  # Its variants differ only in that.
+    elif model == "Brown Conrady" or not has_distortion:  # Variants differ only in distortion.
         model = "pinhole"
     # librealsense takes its column-major matrix for a row-major one when it makes the quaternion,
     # and so records the inverse rotation.
