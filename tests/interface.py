@@ -97,8 +97,7 @@ def _methods():
 
 def _training():
     for method in TRAINED_METHODS:
-        sizes = inspect.signature(find_model(method)).parameters
-        yield f"{method}: {_assignments({name: size.default for name, size in sizes.items()})}"
+        yield f"{method}: {_assignments(find_model(method)().config)}"
     for name, value in dataclasses.asdict(PublishedSettings()).items():
         yield f"published: {name}={value}"
 

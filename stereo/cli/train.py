@@ -56,8 +56,8 @@ stopping_options = combined(
     multiple=True,
     metavar="NAME=VALUE",
     callback=parse_settings,
-    help="Change the network's configuration, or a setting of the published recipe. A list takes "
-    "commas. Repeatable.",
+    help="Change the network's configuration, or a setting of learned or of the published recipe. "
+    "A list takes commas. Repeatable.",
 )
 @heading("Data")
 @click.option(

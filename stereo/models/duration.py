@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 _WORTH_TIMING = 1e11  # Operations. Fewer take a moment on any CPU.
 _WORTH_TELLING = 8.0  # Seconds.
-_EFFICIENCY = 0.75  # Of a whole method, against its matrix products alone.
+_EFFICIENCY = 0.75  # A whole method's speed, as a share of that of a bare matrix product.
 _LINES = 10
 
 
@@ -36,7 +36,7 @@ class _OperationCounter(TorchFunctionMode):
 
 @contextmanager
 def announcing(operations: float) -> Iterator[None]:
-    """If so many take long on the CPU, log how long, and show a bar or else a line now and then."""
+    """If so many operations take long on the CPU, log an estimate and then show the progress."""
     seconds = operations / _operations_per_second() if operations > _WORTH_TIMING else 0
     if seconds < _WORTH_TELLING:
         yield

@@ -1,4 +1,4 @@
-"""A stranger's network as a `Model`: any callable from two RGB images to disparity.
+"""The user's own network as a `Model`: any callable from two RGB images to disparity.
 
 The callable gets float32 tensors (1, 3, H, W) from 0 to 1. It gives one map in pixels, with NaN for
 holes, or an object with `disparity` and perhaps `confidence`, `uncertainty` and `status`.
@@ -149,10 +149,8 @@ class Foreign(Model):
     def forward(
         self, left: Images, right: Images, *, disp_max: int, disp_min: int = 0
     ) -> Result[Tensor]:
-        views = (
-            view if isinstance(view, Intensity) else self.intensity(view) for view in (left, right)
-        )
-        pair = standardized(next(views), next(views), disp_min, disp_max)
+        left, right = (v if isinstance(v, Intensity) else self.intensity(v) for v in (left, right))
+        pair = standardized(left, right, disp_min, disp_max)
         own, other = pair.left.values, pair.right.values
         maps = self._maps(own, other)
         disparity = maps.pop("disparity").nan_to_num(math.nan, math.nan, math.nan)
@@ -165,10 +163,8 @@ class Foreign(Model):
         if self.settings.left_right:
             seen = self._maps(other.flip(3), own.flip(3))["disparity"].flip(2)
             both = ops.left_right_status(filled, seen, disp_min=disp_min, disp_max=disp_max)
-            confidence, status = (
-                confidence * (both == Status.OK.value),
-                status.where(status > 0, both),
-            )
+            confidence = confidence * (both == Status.OK.value)
+            status = status.where(status != Status.OK.value, both)
         confidence = confidence.nan_to_num().clamp(0, 1).masked_fill(is_hole, 0)
         maps.pop("status", None)
         result = pair.result(filled, confidence, status, **maps)
@@ -180,11 +176,10 @@ class Foreign(Model):
         pairs = [self._call(*pair) for pair in zip(left.split(1), right.split(1), strict=True)]
         for name, values in pairs[0].items():
             if values.shape[1:] != left.shape[2:]:
+                found, size = (f"{each.shape[-1]} x {each.shape[-2]}" for each in (values, left))
                 raise InputError(
-                    "{} gave a {} of {} x {} for images of {} x {}. ".format(
-                        self.method, name, *values.shape[:0:-1], *left.shape[:1:-1]
-                    )
-                    + "Wrap it in a function that gives the map at the images' size and scale."
+                    f"{self.method} gave a {name} of {found} for images of {size}. "
+                    "Wrap it in a function that gives the map at the images' size and scale."
                 )
         return {name: torch.cat([maps[name] for maps in pairs]) for name in pairs[0]}
 
@@ -194,37 +189,30 @@ class Foreign(Model):
         is_file = isinstance(network, OnnxFile)
         try:
             trials = [self._trial(*each) for each in _INPUT_RANGES[: 2 if is_file else 3]]
-        except Exception as error:  # It may yet serve for the user's own images.
+        except Exception as error:  # It may still work on the user's own images.
             if is_file:
                 raise
             self.fault = f"{self.method} fails on the sample pair, so it is untested: {error!r}"
         else:
-            best = max(
-                trials, key=lambda trial: trial.right - _CLEARLY_BETTER * (trial.inputs != (0, 1))
-            )
+            best = max(trials, key=_Trial.merit)
             if isinstance(network, OnnxFile):
                 network.white, network.sign = best.inputs[1], math.copysign(1, best.factor)
                 sign = "negative" if network.sign < 0 else "positive"
-                _log.info(
-                    "%s gets images from 0 to %d, and gives %s disparities.",
-                    self.method,
-                    network.white,
-                    sign,
-                )
+                note = "%s gets images from 0 to %d, and gives %s disparities."
+                _log.info(note, self.method, network.white, sign)
                 best = _Trial((0, 1), abs(best.factor), best.right)
             self.fault = best.fault(self.method)
         if self.fault:
             _log.warning("%s", self.fault)
 
     def _trial(self, black: int, white: int) -> "_Trial":
-        """On the sample at half its size."""
+        """Match the sample at half its size, with its values scaled to that range."""
         images = (
             torch.from_numpy(read_image(SAMPLES / f"{side}.png")) for side in ("left", "right")
         )
         left, right = (F.avg_pool2d(i.movedim(2, 0)[None] / 255, 2).to(self.device) for i in images)
-        found = self._maps(*(black + (white - black) * v.contiguous() for v in (left, right)))[
-            "disparity"
-        ][0]
+        left, right = (black + (white - black) * view.contiguous() for view in (left, right))
+        found = self._maps(left, right)["disparity"][0]
         truth = read_disparity(SAMPLES / "truth.png")[:-1:2, :-1:2] / 2
         ratios = found.cpu().numpy() / truth
         if not (ratios := ratios[np.isfinite(ratios)]).size:
@@ -241,6 +229,10 @@ class _Trial(NamedTuple):
     right: float
     """The share of the pixels that are right but for that factor."""
 
+    def merit(self) -> float:
+        """Inputs from 0 to 1 are the convention, so others have to do clearly better."""
+        return self.right - _CLEARLY_BETTER * (self.inputs != (0, 1))
+
     def fault(self, name: str) -> str | None:
         if self.right < _LEAST_RIGHT:
             return (
@@ -256,12 +248,8 @@ class _Trial(NamedTuple):
             faults.append("its disparities have the wrong sign: they must be x_left - x_right")
         if abs(abs(self.factor) - 1) > _TOLERANCE:
             faults.append(f"its scale is {abs(self.factor):.3g} times that of pixels")
-        remedy = "Wrap it in a function that corrects this."
-        return (
-            f"The sample pair shows that {name} is misused: {'; '.join(faults)}. {remedy}"
-            if faults
-            else None
-        )
+        finding = f"The sample pair shows that {name} is misused: {'; '.join(faults)}."
+        return f"{finding} Wrap it in a function that corrects this." if faults else None
 
 
 def check_photometrically(left: Tensor, right: Tensor, disparity: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,19 +2,22 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from stereo.errors import InputError
 from stereo.ops import fill_occlusions
 from stereo.ops._checks import FEATURE, check_range, check_tensors
+from stereo.ops._registration import is_eager
 from stereo.ops._rows import at_partner
 from stereo.ops.common.standardize import standardize
 from stereo.result import Result, Status
+from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 
 GREY_WEIGHTS = (0.299, 0.587, 0.114)
 _RGBA = 4
-_DTYPES = (torch.uint8, torch.uint16, torch.bfloat16, *FEATURE)
+_DTYPES = (torch.uint8, torch.uint16, *FEATURE)
 
 
 class Intensity(NamedTuple):
@@ -45,7 +48,7 @@ class Intensity(NamedTuple):
 
 
 def to_channels(images: Tensor, channels: int) -> Tensor:
-    """As `to_grey` for one channel, and likewise as RGB for three."""
+    """Images (B, C, H, W) as float32 grey or RGB. Where alpha is 0 they are NaN."""
     if channels == 1 or images.shape[1] == 1:
         return to_grey(images).expand(-1, channels, -1, -1)
     values = images[:, :3].float()
@@ -58,11 +61,24 @@ def to_grey(images: Tensor) -> Tensor:
     """Images (B, C, H, W) as float32 (B, 1, H, W), unrounded. Where alpha is 0 it is NaN."""
     if images.shape[1] == 1:
         return images.float()
-    values = images.to(torch.float32, memory_format=torch.contiguous_format)
-    grey = GREY_WEIGHTS[0] * values[:, :1]
-    for channel in (1, 2):  # In place, since fresh memory costs a CPU more than the sums do.
-        grey += GREY_WEIGHTS[channel] * values[:, channel, None]
+    if images.is_cpu and (images.dtype, images.shape[1]) == (torch.uint8, 3) and is_eager(images):
+        pixels = images.permute(0, 2, 3, 1).contiguous()  # As files and cameras give them.
+        grey = pixels.new_empty(pixels.shape[:3], dtype=torch.float32)
+        parallel_for(_weigh_channels, grey.numel(), pixels.view(-1), grey.view(-1))
+        return grey[:, None]
+    values = images.float()
+    red, green, blue = (weight * values[:, i, None] for i, weight in enumerate(GREY_WEIGHTS))
+    grey = red + green + blue
     return grey.where(values[:, 3:] > 0, torch.nan) if images.shape[1] == _RGBA else grey
+
+
+@cpu_kernel(stage="to_grey")
+def _weigh_channels(start: int, stop: int, rgb: np.ndarray, grey: np.ndarray) -> None:
+    """The same sums as in torch, which takes ten times as long to part the channels."""
+    rgb, grey, f32 = rgb[3 * start :], grey[start:stop], np.float32
+    red, green, blue = f32(GREY_WEIGHTS[0]), f32(GREY_WEIGHTS[1]), f32(GREY_WEIGHTS[2])
+    for i in range(len(grey)):
+        grey[i] = red * f32(rgb[3 * i]) + green * f32(rgb[3 * i + 1]) + blue * f32(rgb[3 * i + 2])
 
 
 def _continued(values: Tensor, known: Tensor) -> Tensor:

@@ -1,8 +1,7 @@
 """The base classes: a `Network` has a weights file, and a `Model` is a whole method."""
 
-import inspect
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import torch
@@ -54,18 +53,12 @@ class Network(nn.Module):
     @classmethod
     def size_types(cls) -> dict[str, Any]:
         """What `stereo train --set` can choose about a new network."""
-        names = inspect.signature(cls).parameters.keys() - {"disparities"}
-        return dict.fromkeys(sorted(names), int)
+        return {}
 
     @classmethod
     def widenable(cls) -> set[str]:
         """The sizes that trained weights can grow in."""
         return set()
-
-    @classmethod
-    def check_widening(cls, sizes: Iterable[str]) -> None:
-        if fixed := [name for name in sizes if name not in cls.widenable()]:
-            raise InputError(f"The weights to start from fix {', '.join(fixed)}. Leave that out.")
 
     def widened(self, **sizes: Any) -> "Network":
         raise NotImplementedError
@@ -113,9 +106,9 @@ class Model(Network):
     presets: Mapping[str, Any] = {}
     has_volumes: ClassVar[bool] = True
     has_dear_range: ClassVar[bool] = False
-    """Whether its time grows so much with the range that each pair is worth a coarse look first."""
+    """Whether its time grows so much with the range that a coarse match should narrow it."""
     is_light: ClassVar[bool] = False
-    """Whether it is so fast that the coarse match beside it has to be coarser than usual."""
+    """Whether it is so fast that the coarse match that checks each frame must be coarser."""
     is_capturable: ClassVar[bool] = True
     """Whether `forward` may be captured in a CUDA graph."""
     disparity_count: int | None = None
@@ -159,7 +152,7 @@ class Model(Network):
         )
 
     def limits(self, disp_min: int | None, disp_max: int | None) -> tuple[int | None, int | None]:
-        """Those of the range that it searches, given the user's."""
+        """The limits of the range that it searches, given those that the user asked for."""
         return disp_min, disp_max
 
     def intensity(self, images: Tensor) -> Intensity:
@@ -181,11 +174,11 @@ class Model(Network):
         return None
 
     def operations(self, height: int, width: int, disparities: range) -> int:
-        """How many it takes for one pair, if they can keep a CPU busy for minutes."""
+        """Floating-point operations for one pair, if they can keep a CPU busy for minutes."""
         return 0
 
     def training_footprint(self, in_16_bits: bool) -> Footprint:
-        """Of a step on crops. A model with one phase need not say: it fails at once."""
+        """Of a step on crops, so that a later phase cannot run out of memory after hours."""
         return Footprint(0, 0)
 
     def objectives(self) -> list[Objective]:

@@ -46,22 +46,15 @@ class OnnxFile:
 
     def __call__(self, left: Tensor, right: Tensor) -> SimpleNamespace:
         own = left.shape[2:]
-        size = [
-            n if isinstance(n, int) and n > 0 else o for n, o in zip(self._size, own, strict=True)
-        ]
+        declared = zip(self._size, own, strict=True)  # A free side is a name, None or -1.
+        size = [side if isinstance(side, int) and side > 0 else given for side, given in declared]
         views = [to_grey(view) if self._is_grey else view for view in (left, right)]
         views = [view if list(own) == size else resized_view(view, size) for view in views]
-        feed = {}
-        for each, view in zip(
-            self._inputs, views if self._inputs[1:] else [torch.cat(views, 1)], strict=True
-        ):
-            kind = _TYPES[each.type]
+        views, feed = views if len(self._inputs) == 2 else [torch.cat(views, 1)], {}
+        for each, view in zip(self._inputs, views, strict=True):
+            kind, view = _TYPES[each.type], view if self._is_planar else view.movedim(1, 3)
             view = (255 * view).round().clamp(0, 255) if kind is np.uint8 else self.white * view
-            feed[each.name] = (
-                (view if self._is_planar else view.movedim(1, 3))
-                .numpy(force=True)
-                .astype(kind, "C")
-            )
+            feed[each.name] = view.numpy(force=True).astype(kind, "C")
         try:
             outputs = self._session.run(None, feed)
         except Exception as error:  # onnxruntime's errors have no base class of their own.

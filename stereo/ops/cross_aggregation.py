@@ -57,7 +57,7 @@ def _cross_arms(image: Tensor, max_length: int, threshold: float) -> Tensor:
     return arms
 
 
-@cpu_kernel()
+@cpu_kernel(stage="cross_arms")
 def _arm_rows(
     start: int, stop: int, planes: np.ndarray, arms: np.ndarray, max_length: int, threshold: float
 ) -> None:
@@ -122,7 +122,7 @@ def _cross_aggregate(
     return output.to(volume.dtype)
 
 
-@cpu_kernel()
+@cpu_kernel(stage="cross_aggregate")
 def _sum_segments(
     start: int,
     stop: int,
@@ -150,7 +150,7 @@ def _sum_segments(
                     area[cell] += np.int16(is_shared)
 
 
-@cpu_kernel()
+@cpu_kernel(stage="cross_aggregate")
 def _average_segments(
     start: int,
     stop: int,

@@ -42,7 +42,7 @@ def _median(disparity: Tensor) -> Tensor:
     return output
 
 
-@cpu_kernel()
+@cpu_kernel(stage="median")
 def _median_rows(start: int, stop: int, values: np.ndarray, medians: np.ndarray) -> None:
     """Neighbours share their sorted columns. Windows that lack a value are then done again."""
     height, width = values.shape
@@ -155,7 +155,7 @@ def _blur(disparity: Tensor, sigma: float, threshold: float) -> Tensor:
     return output
 
 
-@cpu_kernel("contract")
+@cpu_kernel("contract", stage="blur")
 def _blur_rows(
     start: int,
     stop: int,

@@ -54,7 +54,7 @@ def _left_right_status(left: Tensor, right: Tensor, disp_min: int, disp_max: int
     return status
 
 
-@cpu_kernel()
+@cpu_kernel(stage="left_right_status")
 def _check_rows(
     start: int,
     stop: int,
@@ -109,7 +109,7 @@ def _fill_occlusions(disparity: Tensor, status: Tensor) -> Tensor:
     return output
 
 
-@cpu_kernel()
+@cpu_kernel(stage="fill_occlusions")
 def _fill_along_rows(
     start: int, stop: int, disparity: np.ndarray, status: np.ndarray, output: np.ndarray
 ) -> None:
@@ -153,7 +153,7 @@ def _fill_mismatches(disparity: Tensor, status: Tensor) -> Tensor:
     return output
 
 
-@cpu_kernel()
+@cpu_kernel(stage="fill_mismatches")
 def _fill_from_rays(
     start: int, stop: int, disparity: np.ndarray, status: np.ndarray, output: np.ndarray
 ) -> None:
@@ -228,7 +228,7 @@ def _remove_occluded(truth: Tensor) -> Tensor:
     return output
 
 
-@cpu_kernel()
+@cpu_kernel(stage="remove_occluded")
 def _sweep_rows(start: int, stop: int, truth: np.ndarray, output: np.ndarray) -> None:
     for row in range(start, stop):
         leftmost = np.float32(np.inf)

@@ -91,7 +91,7 @@ def _signatures(images: Tensor, bit_outside: bool) -> Tensor:
     return signatures
 
 
-@cpu_kernel()
+@cpu_kernel(stage="census_cost")
 def _signature_rows(
     start: int, stop: int, planes: np.ndarray, signatures: np.ndarray, bit_outside: bool
 ) -> None:
@@ -113,7 +113,7 @@ def _signature_rows(
                         words[i // 3] |= bit_outside << place
 
 
-@cpu_kernel()
+@cpu_kernel(stage="census_cost")
 def _hamming_rows(
     start: int,
     stop: int,
@@ -178,7 +178,7 @@ def _ad_cost(
     return volume.to(dtype)
 
 
-@cpu_kernel()
+@cpu_kernel(stage="ad_cost")
 def _difference_rows(
     start: int,
     stop: int,

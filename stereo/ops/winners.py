@@ -58,7 +58,7 @@ def _lowest(costs: np.ndarray) -> float:
     return lowest
 
 
-@cpu_kernel()
+@cpu_kernel(stage="winner")
 def _pick_winners(
     start: int,
     stop: int,

@@ -25,6 +25,8 @@ class Plan:
     preset: str | None = None
     sizes: Mapping[str, Any] = field(default_factory=dict)
     """The changes that `--set` makes to the network's configuration."""
+    method_settings: Mapping[str, Any] = field(default_factory=dict)
+    """Those that it makes to the preset, for training but not for validation."""
     rate: float = 1.0
     """A factor on all learning rates."""
     seed: int = 0

@@ -84,6 +84,8 @@ def train(run: Run, device: torch.device, show: Callable[[Line], None]) -> bool:
     digest = inputs.data_digest(datasets, distributed.world_size())
     last = _stopped_run(run, digest)
     model = inputs.initial_model(run.plan, run.start, run.weights, last)
+    validated_settings = model.settings
+    model.configure(None, run.plan.method_settings)
     network = model.for_training(device).network
     earlier = network.provenance if run.start else None
     provenance = inputs.provenance_of(run.plan, datasets, earlier, run.licence)
@@ -133,7 +135,7 @@ def train(run: Run, device: torch.device, show: Callable[[Line], None]) -> bool:
                 line |= {"steps": progress.phase_steps, "seconds": seconds}
                 if scorer and is_due:
                     with progress.optimizer.averaged():
-                        line["validation"] = validate(model, scorer, device)
+                        line["validation"] = validate(model, scorer, device, validated_settings)
                 if is_complete and (before := scores_before()):
                     line["validation_before"] = before
                 _append(run.log, line | progress.metrics)

@@ -1,7 +1,5 @@
 """Narrow, untrained networks of every kind."""
 
-import inspect
-
 import torch
 
 from stereo.models.loading import find_model
@@ -19,7 +17,7 @@ PATCH_METHODS = [
 
 
 def small_sizes(method):
-    accepted = inspect.signature(find_model(method)).parameters
+    accepted = find_model(method).size_types()
     return {name: size for name, size in SIZES.items() if name in accepted}
 
 

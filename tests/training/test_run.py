@@ -228,6 +228,26 @@ def test_the_manuals_example_of_changing_the_model_runs(tmp_path, monkeypatch):
     assert abs(library.read_disparity("d.pfm")[:, 8:] - 4).mean() < 0.1
 
 
+def test_set_changes_the_method_for_training_and_not_for_validation(
+    tiny, pairs_folder, tmp_path, monkeypatch
+):
+    """With no pass at full size, the refiner of that level learns nothing."""
+    validated, validate = [], Learned.for_inference
+    monkeypatch.setattr(
+        Learned,
+        "for_inference",
+        lambda model, on: validated.append(model.settings) or validate(model, on),
+    )
+    out, start = tmp_path / "w.safetensors", tiny[1]
+    command = "train", "--out", out, *tiny, "--steps", 1, "--validate", pairs_folder
+    succeed(*command, "--set", "passes=0", "--descriptor-steps", 0)
+    before, after = read_weights(start), read_weights(out)
+    changed = {name.split(".")[0] for name in before if not before[name].equal(after[name])}
+    assert changed == {"refiner", "upsampler"}
+    assert set(validated) == {Learned.presets["balanced"]}
+    assert "no setting 'runs'" in refusal(*command, "--set", "runs=3")
+
+
 def test_the_shipped_weights_are_fine_tuned_without_their_path(pairs_folder, tmp_path):
     options = ["--method", "mc-cnn-fast", *SMALL, "--data", pairs_folder, "--real", 2, "--steps", 1]
     succeed("train", "--fine-tune", "--out", out := tmp_path / "w.safetensors", *options)

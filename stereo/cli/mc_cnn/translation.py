@@ -1,6 +1,5 @@
 """What the flags stand for: the library's settings, plan and device, the data, and the weights."""
 
-import inspect
 import logging
 import re
 from pathlib import Path
@@ -56,8 +55,8 @@ def plan_of(call: Call) -> PublishedPlan:
 
 def sizes_of(call: Call) -> dict[str, Any]:
     """All sizes of a new network."""
-    arguments = inspect.signature(find_model(call.method)).parameters
-    return {name: each.default for name, each in arguments.items()} | dict(plan_of(call).sizes)
+    kind: Any = find_model(call.method)
+    return kind.default_sizes | dict(plan_of(call).sizes)
 
 
 def device_of(call: Call) -> str:

@@ -16,7 +16,7 @@ _BLOCK_COLUMNS = 32  # Few, so that a block at the border leaves out most cells 
 _CELLS_PER_BLOCK = {"cuda": 2**18, "cpu": 2**12}
 _MIN_BLOCKS = 128  # Keeps a block's memory in proportion to that of a small volume.
 _PAIR_FEATURES = Kernel("mc_cnn/pair_features")
-CELLS, PIECE = 8, 8
+CELLS, PIECE = 8, 8  # The disparities and the channels of one thread.
 
 
 class DecisionHead(nn.Module):

@@ -25,7 +25,8 @@ from stereo.result import Status
 from stereo.runtime.devices import low_precision
 
 _log = logging.getLogger(__name__)
-_SURE, _SURER_BY = 0.7, 0.1
+_SURE, _SURER_BY = 0.7, 0.1  # ResMatch's thresholds on the confidence.
+# The target is spread over six whole disparities, from 2 below the truth on.
 _FIRST_OFFSET, _WEIGHTS = -2, (1 / 30, 4 / 30, 10 / 30, 10 / 30, 4 / 30, 1 / 30)
 _CONFIDENCE_SHARE = 0.15
 

@@ -31,7 +31,7 @@ def patch_network_loss(
 
 
 def head_loss(head: DecisionHead, features: Tensor, batch: Batch) -> Metrics:
-    """Cross-entropy on a few candidates for each pixel: the head is too dear for all of them."""
+    """Cross-entropy on a few candidates for each pixel: the head is too slow for all of them."""
     left, right = features.permute(0, 2, 3, 1).chunk(2)
     visible = batch.visible[:, ROWS, _COLUMNS]
     truth = batch.truth[:, ROWS, _COLUMNS].where(visible, 0)[..., None]

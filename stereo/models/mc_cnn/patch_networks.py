@@ -5,6 +5,7 @@ of a plain tower, and the `head_layers` and `head_width` of a decision head.
 """
 
 from functools import partial
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -23,29 +24,39 @@ from stereo.models.model import Footprint, Model, Network
 from stereo.ops._checks import View
 from stereo.ops._volumes import seen_from_right
 
+_HEAD = {"head_layers": 4, "head_width": 384}
+
 
 class PatchNetwork(McCnn):
     """Without a head, the cost is the negated cosine between the tower's descriptors."""
 
     presets = ACCURATE_PRESETS
     cosine_share = 0.0
-    """Of the loss, beside the head's."""
-    measured_channels, measured_head_width = 112, 384
-    """The sizes that `footprints` are of."""
-    tower: PlainTower | HighwayTower
-    head: DecisionHead | None
+    """The share of the loss that is on the descriptors' cosine, beside that on the head."""
+    default_sizes: ClassVar[dict[str, int]]
+    """The published ones, for which `footprints` are measured."""
 
-    def __init__(self, **config: int) -> None:
-        super().__init__(**config)
+    def __init__(self, **changes: int) -> None:
+        if unknown := changes.keys() - self.default_sizes.keys():
+            raise TypeError(f"{self.architecture} has no size {min(unknown)}")
+        super().__init__(**(sizes := self.default_sizes | changes))
         if self.inputs not in (1, 3):
             raise InputError(f"inputs must be 1 for grey or 3 for RGB, not {self.inputs}.")
-        if config.get("kernel", 3) % 2 == 0 or config.get("kernel") == 1:
-            raise InputError(f"kernel must be odd and at least 3, not {config['kernel']}.")
+        if (kernel := sizes.get("kernel", 3)) % 2 == 0 or kernel == 1:
+            raise InputError(f"kernel must be odd and at least 3, not {kernel}.")
+        layers, channels, is_accurate = sizes["layers"], sizes["channels"], "head_layers" in sizes
         self.head = None
-        if "head_layers" in config:
-            self.head = DecisionHead(
-                config["channels"], config["head_layers"], config["head_width"]
-            )
+        if is_accurate:
+            self.head = DecisionHead(channels, sizes["head_layers"], sizes["head_width"])
+        self.tower: PlainTower | HighwayTower
+        if "kernel" in sizes:
+            self.tower = PlainTower(self.inputs, layers, channels, kernel, relu_last=is_accurate)
+        else:
+            self.tower = HighwayTower(self.inputs, layers, channels, has_outer_blocks=is_accurate)
+
+    @classmethod
+    def size_types(cls) -> dict[str, Any]:
+        return dict.fromkeys(sorted(cls.default_sizes), int)
 
     def describe(self, images: Tensor) -> Tensor:
         """Standardised images (B, inputs, H, W) to what the cost compares, (B, channels, H, W)."""
@@ -71,10 +82,8 @@ class PatchNetwork(McCnn):
     def footprint(self, on_gpu: bool) -> Footprint:
         """A pixel's share is mostly the tower's features, and a cell's the head's."""
         per_pixel, per_cell = super().footprint(on_gpu)
-        return Footprint(
-            per_pixel * max(self.config["channels"] / self.measured_channels, 1),
-            per_cell * max(self.config.get("head_width", 0) / self.measured_head_width, 1),
-        )
+        growth = {name: max(self.config[name] / n, 1) for name, n in self.default_sizes.items()}
+        return Footprint(per_pixel * growth["channels"], per_cell * growth.get("head_width", 1))
 
     def operations(self, height: int, width: int, disparities: range) -> int:
         of_towers = 2 * width * count_convolutions(self.tower)
@@ -99,78 +108,35 @@ def fix_border(volume: Tensor, radius: int, view: View) -> Tensor:
 
 class McCnnFast(PatchNetwork):
     architecture = "mc-cnn-fast"
+    default_sizes: ClassVar = {"inputs": 1, "layers": 4, "channels": 64, "kernel": 3}
     presets, matches_views_at_once = FAST_PRESETS, True
     footprints = Footprint(600, 8.5), Footprint(1600, 9)
-    measured_channels = 64
-
-    def __init__(
-        self, inputs: int = 1, layers: int = 4, channels: int = 64, kernel: int = 3
-    ) -> None:
-        super().__init__(inputs=inputs, layers=layers, channels=channels, kernel=kernel)
-        self.tower = PlainTower(inputs, layers, channels, kernel, relu_last=False)
 
 
 class McCnnAccurate(PatchNetwork):
     architecture = "mc-cnn-accurate"
+    default_sizes: ClassVar = {"inputs": 1, "layers": 4, "channels": 112, "kernel": 3, **_HEAD}
     footprints = Footprint(1700, 16), Footprint(2800, 28)
-
-    def __init__(
-        self,
-        inputs: int = 1,
-        layers: int = 4,
-        channels: int = 112,
-        kernel: int = 3,
-        head_layers: int = 4,
-        head_width: int = 384,
-    ) -> None:
-        head = {"head_layers": head_layers, "head_width": head_width}
-        super().__init__(inputs=inputs, layers=layers, channels=channels, kernel=kernel, **head)
-        self.tower = PlainTower(inputs, layers, channels, kernel, relu_last=True)
 
 
 class ResMatchFast(PatchNetwork):
     architecture = "resmatch-fast"
+    default_sizes: ClassVar = {"inputs": 1, "layers": 5, "channels": 112}
     presets, matches_views_at_once = FAST_PRESETS, True
     footprints = Footprint(2000, 8.5), Footprint(4600, 9)
-
-    def __init__(self, inputs: int = 1, layers: int = 5, channels: int = 112) -> None:
-        super().__init__(inputs=inputs, layers=layers, channels=channels)
-        self.tower = HighwayTower(inputs, layers, channels, has_outer_blocks=False)
 
 
 class ResMatchAccurate(PatchNetwork):
     architecture = "resmatch-accurate"
+    default_sizes: ClassVar = {"inputs": 1, "layers": 5, "channels": 112, **_HEAD}
     footprints = Footprint(2400, 16), Footprint(5600, 28)
     is_shipped = False
-
-    def __init__(
-        self,
-        inputs: int = 1,
-        layers: int = 5,
-        channels: int = 112,
-        head_layers: int = 4,
-        head_width: int = 384,
-    ) -> None:
-        head = {"head_layers": head_layers, "head_width": head_width}
-        super().__init__(inputs=inputs, layers=layers, channels=channels, **head)
-        self.tower = HighwayTower(inputs, layers, channels, has_outer_blocks=True)
 
 
 class ResMatchHybrid(PatchNetwork):
     """Matches by its head alone. In training, its descriptors' cosine has to match as well."""
 
     architecture = "resmatch-hybrid"
+    default_sizes: ClassVar = {"inputs": 1, "layers": 5, "channels": 112, **_HEAD, "head_layers": 5}
     footprints = ResMatchAccurate.footprints
     cosine_share = 0.2
-
-    def __init__(
-        self,
-        inputs: int = 1,
-        layers: int = 5,
-        channels: int = 112,
-        head_layers: int = 5,
-        head_width: int = 384,
-    ) -> None:
-        head = {"head_layers": head_layers, "head_width": head_width}
-        super().__init__(inputs=inputs, layers=layers, channels=channels, **head)
-        self.tower = HighwayTower(inputs, layers, channels, has_outer_blocks=True)

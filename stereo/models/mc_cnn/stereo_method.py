@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -87,15 +88,11 @@ class McCnn(Model):
         self, cost: Cost, left: Tensor, right: Tensor, disp_min: int, view: View
     ) -> Tensor:
         """Aggregation, SGM, and aggregation again."""
-        volume = cost(view)  # As an argument, it would stay in memory to the end.
+        volume = cost(view)  # Made here: as an argument, the caller would keep it in memory.
         settings, arms = self.settings, []
         if settings.aggregations_before or settings.aggregations_after:
-            arms = [
-                ops.cross_arms(
-                    image, max_length=settings.arm_length, threshold=settings.arm_threshold
-                )
-                for image in (left, right)
-            ]
+            limits: Any = {"max_length": settings.arm_length, "threshold": settings.arm_threshold}
+            arms = [ops.cross_arms(image, **limits) for image in (left, right)]
         for _ in range(settings.aggregations_before):
             volume = ops.cross_aggregate(volume, *arms, disp_min=disp_min, view=view)
         penalties = {name: getattr(settings, name) for name in _OF_SGM}

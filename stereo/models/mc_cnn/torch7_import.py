@@ -51,12 +51,8 @@ class Layer(NamedTuple):
 
 
 _UNKNOWN = Layer("?")
-
-
-class Imported(NamedTuple):
-    architecture: str
-    config: dict[str, int]
-    tensors: dict[str, Tensor]
+Imported = tuple[str, dict[str, int], dict[str, Tensor]]
+"""The architecture, its sizes and its weights."""
 
 
 class _MissingTensorError(Exception):
@@ -121,7 +117,7 @@ def _import_patch_network(architecture: str, layers: Sequence[Layer]) -> Importe
         config |= {"head_layers": 1 + len(hidden), "head_width": len(_tensor(first, "weight", 2))}
         named = {f"head.hidden.{i}": layer for i, layer in enumerate(hidden)}
         tensors |= _tensors(named | {"head.first": first, "head.last": last})
-    return Imported(architecture, config, tensors)
+    return architecture, config, tensors
 
 
 def _highway_tower(
@@ -151,7 +147,7 @@ def _import_gdn(layers: Sequence[Layer], source: object) -> Imported:
         )
     tensors = {f"convs.{i}.weight": _tensor(conv, "weight", 4) for i, conv in enumerate(convs)}
     tensors |= _tensors({"reflection.0": hidden, "reflection.2": last})
-    return Imported("gdn", {"disparities": len(tensors["convs.0.weight"])}, tensors)
+    return "gdn", {"disparities": len(tensors["convs.0.weight"])}, tensors
 
 
 def _only(layers: Sequence[Layer], *words: str) -> list[Layer]:

@@ -137,9 +137,8 @@ def _finish_row(
         winners[x] = f32(row.disp_min) + best + (offset if is_inside else f32(0))
     for x in range(width):
         rival = picks[_RIVAL, x]
-        margins[x] = (
-            f32(np.int32(rival - picks[_LEAST, x]) >> _TAG_BITS) if rival != _NOTHING else f32(0)
-        )
+        margin = f32(np.int32(rival - picks[_LEAST, x]) >> _TAG_BITS)
+        margins[x] = margin if rival != _NOTHING else f32(0)
     for x in range(width):
         place = width - 1 - x - row.disp_min + LANES - 1
         has_bid = LANES - 1 <= place < width + row.cells + LANES - 2

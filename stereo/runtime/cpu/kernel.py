@@ -47,10 +47,13 @@ _note = _CompileNote()
 event.register("numba:compile", _note)
 
 
-def cpu_kernel(*fastmath: str, inline: bool = False) -> Callable[[Callable[..., Any]], Any]:
+def cpu_kernel(
+    *fastmath: str, inline: bool = False, stage: str = ""
+) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function on first use, with the given LLVM fast-math flags.
 
-    An inline function is only for other kernels to call, and cannot allocate.
+    An inline function is only for other kernels to call, and cannot allocate. `stereo bench` lists
+    a kernel's time under its `stage`, or else under its module's name.
     """
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
@@ -58,7 +61,7 @@ def cpu_kernel(*fastmath: str, inline: bool = False) -> Callable[[Callable[..., 
         if inline:  # Without Numba's runtime, which would count the references to each array.
             options |= {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
         kernel = numba.njit(no_cfunc_wrapper=True, **options)(function)
-        kernel._cache = KernelCache(function)
+        kernel._cache, kernel.stage = KernelCache(function), stage
         return kernel
 
     return compile_lazily
@@ -70,7 +73,8 @@ def parallel_for(kernel: Callable[..., None], count: int, *arguments: Any) -> No
     Plain threads, since Numba's own pool survives neither a fork nor two callers at once.
     """
     arrays = [item.detach().numpy() if isinstance(item, Tensor) else item for item in arguments]
-    with observed(kernel.__module__.rpartition(".")[2].lstrip("_").removesuffix("_cpu"), ()):
+    module = kernel.__module__.rpartition(".")[2].removesuffix("_cpu")
+    with observed(getattr(kernel, "stage", "") or module, ()):
         _run_shares(kernel, count, arrays)
 
 

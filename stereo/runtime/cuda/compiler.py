@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import torch
@@ -124,7 +125,7 @@ def fill_cache(target: Target) -> None:
     """Build every kernel before it is needed, such as in a container image."""
     builds = all_builds()
     with ThreadPoolExecutor(os.cpu_count()) as pool:  # NVRTC runs without the GIL.
-        list(pool.map(lambda each: build(*each, target), builds))
+        list(pool.map(partial(build, target=target), *zip(*builds, strict=True)))
     if count_cached(target) < len(builds):
         raise FileError(
             f"Cannot write to {cache.cache_folder()}. Set STEREO_CACHE_DIR to a writable folder."

@@ -40,26 +40,11 @@ def choose_pairs(sets: Sequence[Sequence[Pair]], subset: float, seed: int) -> li
     return chosen
 
 
-def list_pixels(pair: Pair, index: int) -> np.ndarray:
-    with naming(pair):
-        truth = pair.read_all()[2]
-    y, x = np.nonzero(truth.visible)
-    return np.rec.fromarrays([np.full_like(y, index), y, x, truth.disparity[y, x]], PIXEL)
-
-
 def standardized(left: np.ndarray, right: np.ndarray, channels: int) -> tuple[Tensor, Tensor]:
     """The views as the methods read them, each (1, channels, H, W)."""
     views = InputPair.of(left, right)
     with direct_calls():
         return Intensity.of(views.left, channels).values, Intensity.of(views.right, channels).values
-
-
-def check_enough(pixels: int, per_step: int) -> None:
-    if pixels < per_step:
-        raise InputError(
-            f"A step takes {per_step} pixels, but the data has truth for only {pixels}. "
-            "Add pairs, or lower --batch."
-        )
 
 
 class Bank:
@@ -185,39 +170,60 @@ class Shots(NamedTuple):
         return cls(lightings.cumsum() - lightings, lightings, shots.cumsum() - shots, shots)
 
 
-class PatchBatches(Batches):
+class _PixelBatches(Batches):
+    """Each epoch takes every pixel with truth once, and the processes share each step's pixels."""
+
+    def __init__(
+        self, plan: PublishedPlan, pairs: Sequence[Pair], channels: int, per_process: int
+    ) -> None:
+        self._plan, self._per_process = plan, per_process
+        self._pairs = [pair.in_colour() if channels > 1 else pair for pair in pairs]
+        self._pixels = np.concatenate([_list_pixels(*each) for each in enumerate(self._pairs)])
+        self._per_step = per_process * distributed.world_size()
+        self.steps_per_epoch = len(self._pixels) // self._per_step
+        if not self.steps_per_epoch:
+            raise InputError(
+                f"A step takes {self._per_step} pixels, but the data has truth for only "
+                f"{len(self._pixels)}. Add pairs, or lower --batch."
+            )
+        self._order, self._shuffling = lru_cache(2)(self._shuffle), threading.Lock()
+
+    def _pixels_of(self, step: int, rank: int) -> np.ndarray:
+        epoch, place = divmod(step, self.steps_per_epoch)
+        first = place * self._per_step + rank * self._per_process
+        with self._shuffling:
+            return self._pixels[self._order(epoch)[first : first + self._per_process]]
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        return np.random.default_rng([self._plan.seed, epoch]).permutation(len(self._pixels))
+
+
+def _list_pixels(index: int, pair: Pair) -> np.ndarray:
+    with naming(pair):
+        truth = pair.read_all()[2]
+    y, x = np.nonzero(truth.visible)
+    return np.rec.fromarrays([np.full_like(y, index), y, x, truth.disparity[y, x]], PIXEL)
+
+
+class PatchBatches(_PixelBatches):
     """All images stay on the device, where the patches are cut."""
 
     def __init__(
-        self,
-        plan: PublishedPlan,
-        network: PatchNetwork,
-        pairs: Sequence[Pair],
-        device: torch.device,
+        self, plan: PublishedPlan, model: PatchNetwork, pairs: Sequence[Pair], device: torch.device
     ) -> None:
-        self._plan, self._radius = plan, network.tower.radius
-        self._processes = distributed.world_size()
-        pairs = [pair.in_colour() if network.inputs > 1 else pair for pair in pairs]
-        self._pixels = np.concatenate([list_pixels(pair, i) for i, pair in enumerate(pairs)])
-        self._count = plan.batch // 2
-        check_enough(len(self._pixels), self._count * self._processes)
-        self.steps_per_epoch = len(self._pixels) // (self._count * self._processes)
-
+        super().__init__(plan, pairs, model.inputs, plan.batch // 2)
+        self._radius = model.tower.radius
         images, exposures = [], []
-        for pair in pairs:
+        for pair in self._pairs:
             with naming(pair):
                 lightings = pair.read_lightings()
             exposures.append(list(map(len, lightings)))
             for views in (views for lighting in lightings for views in lighting):
-                images += [view[0] for view in standardized(*views, network.inputs)]
+                images += [view[0] for view in standardized(*views, model.inputs)]
         self._bank, self._shots = Bank(images, device), Shots.of(exposures)
-        self._order, self._shuffling = lru_cache(2)(self._shuffle), threading.Lock()
 
     def draw(self, step: int, rank: int) -> dict[str, np.ndarray]:
-        epoch, place = divmod(step, self.steps_per_epoch)
-        first = (place * self._processes + rank) * self._count
-        with self._shuffling:
-            pixels = self._pixels[self._order(epoch)[first : first + self._count]]
+        pixels = self._pixels_of(step, rank)
         random = np.random.default_rng([self._plan.seed, step, rank])
         columns = *self._draw_views(pixels["pair"], random), *(pixels[n] for n in ("y", "x"))
         return {"pixels": np.stack([*columns, pixels["disparity"]], dtype=np.float32)}
@@ -237,9 +243,6 @@ class PatchBatches(Batches):
         brightness, contrast = (values[:, None, None, None] for values in changes[-2:])
         return brightness.addcmul(patches, contrast).permute(0, 3, 1, 2)
 
-    def _shuffle(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([self._plan.seed, epoch]).permutation(len(self._pixels))
-
     def _draw_views(self, pairs: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
         """The right view may have another exposure than the left, or the lighting before."""
         shots, settings = self._shots, self._plan.settings
@@ -255,29 +258,20 @@ class PatchBatches(Batches):
         return [2 * shot(lighting, exposure), 2 * shot(right_lighting, right_exposure) + 1]
 
 
-class WindowBatches(Batches):
+class WindowBatches(_PixelBatches):
     """An epoch goes through the pairs in random groups, so that only a few volumes are held."""
 
     def __init__(
         self, plan: PublishedPlan, model: Reflective, pairs: Sequence[Pair], device: torch.device
     ) -> None:
-        self._plan, self._model, self._device = plan, model, device
-        self._pairs = [pair.in_colour() if model.inputs > 1 else pair for pair in pairs]
-        self._pixels = [list_pixels(pair, i) for i, pair in enumerate(self._pairs)]
-        self._per_step, total = plan.batch * distributed.world_size(), sum(map(len, self._pixels))
-        check_enough(total, self._per_step)
-        self.steps_per_epoch = total // self._per_step
-        self._order, self._shuffling = lru_cache(2)(self._shuffle), threading.Lock()
+        super().__init__(plan, pairs, model.inputs, plan.batch)
+        self._model, self._device = model, device
         self._held: dict[int, int] = {}
         """For each pair in the bank, its place there."""
         self._bank: Bank | None = None
 
     def draw(self, step: int, rank: int) -> dict[str, np.ndarray]:
-        epoch, place = divmod(step, self.steps_per_epoch)
-        first = place * self._per_step + rank * self._plan.batch
-        with self._shuffling:
-            pixels, groups = self._order(epoch)
-        batch = pixels[first : first + self._plan.batch]
+        batch, groups = self._pixels_of(step, rank), self._groups(step // self.steps_per_epoch)[0]
         # At the turn from one group to the next, a batch draws on both.
         return {"pixels": batch, "pairs": np.flatnonzero(np.isin(groups, groups[batch["pair"]]))}
 
@@ -301,12 +295,15 @@ class WindowBatches(Batches):
         """The windows (N, D, 9, 9), and the truth (N,) at their centres."""
         return loaded["windows"].float().permute(0, 3, 1, 2), loaded["truth"]
 
-    def _shuffle(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
-        """The pixels in order, and each pair's group."""
+    def _groups(self, epoch: int) -> tuple[np.ndarray, np.random.Generator]:
+        """Each pair's group, and the generator to draw the rest of the epoch from."""
         random = np.random.default_rng([self._plan.seed, epoch])
-        groups = random.permutation(len(self._pairs)) // _PAIRS_AT_ONCE
-        pixels = random.permutation(np.concatenate(self._pixels))
-        return pixels[np.argsort(groups[pixels["pair"]], kind="stable")], groups
+        return random.permutation(len(self._pairs)) // _PAIRS_AT_ONCE, random
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        groups, random = self._groups(epoch)
+        order = random.permutation(len(self._pixels))
+        return order[np.argsort(groups[self._pixels["pair"][order]], kind="stable")]
 
     def _evidence(self, index: int) -> Tensor:
         with naming(pair := self._pairs[index]):
