@@ -7,49 +7,31 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from stereo.errors import StereoError
+from stereo.errors import StereoError as StereoError
 
 if TYPE_CHECKING:
-    from stereo import ops
-    from stereo.calibrating import calibrate
-    from stereo.datasets.tensors import open_dataset
-    from stereo.evaluation.api import evaluate, write_submission
-    from stereo.evaluation.maps import score
-    from stereo.geometry.calibration import Calibration
-    from stereo.geometry.reading import read_calibration
-    from stereo.io.clouds import write_cloud
-    from stereo.io.disparity import read_disparity, write_disparity
-    from stereo.matcher import Matcher, predict
-    from stereo.models.loading import load_model, save_model
-    from stereo.pipeline import Pipeline
-    from stereo.result import Result, Status
-    from stereo.training.adaptation.adapting import adapt
-    from stereo.training.generated import generated_dataset
+    from stereo import ops as ops
+    from stereo.calibrating import calibrate as calibrate
+    from stereo.datasets.tensors import open_dataset as open_dataset
+    from stereo.evaluation.api import evaluate as evaluate
+    from stereo.evaluation.api import write_submission as write_submission
+    from stereo.evaluation.maps import score as score
+    from stereo.geometry.calibration import Calibration as Calibration
+    from stereo.geometry.reading import read_calibration as read_calibration
+    from stereo.io.clouds import write_cloud as write_cloud
+    from stereo.io.disparity import read_disparity as read_disparity
+    from stereo.io.disparity import write_disparity as write_disparity
+    from stereo.matcher import Matcher as Matcher
+    from stereo.matcher import predict as predict
+    from stereo.models.loading import load_model as load_model
+    from stereo.models.loading import save_model as save_model
+    from stereo.pipeline import Pipeline as Pipeline
+    from stereo.result import Result as Result
+    from stereo.result import Status as Status
+    from stereo.training.adaptation.adapting import adapt as adapt
+    from stereo.training.generated import generated_dataset as generated_dataset
 
 __version__ = "0.1.0"
-__all__ = [
-    "Calibration",
-    "Matcher",
-    "Pipeline",
-    "Result",
-    "Status",
-    "StereoError",
-    "adapt",
-    "calibrate",
-    "evaluate",
-    "generated_dataset",
-    "load_model",
-    "open_dataset",
-    "ops",
-    "predict",
-    "read_calibration",
-    "read_disparity",
-    "save_model",
-    "score",
-    "write_cloud",
-    "write_disparity",
-    "write_submission",
-]
 
 # Imported on first use: torch takes seconds to load, and `stereo --help` must not wait for it.
 _HOMES = {
@@ -73,6 +55,7 @@ _HOMES = {
     "write_disparity": "io.disparity",
     "write_submission": "evaluation.api",
 }
+__all__ = sorted([*_HOMES, "ops", "StereoError"])
 
 
 def __getattr__(name: str) -> Any:

@@ -37,7 +37,7 @@ from stereo.ops.census.watch import Signs, mark
 from stereo.ops.geometry import GpuWarp
 from stereo.result import Result
 from stereo.runtime.cuda.streams import side_by_side
-from stereo.runtime.devices import resolve_device
+from stereo.runtime.devices import describe, resolve_device
 from stereo.runtime.memory import parse_bytes
 
 _log = logging.getLogger(__name__)
@@ -154,6 +154,7 @@ class Matcher:
         self._watch_cell = round((_QUICK_CELL if model.is_light else _CELL) / min(scale, 1))
         budget = None if max_memory is None else parse_bytes(max_memory)
 
+        self._routine: dict[object, _Task] = {}  # For the next frame, if it is like the last.
         self._warnings: list[str] = []
         if isinstance(model, Foreign):
             device, self._warnings = model.device, [model.fault] if model.fault else []
@@ -205,6 +206,9 @@ class Matcher:
         )
 
     # The rest serves other parts of the package, and is not in the manual.
+
+    def describe(self) -> str:
+        return f"{self.runner.model.method} on {describe(self.device)}"
 
     def inspect(self, left: Image, right: Image) -> list[Inspection]:
         """One for each pair of the batch."""
@@ -313,7 +317,7 @@ class Matcher:
     def _start(self, rig: Rig) -> None:
         self.rig, self._monitor = rig, Monitor(rig, self._uses_graphs)
         self._announced: tuple[int, int] | None = None
-        self._routine: dict[object, _Task] = {}
+        self._routine = {}
         self.runner.forget()
 
     def _choose_range(self, views: _Views, shape: torch.Size, may_wait: bool) -> Scene | None:

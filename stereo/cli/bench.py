@@ -19,11 +19,23 @@ from stereo.cli.options import (
 from stereo.models import METHODS
 
 _SIDE = click.IntRange(1, 2**15)
+_COLUMNS = {  # By a figure's name in the JSON file: its heading and its format.
+    "launches": ("launches", ".0f"),
+    "milliseconds": ("ms", ".3f"),
+    "kernel_milliseconds": ("ms in kernels", ".3f"),
+    "peak_megabytes": ("peak MB", ".0f"),
+    "watched_milliseconds": ("ms, with checks", ".3f"),
+    "array_milliseconds": ("ms, NumPy", ".3f"),
+    "pipeline_milliseconds": ("ms, raw colour to depth", ".3f"),
+    "file_milliseconds": ("ms, PNG to PNG", ".3f"),
+    "moved_megabytes": ("moved MB", ".0f"),
+    "bandwidth_share": ("of bandwidth", ".0%"),
+}
 
 
 @click.command("bench")
 @method_option(list(METHODS), defaults=("census", "learned", "mc-cnn-fast"))
-@method_options
+@method_options()
 @click.option(
     "--size",
     "sizes",
@@ -90,8 +102,8 @@ def command(
 
     from stereo.io.files import check_outputs, write_files
     from stereo.matcher import Matcher
-    from stereo.profiling.bench import Bench, tables, training_table
-    from stereo.profiling.timing import measure_bandwidth
+    from stereo.profiling.ops import time_ops, time_training
+    from stereo.profiling.timing import measure_bandwidth, sample_pair, time_method, time_opencv
     from stereo.runtime.devices import describe, explaining_full_memory, resolve_device
 
     check_outputs([json_path], network_files(options))
@@ -101,13 +113,20 @@ def command(
         torch.set_num_threads(threads)
     device = options["device"] = resolve_device(options["device"])
     Matcher(method=methods[0], **options)  # Refuses bad options before any time is spent.
+    disparities, results = range(options["disp_min"], options["disp_max"]), list[dict[str, Any]]()
     with explaining_full_memory(device, "Lower --size, or leave out --ops."):
         bandwidth = measure_bandwidth(device) if with_stages else None
-        bench = Bench(methods, options, seconds, bandwidth, with_ops)
-        results = [bench.run(*size) for size in sizes]
-        training = bench.run_training()
+        for width, height in sizes:
+            pair = sample_pair(width, height, device)
+            timings = [
+                time_method(options | {"method": m}, pair, seconds, bandwidth) for m in methods
+            ]
+            timings += time_opencv(*pair, disparities, seconds)
+            of_ops = time_ops(*pair, disparities, seconds) if with_ops else []
+            results.append({"size": [width, height], "timings": timings, "ops": of_ops})
+        training = time_training(device, seconds) if with_ops else []
 
-    limits, threads = [options["disp_min"], options["disp_max"]], torch.get_num_threads()
+    limits, threads = [disparities.start, disparities.stop], torch.get_num_threads()
     if json_path:
         report = {"device": describe(device), "threads": threads, "range": limits}
         report |= {"bytes_per_second": bandwidth, "sizes": results, "training": training}
@@ -119,7 +138,18 @@ def command(
     if bandwidth:
         click.echo(f"A large copy moves {bandwidth / 1e9:.0f} GB/s.")
     for figures in results:
-        for table in tables(figures):
-            print_table(table)
-    if training:
-        print_table(training_table(training))
+        _print("{} x {}".format(*figures["size"]), figures["timings"])
+        for timing in figures["timings"]:
+            _print(f"stages of {timing['name']}", timing.get("stages", []))
+        _print("ops", figures["ops"])
+    _print("forward and backward", training)
+
+
+def _print(title: str, rows: Sequence[dict[str, Any]]) -> None:
+    """A table of those columns that have a figure."""
+    if keys := [key for key in _COLUMNS if any(row.get(key) for row in rows)]:
+        table = [[title, *(_COLUMNS[key][0] for key in keys)]]
+        for row in rows:
+            cells = (format(row[key], _COLUMNS[key][1]) if row.get(key) else "" for key in keys)
+            table.append([row["name"], *cells])
+        print_table(table)

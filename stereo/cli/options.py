@@ -141,12 +141,6 @@ def range_options(default: str) -> Callable[[Command], Command]:
     )
 
 
-_gdn_option = click.option(
-    "--gdn",
-    type=PATH,
-    help="The weights of a global disparity network, for an mc-cnn or resmatch network. "
-    "They fix the range's length.",
-)
 set_option = click.option(
     "--set",
     "settings",
@@ -155,97 +149,64 @@ set_option = click.option(
     callback=parse_settings,
     help="Change one of the method's settings; a wrong name lists them. Repeatable.",
 )
-_memory_option = click.option(
-    "--max-memory",
-    metavar="SIZE",
-    help="Match in tiles to stay within this, such as 512MB or 4GB.  "
-    "[default: most of what the device has free]",
-)
 graphs_option = click.option(
     "--cuda-graphs/--no-cuda-graphs",
     default=True,
     help="On a GPU, replay repeated calls from a CUDA graph.  [default: cuda-graphs]",
 )
-_METHOD_OPTIONS = (
-    click.option(
-        "--weights",
-        type=PATH,
-        help="A .safetensors file, or a .t7 of MC-CNN or ResMatch.  [default: the shipped weights]",
-    ),
-    _gdn_option,
-    click.option(
-        "--preset",
-        type=click.Choice(PRESETS),
-        metavar="NAME",
-        help=PRESET_HELP,
-    ),
-    set_option,
-)
-_MODEL_HELP = (
-    "A network of your own: an .onnx file, or package.module:function, which returns a callable "
-    "from two RGB tensors to disparity."
-)
-_MATCHER_OPTIONS = (
-    method_option(list(METHODS)),
-    *_METHOD_OPTIONS,
-    click.option("--model", type=_Network(), metavar="NETWORK", help=_MODEL_HELP),
-    click.option(
-        "--scale",
-        type=float,
-        default=1.0,
-        metavar="FACTOR",
-        help="Match at this multiple of the size, such as 0.5. Maps keep their size and unit.",
-    ),
-    device_option,
-    _memory_option,
-    graphs_option,
-)
-_COMPARED_OPTIONS = (
-    method_option(list(METHODS), defaults=(DEFAULT_METHOD,)),
-    click.option(
-        "--weights",
-        type=PATH,
-        multiple=True,
-        help="For the method with a network. Repeatable.  [default: the shipped weights]",
-    ),
-    click.option(
-        "--model",
-        type=_Network(),
-        metavar="NETWORK",
-        multiple=True,
-        help=f"{_MODEL_HELP} Repeatable.",
-    ),
-    _gdn_option,
-    click.option(
-        "--preset",
-        type=click.Choice(PRESETS),
-        multiple=True,
-        metavar="NAME",
-        help=f"{PRESET_HELP} Repeatable.",
-    ),
-    set_option,
-    device_option,
-    _memory_option,
-    graphs_option,
-)
-_ALIGNMENT_OPTIONS = (
-    click.option(
-        "--vertical", is_flag=True, help="The left image is from the upper camera of two."
-    ),
-    click.option(
-        "--row-offset",
-        type=float,
-        default=0.0,
-        metavar="PIXELS",
-        help="Correct a right view that lies so many pixels lower. `stereo check` measures it.",
-    ),
-)
-_checks_option = click.option(
-    "--checks/--no-checks",
-    default=True,
-    help="Watch every frame: warn of faults, mark what is too near, and leave a frame that is no "
-    "pair empty.  [default: checks]",
-)
+
+
+def method_options(is_repeatable: bool = False) -> Callable[[Command], Command]:
+    """Those that say which form of a method runs."""
+    note = " Repeatable." if is_repeatable else ""
+    return combined(
+        click.option(
+            "--weights",
+            type=PATH,
+            multiple=is_repeatable,
+            help=f"A .safetensors file, or a .t7 of MC-CNN or ResMatch.{note}  "
+            "[default: the shipped weights]",
+        ),
+        click.option(
+            "--preset",
+            type=click.Choice(PRESETS),
+            multiple=is_repeatable,
+            metavar="NAME",
+            help=PRESET_HELP + note,
+        ),
+        set_option,
+        click.option(
+            "--gdn",
+            type=PATH,
+            help="The weights of a global disparity network, which picks the disparities for an "
+            "mc-cnn or resmatch network. They fix the range's length.",
+        ),
+    )
+
+
+def _matcher_options(is_repeatable: bool, *more: Any) -> Callable[[Command], Command]:
+    """Each stands for the keyword of `Matcher` that has its name."""
+    return combined(
+        method_option(list(METHODS), defaults=(DEFAULT_METHOD,) if is_repeatable else ()),
+        method_options(is_repeatable),
+        click.option(
+            "--model",
+            type=_Network(),
+            multiple=is_repeatable,
+            metavar="NETWORK",
+            help="A network of your own: an .onnx file, or package.module:function, which returns "
+            "a callable from two RGB tensors to disparity." + " Repeatable." * is_repeatable,
+        ),
+        *more,
+        device_option,
+        click.option(
+            "--max-memory",
+            metavar="SIZE",
+            help="Match in tiles to stay within this, such as 512MB or 4GB.  "
+            "[default: most of what the device has free]",
+        ),
+        graphs_option,
+    )
 
 
 def combined(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -265,11 +226,37 @@ def network_files(options: Mapping[str, Any]) -> tuple[Path | None, ...]:
     return options["weights"], options["gdn"], model, *NETS.glob("*.safetensors")
 
 
-# Each stands for the keyword of `Matcher` that has its name.
-matcher_options = combined(*_MATCHER_OPTIONS)
-method_options = combined(*_METHOD_OPTIONS)
-compared_options = combined(*_COMPARED_OPTIONS)
+matcher_options = _matcher_options(
+    False,
+    click.option(
+        "--scale",
+        type=float,
+        default=1.0,
+        metavar="FACTOR",
+        help="Match at this multiple of the size, such as 0.5. Maps keep their size and unit.",
+    ),
+)
+compared_options = _matcher_options(is_repeatable=True)
 pair_range_options = range_options("a third of the width, or more if the scene needs it")
 dataset_range_options = range_options("the data set's, or found from each pair")
-alignment_options = combined(*_ALIGNMENT_OPTIONS)
-pair_options = combined(*_ALIGNMENT_OPTIONS, _checks_option)
+alignment_options = combined(
+    click.option(
+        "--vertical", is_flag=True, help="The left image is from the upper camera of two."
+    ),
+    click.option(
+        "--row-offset",
+        type=float,
+        default=0.0,
+        metavar="PIXELS",
+        help="Correct a right view that lies so many pixels lower. `stereo check` measures it.",
+    ),
+)
+pair_options = combined(
+    alignment_options,
+    click.option(
+        "--checks/--no-checks",
+        default=True,
+        help="Watch every frame: warn of faults, mark what is too near, and leave a frame that is "
+        "no pair empty.  [default: checks]",
+    ),
+)

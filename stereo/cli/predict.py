@@ -1,42 +1,14 @@
-"""`stereo predict`: its options, what it does for each pair, and the run for a single one."""
+"""`stereo predict`: its options. `prediction.py` does the work."""
 
-import logging
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from stereo.cli.console import echo
-from stereo.cli.geometry_options import GeometryOptions, focal_in_exif, geometry_options
+from stereo.cli.geometry_options import GeometryOptions, geometry_options
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
-from stereo.cli.options import (
-    PATH,
-    heading,
-    matcher_options,
-    network_files,
-    pair_options,
-    pair_range_options,
-)
+from stereo.cli.options import PATH, heading, matcher_options, pair_options, pair_range_options
 from stereo.cli.scoring import refuse_options
-from stereo.errors import InputError
-from stereo.io.files import NETS
-
-# What needs NumPy or torch is imported where it is used, so that `--help` does not wait for it.
-if TYPE_CHECKING:
-    import numpy as np
-
-    from stereo.cli.outputs import FrameOutputs
-    from stereo.cli.window import Window
-    from stereo.pipeline import DepthFrame, Pipeline
-    from stereo.sequences.frames import Frame
-    from stereo.sequences.inputs import Inputs, Views
-
-_log = logging.getLogger(__name__)
-
-_PIXELS_FOR_A_PAGE = 1_500_000
 
 
 def _check_scale(_context: click.Context, _option: click.Parameter, scale: Any) -> Any:
@@ -119,7 +91,7 @@ def command(
     """
     from stereo import distributed
     from stereo.cli.outputs import OUTPUTS
-    from stereo.cli.predict_sequence import predict_sequence
+    from stereo.cli.prediction import Prediction, predict_pair, predict_sequence
     from stereo.cli.window import Window
 
     inputs = take_inputs(options)
@@ -137,152 +109,9 @@ def command(
     with distributed.process_group(options["device"]) as device:
         options["device"] = device
         window = context.with_resource(Window()) if show and distributed.rank() == 0 else None
-        # A global disparity network is tied to the input's size.
-        is_default = context.get_parameter_source("scale") is click.core.ParameterSource.DEFAULT
-        is_scale_open = is_default and not options["gdn"]
-        prediction = Prediction(
-            inputs, paths, geometry, preview_scale, options, window, is_scale_open
-        )
+        has_scale = context.get_parameter_source("scale") is not click.core.ParameterSource.DEFAULT
+        prediction = Prediction(inputs, paths, geometry, preview_scale, options, window, has_scale)
         if is_many:
             predict_sequence(prediction, recheck)
         elif distributed.rank() == 0:
-            _predict_pair(prediction)
-
-
-@dataclass
-class Prediction:
-    """What the command was asked for, be it for one pair or for each frame."""
-
-    inputs: "Inputs"
-    paths: dict[str, Path]
-    geometry: GeometryOptions
-    preview_scale: tuple[float, float] | None
-    matcher_options: dict[str, Any]
-    window: "Window | None"
-    is_scale_open: bool
-    """Whether the size at which pairs are matched is ours to choose."""
-    camera_digest: str = ""
-    """All of the camera that the frames' maps depend on."""
-    _focal_in_exif: float | None = None
-
-    @property
-    def files(self) -> list[Path | None]:
-        """Those that all frames need. No output may replace them."""
-        return [*network_files(self.matcher_options), *self.geometry.files]
-
-    def pipeline(self, frame: "Frame", views: "Views") -> "Pipeline":
-        """For frames like this one."""
-        geometry, options = self.geometry, self.matcher_options
-        calibration = camera = geometry.calibration(views[0], self.inputs.bag, frame)
-        # Recordings are read ahead, shared and resumed, so their frames come in any order.
-        follows = bool(self.inputs.cameras)
-        if rectifier := geometry.self_rectifier(calibration, options["vertical"], follows):
-            camera = rectifier.calibration_for(*views)
-            if camera.unit and not geometry.files and "focal" not in geometry.for_camera:
-                self._focal_in_exif = focal_in_exif(frame.files)
-        self.camera_digest = repr([camera, [warp.view for warp in camera.warps] if camera else []])
-        is_depth_png = (depth := self.paths.get("depth")) and depth.suffix.lower() == ".png"
-        if is_depth_png and camera and camera.unit == "steps":
-            raise InputError(f"{depth} would hold millimetres. Give --baseline, or write .tif.")
-
-        if self._wants_only_a_page():
-            pixels = views[0].shape[0] * views[0].shape[1]
-            options["scale"] = min(round(math.sqrt(_PIXELS_FOR_A_PAGE / pixels), 2), 1.0)
-            if options["scale"] < 1:
-                _log.info(
-                    f"A page holds too few points to need more than --scale {options['scale']}."
-                )
-
-        # Only now, so that a mistyped name is reported without waiting for torch.
-        from stereo.matcher import Matcher
-        from stereo.pipeline import Pipeline
-
-        matcher = Matcher(**options)
-        return Pipeline(
-            calibration, matcher, self_rectify=rectifier or False, min_depth=geometry.min_depth
-        )
-
-    def encode(
-        self, paths: Mapping[str, Path], frame: "DepthFrame", sources: tuple[Path, ...]
-    ) -> dict[Path, bytes]:
-        """The content of each file, for a frame that was read from `sources`."""
-        from stereo.io.tiff import read_georeference
-
-        if "depth_uncertainty" in paths and frame.result.uncertainty is None:
-            raise click.UsageError(
-                "--depth-uncertainty needs a method that estimates it, and this one does not. Give "
-                f"--weights {NETS / 'learned-next.safetensors'}, or write --confidence."
-            )
-        if self._focal_in_exif and self.inputs.is_sequence:
-            focal = focal_in_exif(sources) or self._focal_in_exif
-            if not math.isclose(focal, self._focal_in_exif, rel_tol=0.01):
-                raise InputError(
-                    f"By its EXIF, the focal length is {focal:.0f} px, but the first pair's is "
-                    f"{self._focal_in_exif:.0f} px. Match this pair on its own."
-                )
-        outputs = self._outputs(frame, title=" and ".join(source.name for source in sources))
-        outputs.report_depth()
-        is_on_inputs_grid = len(sources) == 2 and not (
-            frame.calibration and frame.calibration.warps
-        )
-        contents = {}
-        for name, path in paths.items():
-            georeference = []
-            if is_on_inputs_grid and path.suffix.lower() in (".tif", ".tiff"):
-                georeference = read_georeference(sources["right" in name], self.inputs.options)
-            contents[path] = outputs.encode(name, path, georeference)
-        return contents
-
-    def preview(self, frame: "DepthFrame") -> "np.ndarray":
-        return self._outputs(frame).preview
-
-    def show(self, frame: "DepthFrame") -> None:
-        """In the window, if there is one."""
-        from stereo.io.images import as_8_bit_rgb
-
-        if self.window:
-            self.window.show(as_8_bit_rgb(frame.left), self.preview(frame))
-
-    def describe(self, pipeline: "Pipeline") -> str:
-        from stereo.runtime.devices import describe
-
-        device = describe(pipeline.matcher.device)
-        return f"Matched with {pipeline.matcher.runner.model.method} on {device}"
-
-    def _wants_only_a_page(self) -> bool:
-        suffixes = [path.suffix.lower() for name, path in self.paths.items() if name != "preview"]
-        return suffixes == [".html"] and self.is_scale_open
-
-    def _outputs(self, frame: "DepthFrame", title: str = "") -> "FrameOutputs":
-        from stereo.cli.outputs import FrameOutputs
-
-        scale = self.matcher_options["scale"]
-        return FrameOutputs(frame, self.geometry, self.preview_scale, scale, title)
-
-
-def _predict_pair(prediction: Prediction) -> None:
-    """All files are written, or none."""
-    from stereo.cli.outputs import check_paths
-    from stereo.io.files import exists, read_bytes, unused_names, write_files
-    from stereo.sequences.inputs import for_frame
-
-    inputs, frame = prediction.inputs, prediction.inputs.single_frame()
-    paths = {output: for_frame(path, frame.name) for output, path in prediction.paths.items()}
-    if not paths and not prediction.window:
-        names = unused_names(frame.name, "-disparity.pfm", "-preview.png")
-        paths = {"out": names[0], "preview": names[1]}
-    # A missing input may be a mistyped folder, and then the outputs' names are not at fault.
-    for path in frame.files:
-        if not exists(path):
-            read_bytes(path)  # Raises, with the reason.
-    check_paths(paths, inputs=[*inputs.files(frame), *prediction.files])
-    left, right = inputs.views(frame)
-    pipeline = prediction.pipeline(frame, (left, right))
-    matched = pipeline(left, right)
-    write_files(prediction.encode(paths, matched, frame.files))
-    echo(prediction.describe(pipeline) + ".", err=True)
-    for path in paths.values():
-        echo(f"Wrote {path}", err=True)
-    prediction.show(matched)
-    if prediction.window:
-        prediction.window.wait()
+            predict_pair(prediction)

@@ -112,7 +112,10 @@ def judge(left: Tensor, right: Tensor, cell: int, searched: range) -> tuple[Tens
     start = min(searched.start - 4 * cell, -(width // 6))  # Far enough to tell swapped views.
     stop = max(searched.stop + width // 4, width * 5 // 8)
     coarse = match_coarsely(left, right, cell, start, stop)
-    return *weigh(coarse, searched), coarse.disparity
+    signs, sure = weigh(coarse, searched)
+    # The same image twice matches perfectly, and would pass for free space up to infinity.
+    signs[:, Signs._fields.index("is_pair")].mul_(torch.ne(*coarse.views).flatten(1).any(1))
+    return signs, sure, coarse.disparity
 
 
 def fits_range(signs: Signs) -> bool:

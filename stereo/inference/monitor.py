@@ -189,7 +189,7 @@ class Monitor:
 
     def _faults(self, camera: _Camera) -> Faults:
         signs, faults = camera.signs, dict(camera.surveyed)
-        if signs.left_checksum == signs.right_checksum != 0:
+        if signs.left_checksum == signs.right_checksum != 0 and not signs.is_pair:
             faults = {"same": SAME}
         elif not math.isnan(signs.nearest):
             faults["near"] = self._rig.too_near(self._rig.range.limits, round(signs.nearest))

@@ -60,14 +60,9 @@ def write_cloud(path: AnyPath, points: np.ndarray, colours: np.ndarray) -> None:
     write_files({Path(path): encode_cloud(path, Cloud(np.asarray(points), np.asarray(colours)))})
 
 
-def check_cloud_path(path: AnyPath) -> None:
-    """Refuse an unknown extension, so that callers can fail before long work."""
-    check_suffix(path, CLOUD_SUFFIXES, "point cloud")
-
-
 def encode_cloud(path: AnyPath, cloud: Cloud) -> bytes:
-    check_cloud_path(path)
-    points, colours, suffix = cloud.points, cloud.colours, Path(path).suffix.lower()
+    suffix = check_suffix(path, CLOUD_SUFFIXES, "point cloud")
+    points, colours = cloud.points, cloud.colours
     if points.dtype.kind not in "fiu" or colours.dtype != np.uint8:
         raise InputTypeError(
             f"points must be real numbers and colours uint8, not {points.dtype} and "

@@ -1,80 +1,74 @@
-"""Image file content to pixels, by one library call for each format."""
+"""What all image decoders share: the size limit, damage, the orientation and the nodata value."""
 
 import logging
-from io import BytesIO
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
-from PIL import ExifTags, Image
-from PIL.JpegImagePlugin import JpegImageFile
-from PIL.PngImagePlugin import PngImageFile
-from PIL.WebPImagePlugin import WebPImageFile
 
-from stereo.errors import InputError
-from stereo.io import jpeg, tiff
-from stereo.io.arrays import PFM_SIGNATURES, decode_pfm
-from stereo.io.files import AS_TAGGED, ReadOptions
-from stereo.io.opencv import cv2, silenced, swap_red_and_blue
-from stereo.io.pixels import check_size, mask_nodata, reporting_damage, upright
+from stereo._utils.spelling import by_caller
+from stereo.errors import InputError, StereoError
 
-_NOT_READ = {
-    b"ftyphe": "HEIC",
-    b"ftypmif1": "HEIC",
-    b"ftypavi": "AVIF",
-    b"JXL ": "JPEG XL",
-    b"v/1\x01": "OpenEXR",
-    b"ftypcrx": "a camera's raw file",
-}
+_log = logging.getLogger(__name__)
 
-# Else Python prints their remarks on a damaged file, which we report ourselves.
-for _library in ("imagecodecs", "tifffile"):
-    logging.getLogger(_library).addHandler(logging.NullHandler())
+MAX_PIXELS = 2**30  # OpenCV's limit, applied to every format.
+_HUGE = 3.4e38
+
+# EXIF orientation: whether to mirror, then how many quarter turns anticlockwise.
+_ORIENTATIONS = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
 
 
-def decode_image(content: bytes, source: object, options: ReadOptions = AS_TAGGED) -> np.ndarray:
-    """Grey, RGB or RGBA in the file's own dtype. `source` names the file in errors.
+def upright(pixels: np.ndarray, orientation: int, source: object) -> np.ndarray:
+    """The pixels as a viewer shows them."""
+    if orientation in _ORIENTATIONS:
+        # Said aloud, because a stale tag on rectified images turns them into a wrong pair.
+        hint = by_caller(command=" --ignore-orientation leaves it as stored.", python="")
+        _log.info("Turned %s by its EXIF orientation, as a viewer does.%s", source, hint)
+        mirror, turns = _ORIENTATIONS[orientation]
+        pixels = np.rot90(pixels[:, ::-1] if mirror else pixels, turns)
+    return np.asanyarray(pixels, order="C")
 
-    If the file or `options` give a nodata value, this is a masked array.
+
+def mask_nodata(
+    pixels: np.ndarray, nodata: float | None, stored: np.ndarray | None = None
+) -> np.ndarray:
+    """A masked array without the pixels whose grey or colour is `nodata`, if that is given.
+
+    `stored` are the file's samples where they differ from `pixels`, as a palette's indices do.
     """
-    with reporting_damage(source):
-        pixels, orientation = _decode(content, source)
-    if pixels.shape[2:] == (2,):  # Grey and alpha.
-        pixels = pixels[..., [0, 0, 0, 1]]
-    pixels = mask_nodata(pixels, options.nodata)
-    return upright(pixels, 1 if options.ignore_orientation else orientation, source)
+    if nodata is None:
+        return pixels
+    samples = np.atleast_3d(np.ma.getdata(pixels) if stored is None else stored)
+    colour = samples[..., : 3 if samples.shape[2] >= 3 else 1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        marked = colour == (colour.dtype.type(nodata) if colour.dtype.kind == "f" else nodata)
+        if abs(nodata) >= _HUGE:  # The end of a float's range, which writers round in the tag.
+            marked |= colour * np.sign(nodata) >= _HUGE
+    # Pure red has zeros too, whereas a value like -9999 spoils a pixel from any channel.
+    missing = marked.all(axis=2) if 0 <= nodata < 2**16 else marked.any(axis=2)
+    mask = np.broadcast_to(missing[..., None], np.atleast_3d(pixels).shape).reshape(pixels.shape)
+    return np.ma.masked_where(mask, pixels)
 
 
-def _decode(content: bytes, source: object) -> tuple[np.ndarray, int]:
-    """The pixels as stored, and their EXIF orientation."""
-    if content.startswith(PFM_SIGNATURES):
-        return decode_pfm(content, source), 1
-    if content.startswith(tiff.SIGNATURES):
-        return tiff.decode_tiff(content, source)
-    if content.startswith(b"\x89PNG"):
-        from imagecodecs import png_decode
-
-        orientation = _orientation(PngImageFile(BytesIO(content)), source)
-        return png_decode(content), orientation
-    # Not Image.open, which has a size limit of its own and warns well below it.
-    if content.startswith(jpeg.SIGNATURE):
-        orientation = _orientation(photo := JpegImageFile(BytesIO(content)), source)
-        jpeg.check_whole(content, photo.width * photo.height)
-        return np.array(photo.convert("RGB") if photo.mode == "CMYK" else photo), orientation
-    if content.startswith(b"RIFF") and content[8:12] == b"WEBP":
-        orientation = _orientation(picture := WebPImageFile(BytesIO(content)), source)
-        return np.array(picture), orientation
-    with silenced():
-        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
-    if pixels is None:
-        name = next((name for mark, name in _NOT_READ.items() if mark in content[:12]), None)
-        fault = "not an image, or is truncated or damaged"
-        raise InputError(
-            f"{source} is {f'{name}, which is not read' if name else fault}. "
-            "Give a whole PNG, JPEG, TIFF, PGM, PPM, BMP, WebP or PFM file."
-        )
-    return swap_red_and_blue(pixels), 1
+def check_size(pixels: int, source: object) -> None:
+    if pixels > MAX_PIXELS:
+        raise _too_large(source)
 
 
-def _orientation(header: Image.Image, source: object) -> int:
-    check_size(header.width * header.height, source)
-    # The base class's method, since a PNG's own would decode the pixels.
-    return Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)
+def _too_large(source: object) -> InputError:
+    return InputError(
+        f"{source} claims a size beyond the limit of {MAX_PIXELS:,} pixels. "
+        "If its header is not damaged, cut the image into parts."
+    )
+
+
+@contextmanager
+def reporting_damage(source: object) -> Iterator[None]:
+    try:
+        yield
+    except (StereoError, ImportError, MemoryError):
+        raise
+    except Exception as error:  # Damage surfaces from the codecs as any type.
+        if "CV_IO_MAX_IMAGE" in str(error):
+            raise _too_large(source) from error
+        raise InputError(f"{source} is truncated or damaged. Copy or save it again.") from error

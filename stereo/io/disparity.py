@@ -9,10 +9,9 @@ import numpy as np
 from stereo._utils.spelling import option
 from stereo.errors import InputError, InputTypeError
 from stereo.io.arrays import decode_npy, decode_pfm, encode_npy, encode_pfm
-from stereo.io.decoding import decode_image
+from stereo.io.decoding import mask_nodata
 from stereo.io.files import AS_TAGGED, AnyPath, ReadOptions, check_suffix, read_bytes, write_files
-from stereo.io.images import encode_image, has_data
-from stereo.io.pixels import mask_nodata
+from stereo.io.images import decode_image, encode_image, has_data
 from stereo.io.tiff import encode_tiff
 
 _KITTI_STEPS_PER_PIXEL = 256
@@ -53,11 +52,6 @@ def encode_map(path: AnyPath, values: np.ndarray) -> bytes:
     return _ENCODERS[check_suffix(path, _ENCODERS, "disparity")](values)
 
 
-def check_disparity_path(path: AnyPath) -> None:
-    """Refuse an unknown extension, so that callers can fail before long work."""
-    check_suffix(path, _ENCODERS, "disparity")
-
-
 def as_disparity_map(disparity: Any, source: object = "The disparity") -> np.ndarray:
     """A new (H, W) float32 array of an array or tensor, with NaN for all that is not finite."""
     if hasattr(disparity, "detach"):  # A tensor; asking torch would mean importing it.
@@ -83,8 +77,7 @@ def _encode_pfm(disparity: np.ndarray) -> bytes:
 
 
 def _read_map(path: AnyPath, options: ReadOptions, scale: float | None, remedy: str) -> np.ndarray:
-    check_disparity_path(path)
-    suffix, content = Path(path).suffix.lower(), read_bytes(path)
+    suffix, content = check_suffix(path, _ENCODERS, "disparity"), read_bytes(path)
     if suffix in (".pfm", ".npy"):
         values = (decode_pfm if suffix == ".pfm" else decode_npy)(content, path)
         if suffix == ".npy" and set(values.shape[:-2]) == {1}:  # Such as (1, 1, H, W).

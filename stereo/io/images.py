@@ -3,19 +3,26 @@
 Some cameras deliver both views in one frame, or the sensor's colour mosaic.
 """
 
+import logging
 import os
 from collections.abc import Mapping
+from io import BytesIO
 from typing import Any
 
 import numpy as np
+from PIL import ExifTags
+from PIL.Image import Image as PillowImage
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 
 from stereo.errors import InputError, InputTypeError
-from stereo.io import jpeg
-from stereo.io.decoding import decode_image
+from stereo.io import jpeg, tiff
+from stereo.io.arrays import PFM_SIGNATURES, decode_pfm
+from stereo.io.decoding import check_size, mask_nodata, reporting_damage, upright
 from stereo.io.files import AS_TAGGED, AnyPath, ReadOptions, read_bytes
-from stereo.io.opencv import cv2, swap_red_and_blue
-from stereo.io.pixels import reporting_damage
-from stereo.io.tiff import encode_tiff
+from stereo.io.opencv import cv2, silenced, swap_red_and_blue
+from stereo.io.tiff import TIFF_SUFFIXES, encode_tiff
 
 Image = AnyPath | np.ndarray
 
@@ -31,6 +38,19 @@ _LONGEST_SIDES = {".png": 1_000_000, ".jpg": 65_500, ".jpeg": 65_500}
 _AXES = {"side-by-side": (1, "width"), "top-bottom": (0, "height")}
 
 _WHITES = (1, 2**8 - 1, 2**16 - 1)
+
+_NOT_READ = {
+    b"ftyphe": "HEIC",
+    b"ftypmif1": "HEIC",
+    b"ftypavi": "AVIF",
+    b"JXL ": "JPEG XL",
+    b"v/1\x01": "OpenEXR",
+    b"ftypcrx": "a camera's raw file",
+}
+
+# Else Python prints their remarks on a damaged file, which we report ourselves.
+for _library in ("imagecodecs", "tifffile"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
 def read_image(path: AnyPath, options: ReadOptions = AS_TAGGED) -> np.ndarray:
@@ -115,7 +135,7 @@ def has_data(image: np.ndarray) -> np.ndarray:
 
 def encode_image(suffix: str, image: np.ndarray) -> bytes:
     """A grey, RGB or RGBA image as the content of a file with that extension."""
-    if suffix in (".tif", ".tiff"):
+    if suffix in TIFF_SUFFIXES:
         return encode_tiff(image)
     if image.dtype.kind == "f":  # OpenCV would round it to 8 bits without a word.
         raise InputError(f"A {suffix} file cannot hold a float image. Write .tif.")
@@ -194,3 +214,53 @@ def read_view_mask(path: AnyPath, options: ReadOptions = AS_TAGGED) -> np.ndarra
 def _read_colours(path: AnyPath, options: ReadOptions) -> np.ndarray:
     """A view's nodata value, such as 255, says nothing about its mask."""
     return colours_over_black(read_image(path, options._replace(nodata=None)))
+
+
+def decode_image(content: bytes, source: object, options: ReadOptions = AS_TAGGED) -> np.ndarray:
+    """Grey, RGB or RGBA in the file's own dtype. `source` names the file in errors.
+
+    If the file or `options` give a nodata value, this is a masked array.
+    """
+    with reporting_damage(source):
+        pixels, orientation = _decode(content, source)
+    if pixels.shape[2:] == (2,):  # Grey and alpha.
+        pixels = pixels[..., [0, 0, 0, 1]]
+    pixels = mask_nodata(pixels, options.nodata)
+    return upright(pixels, 1 if options.ignore_orientation else orientation, source)
+
+
+def _decode(content: bytes, source: object) -> tuple[np.ndarray, int]:
+    """The pixels as stored, and their EXIF orientation."""
+    if content.startswith(PFM_SIGNATURES):
+        return decode_pfm(content, source), 1
+    if content.startswith(tiff.SIGNATURES):
+        return tiff.decode_tiff(content, source)
+    if content.startswith(b"\x89PNG"):
+        from imagecodecs import png_decode
+
+        orientation = _orientation(PngImageFile(BytesIO(content)), source)
+        return png_decode(content), orientation
+    # Not Image.open, which has a size limit of its own and warns well below it.
+    if content.startswith(jpeg.SIGNATURE):
+        orientation = _orientation(photo := JpegImageFile(BytesIO(content)), source)
+        jpeg.check_whole(content, photo.width * photo.height)
+        return np.array(photo.convert("RGB") if photo.mode == "CMYK" else photo), orientation
+    if content.startswith(b"RIFF") and content[8:12] == b"WEBP":
+        orientation = _orientation(picture := WebPImageFile(BytesIO(content)), source)
+        return np.array(picture), orientation
+    with silenced():
+        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        name = next((name for mark, name in _NOT_READ.items() if mark in content[:12]), None)
+        fault = "not an image, or is truncated or damaged"
+        raise InputError(
+            f"{source} is {f'{name}, which is not read' if name else fault}. "
+            "Give a whole PNG, JPEG, TIFF, PGM, PPM, BMP, WebP or PFM file."
+        )
+    return swap_red_and_blue(pixels), 1
+
+
+def _orientation(header: PillowImage, source: object) -> int:
+    check_size(header.width * header.height, source)
+    # The base class's method, since a PNG's own would decode the pixels.
+    return PillowImage.getexif(header).get(ExifTags.Base.Orientation, 1)

@@ -1,9 +1,8 @@
 """Colour pictures of disparity, for people to look at. They cannot be read back as data."""
 
 import math
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -15,7 +14,7 @@ from stereo.io.opencv import cv2
 
 Limits = tuple[float, float]
 
-_SUFFIXES = (".png", ".jpg", ".jpeg")
+PREVIEW_SUFFIXES = (".png", ".jpg", ".jpeg")
 _TURBO = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_TURBO)[0, :, ::-1]
 _OUTLIER_PERCENT = 0.5
 _MIN_SIDE = 320  # Room for the scale's labels.
@@ -25,17 +24,18 @@ _MAX_TICK_INTERVALS = 7
 _PALETTE = np.pad(np.vstack([_TURBO, _TURBO // 3 + 150]), ((0, 1), (0, 1)))
 
 
-class DepthScale(NamedTuple):
-    """For labels that give the depth rather than the disparity."""
+class DepthScale(Protocol):
+    """A calibration, for labels that give the depth rather than the disparity."""
 
-    depth_at: Callable[[float], float]
-    disparity_at: Callable[[float], float]
-    unit: str
+    unit: str | None
+
+    def depth_at(self, disparity: float) -> float: ...
+    def disparity_at(self, depth: float) -> float: ...
 
 
 def check_preview_path(path: AnyPath) -> None:
     """Refuse an unknown extension, so that callers can fail before long work."""
-    check_suffix(path, _SUFFIXES, "picture")
+    check_suffix(path, PREVIEW_SUFFIXES, "picture")
 
 
 def encode_preview(path: AnyPath, disparity: Any, limits: Limits | None = None) -> bytes:
@@ -103,7 +103,9 @@ def _draw_scale(
     pen, font, small = ImageDraw.Draw(canvas), *map(ImageFont.load_default, (em, 0.8 * em))
     if has_guesses:
         pen.text((right + em // 2, top - em // 4), "pale: guessed", "black", small)
-    pen.text((right + 2 * em, bottom + em // 4), depths.unit if depths else "px", "black", font)
+    pen.text(
+        (right + 2 * em, bottom + em // 4), str(depths.unit) if depths else "px", "black", font
+    )
     for tick, label in _labels(limits, depths):
         x = round(float(np.interp(tick, limits, (left, right))))
         pen.line((x, bottom, x, bottom + em // 4), "black")

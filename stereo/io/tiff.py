@@ -13,12 +13,13 @@ from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage, imwrite
 
 from stereo.errors import InputError
+from stereo.io.decoding import check_size, mask_nodata, reporting_damage
 from stereo.io.files import ReadOptions, read_bytes
 from stereo.io.opencv import cv2
-from stereo.io.pixels import check_size, mask_nodata, reporting_damage
 
 _log = logging.getLogger(__name__)
 
+TIFF_SUFFIXES = ".tif", ".tiff"
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 _GDAL_NODATA = 42113

@@ -1,18 +1,20 @@
 """The time and peak memory of whole calls on a real pair, and of each kernel in them."""
 
 import gc
+import logging
+import math
 import statistics
 import tempfile
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,20 +31,22 @@ from stereo.io.opencv import cv2
 from stereo.matcher import Matcher
 from stereo.pipeline import DepthFrame, Pipeline
 from stereo.runtime.cpu.memory import free_scratch
-from stereo.runtime.cuda.kernel import ceil_div
 from stereo.runtime.memory import system_figure
 from stereo.runtime.observer import observing
 from stereo.sequences.inputs import Inputs
 from stereo.sequences.matching import SequenceRun
 
-_PROCESS = Path("/proc/self")
+Figures = dict[str, Any]
+"""A row of a table, as it goes into the JSON file."""
 
+_log = logging.getLogger(__name__)
+
+_PROCESS = Path("/proc/self")
 _WARM_UP_CALLS = {"cuda": 3, "cpu": 1}  # On a GPU the second one captures the graph.
 _MIN_CALLS = 3
 _COPY_BYTES = {"cuda": 2**28, "cpu": 2**26}  # Well over the caches.
 _SGBM_MULTIPLE = 16
 _FILES_KEPT = 64
-
 _LIBRARIES = "torch and its libraries"
 _REPEATS = {"cuda": 5, "cpu": 1}
 
@@ -85,11 +89,43 @@ def _resident(name: str, start: int) -> int | None:
     return None
 
 
-class Timing(NamedTuple):
-    name: str
-    milliseconds: float
-    """The median wall clock of one call, with the device idle before and after it."""
-    peak_megabytes: float | None = None
+def timing(name: str, milliseconds: float, peak_bytes: float | None = None) -> Figures:
+    return {
+        "name": name,
+        "milliseconds": milliseconds,
+        "peak_megabytes": peak_bytes and peak_bytes / 1e6,
+    }
+
+
+def time_method(
+    options: dict[str, Any], pair: Sequence[Tensor], seconds: float, bandwidth: float | None
+) -> Figures:
+    """Of a `Matcher` with these options. Given the `bandwidth`, its stages are timed too."""
+    matcher, device = Matcher(**options, checks=False), pair[0].device
+    call, timed = (
+        partial(matcher, *pair),
+        partial(median_milliseconds, device=device, seconds=seconds),
+    )
+    matcher(*(view[:2] for view in pair))  # What compiling takes is not the method's memory.
+    gc.collect()
+    memory = PeakMemory(device)  # From before the first call: what is kept for the next counts too.
+    for _ in range(_WARM_UP_CALLS[device.type]):
+        call()
+    memory.restart()  # A GPU works in other memory until its graph is captured.
+    figures = timing(options["method"], timed(call), memory.read())
+    if device.type == "cuda":
+        figures["array_milliseconds"] = timed(partial(matcher, *(v.cpu().numpy() for v in pair)))
+        figures["pipeline_milliseconds"] = timed(_raw_frame_to_depth(matcher, *pair))
+    watching, (height, width) = Matcher(**options), pair[0].shape
+    figures["watched_milliseconds"] = timed(partial(watching, *pair))
+    figures["file_milliseconds"] = _time_files(watching, (width, height), seconds)
+    figures["settings"] = asdict(matcher.settings)
+    if bandwidth:
+        figures["stages"] = [
+            {"name": name, **asdict(stage), "bandwidth_share": stage.share_of(bandwidth)}
+            for name, stage in time_stages(call, device).items()
+        ]
+    return figures
 
 
 def sample_pair(width: int, height: int, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -102,7 +138,7 @@ def sample_pair(width: int, height: int, device: torch.device) -> tuple[Tensor, 
     return left, right
 
 
-def raw_frame_to_depth(matcher: Matcher, left: Tensor, right: Tensor) -> Callable[[], Tensor]:
+def _raw_frame_to_depth(matcher: Matcher, left: Tensor, right: Tensor) -> Callable[[], Tensor]:
     """A call of a `Pipeline` on that pair as RGB, behind lenses that distort it a little."""
     size = width, height = left.shape[1], left.shape[0]
     matrix = camera_matrix(width, width, width / 2, height / 2)
@@ -113,7 +149,7 @@ def raw_frame_to_depth(matcher: Matcher, left: Tensor, right: Tensor) -> Callabl
     return lambda: pipeline(*frames).depth
 
 
-def time_files(matcher: Matcher, size: tuple[int, int], seconds: float) -> float:
+def _time_files(matcher: Matcher, size: tuple[int, int], seconds: float) -> float:
     """Milliseconds for each pair of a sequence, from colour PNG files to a disparity PNG."""
 
     def encode(paths: dict[str, Path], frame: DepthFrame, _: object) -> dict[Path, bytes]:
@@ -139,6 +175,7 @@ def time_files(matcher: Matcher, size: tuple[int, int], seconds: float) -> float
 
 
 def median_milliseconds(call: Callable[[], Any], device: torch.device, seconds: float) -> float:
+    """The wall clock of one call, with the device idle before and after it."""
     wait = torch.cuda.current_stream(device).synchronize if device.type == "cuda" else lambda: None
 
     def timed_call() -> float:
@@ -155,36 +192,21 @@ def median_milliseconds(call: Callable[[], Any], device: torch.device, seconds: 
     return 1000 * statistics.median(times)
 
 
-def measure(name: str, call: Callable[[], Any], device: torch.device, seconds: float) -> Timing:
-    """Memory counts from before the first call, so it includes what `call` keeps for the next."""
-    gc.collect()
-    memory = PeakMemory(device)
-    for _ in range(_WARM_UP_CALLS[device.type]):
-        call()
-    memory.restart()  # A GPU works in other memory until its graph is captured.
-    milliseconds = median_milliseconds(call, device, seconds)
-    peak = memory.read()
-    return Timing(name, milliseconds, None if peak is None else peak / 1e6)
-
-
-def time_opencv(left: Tensor, right: Tensor, disparities: range, seconds: float) -> Timing | None:
-    """OpenCV's fastest SGBM on torch's number of threads; None if it cannot take the range."""
-    length = ceil_div(len(disparities), _SGBM_MULTIPLE) * _SGBM_MULTIPLE
-    if max(disparities.start + length, 0) - min(disparities.start, 0) + 8 > left.shape[1]:
-        return None
+def time_opencv(left: Tensor, right: Tensor, disparities: range, seconds: float) -> list[Figures]:
+    """OpenCV's fastest SGBM on torch's number of threads; nothing if it cannot take the range."""
+    length, width = math.ceil(len(disparities) / _SGBM_MULTIPLE) * _SGBM_MULTIPLE, left.shape[1]
+    if max(disparities.start + length, 0) - min(disparities.start, 0) + 8 > width:
+        _log.info("A width of %d is too small for the range, so OpenCV is left out.", width)
+        return []
     sgbm = cv2.StereoSGBM.create(
         disparities.start, length, blockSize=5, P1=200, P2=800, uniquenessRatio=10,
         speckleWindowSize=100, speckleRange=2, mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
     )  # fmt: skip
-    call, threads = (
-        partial(sgbm.compute, left.cpu().numpy(), right.cpu().numpy()),
-        cv2.getNumThreads(),
-    )
+    call = partial(sgbm.compute, left.cpu().numpy(), right.cpu().numpy())
+    threads, cpu = cv2.getNumThreads(), torch.device("cpu")
     cv2.setNumThreads(torch.get_num_threads())
     try:
-        return Timing(
-            "OpenCV SGBM 3WAY, CPU", median_milliseconds(call, torch.device("cpu"), seconds)
-        )
+        return [timing("OpenCV SGBM 3WAY, CPU", median_milliseconds(call, cpu, seconds))]
     finally:
         cv2.setNumThreads(threads)
 
@@ -211,6 +233,12 @@ class Stage:
     """Its inputs and outputs, each counted once: the least that it can move. Only on a GPU."""
     peak_megabytes: float | None = None
     """What the whole call holds while it runs."""
+
+    def share_of(self, bandwidth: float) -> float | None:
+        """How much of so many bytes a second it moves."""
+        if not (self.moved_megabytes and self.milliseconds):
+            return None
+        return 1e9 * self.moved_megabytes / self.milliseconds / bandwidth
 
 
 def time_stages(call: Callable[[], Any], device: torch.device) -> dict[str, Stage]:

@@ -58,9 +58,7 @@ class StereoNode(logging.Handler):
         self._diagnostics = _Diagnostics(node)
         warn_of_unknown(node)
         node.add_on_set_parameters_callback(self._set_parameters)
-        self._log.info(
-            f"Matching with {self._matcher.runner.model.method} on {self._matcher.device}."
-        )
+        self._log.info(f"Matching with {self._matcher.describe()}.")
 
     def emit(self, record: logging.LogRecord) -> None:
         text = self._parameters.reword(record.getMessage())

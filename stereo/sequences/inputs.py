@@ -14,6 +14,7 @@ import numpy as np
 
 from stereo._utils.progress import listing
 from stereo.errors import FileError, InputError, InputTypeError
+from stereo.io.decoding import mask_nodata
 from stereo.io.files import AS_TAGGED, AnyPath, ReadOptions, as_stored, exists
 from stereo.io.images import (
     blank_outside,
@@ -26,7 +27,6 @@ from stereo.io.images import (
     split_views,
     unmasked,
 )
-from stereo.io.pixels import mask_nodata
 from stereo.sequences.bags import BagFrames
 from stereo.sequences.folders import FolderFrames, is_listing
 from stereo.sequences.frames import Frame, Frames

@@ -11,9 +11,8 @@ import numpy as np
 from stereo.errors import InputError
 from stereo.geometry.calibration import Calibration
 from stereo.geometry.reading import calibration_in
-from stereo.io.decoding import decode_image
 from stereo.io.fields import Fields
-from stereo.io.images import demosaic
+from stereo.io.images import decode_image, demosaic
 from stereo.io.opencv import cv2
 
 _BAYER = re.compile(r"bayer_(rggb|bggr|gbrg|grbg)(?:8|16)")

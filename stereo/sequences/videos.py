@@ -15,9 +15,10 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from stereo._utils.concurrency import draw_ahead
+from stereo._utils.progress import listing
 from stereo.errors import DependencyError, FileError, InputError, without_secrets
-from stereo.io.files import check_suffix, read_bytes, staged_file, unused_names
-from stereo.io.pixels import check_size
+from stereo.io.decoding import check_size
+from stereo.io.files import read_bytes, staged_file, unused_names
 from stereo.sequences.frames import (
     DriftWatch,
     Frame,
@@ -36,7 +37,7 @@ TIMEOUT = 5
 """The seconds for which a camera or a server may be silent."""
 
 # By extension: FFmpeg's names for the container, the codec and the pixel format.
-_WRITTEN = {
+WRITTEN_VIDEOS = {
     ".mp4": ("mp4", "mpeg4", "yuv420p"),
     ".mov": ("mov", "mpeg4", "yuv420p"),
     ".mkv": ("matroska", "mpeg4", "yuv420p"),
@@ -194,7 +195,7 @@ class VideoFrames:
     def __init__(self, sources: Sequence[Path | str], tolerance: float) -> None:
         self._videos, self._tolerance = [Video(source) for source in sources], tolerance
         self.files = [source for source in sources if isinstance(source, Path)]
-        self.known_names = [self._name(0)]
+        self.known_names = ["000000"]
         self.rate, self.expected_count = self._videos[0].rate, self._videos[0].stated_count
         self._lead = 0.0
         """What the right video's clock shows when the left one's shows 0."""
@@ -228,29 +229,26 @@ class VideoFrames:
         if others:
             rights = (p._replace(seconds=p.seconds - self._lead) for p in draw_ahead(others[0]))
             moments = pair_by_time(first, rights, min(self._tolerance, 0.5 / self.rate))
-        drift = DriftWatch(self._tolerance)
-        return (self._frame(self._name(n), moment, drift) for n, moment in enumerate(moments))
+        drift, lone = DriftWatch(self._tolerance), []
+        for index, moment in enumerate(moments):
+            pictures = list(filter(None, moment))
+            if len(pictures) == len(moment):
+                yield self._frame(f"{index:06d}", pictures, drift)
+            else:
+                lone.append(f"{self._videos[moment.index(None)]} at {pictures[0].seconds:.2f} s")
+        if lone:  # Unlike a missing file, a frame that a camera has dropped cannot be mended.
+            _log.warning(
+                "Left out %d of %d frames, which one video lacks:%s",
+                *(len(lone), index + 1, listing(lone)),
+            )
 
-    @staticmethod
-    def _name(index: int) -> str:
-        return f"{index:06d}"
-
-    def _frame(self, name: str, moment: tuple[Picture | None, ...], drift: DriftWatch) -> Frame:
-        files, pictures = tuple(self.files), list(filter(None, moment))
-        seconds = pictures[0].seconds
-        for video, picture in zip(self._videos, moment, strict=True):
-            if picture is None:
-                fault = f"{video} has no frame at {seconds:.2f} s."
-                return Frame.broken(name, files, fault, is_paired=False)
+    def _frame(self, name: str, pictures: list[Picture], drift: DriftWatch) -> Frame:
+        files, seconds = tuple(self.files), pictures[0].seconds
+        for video, picture in zip(self._videos, pictures, strict=True):
             if picture.is_damaged:
                 return Frame.broken(name, files, f"{video} is damaged at {seconds:.2f} s.")
         frame = Frame.of(name, files, pictures, lambda picture: picture.pixels, self._videos)
         return drift.checked(frame, seconds, pictures[-1].seconds)
-
-
-def check_video_path(path: Path) -> None:
-    """Refuse a format that cannot be written, so that callers can fail before long work."""
-    check_suffix(path, _WRITTEN, "writable video")
 
 
 @contextmanager
@@ -281,7 +279,7 @@ def writing_video(
 class _Encoder:
     def __init__(self, file: BinaryIO, path: Path, rate: float, is_live: bool) -> None:
         self.count, self._path = 0, path
-        container, codec, pixel_format = _WRITTEN[path.suffix.lower()]
+        container, codec, pixel_format = WRITTEN_VIDEOS[path.suffix.lower()]
         # An MP4 in fragments can be played even if its end could not be written.
         options = {"movflags": "frag_keyframe+empty_moov"} if is_live else {}
         self._file = _WatchedFile(file)

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from stereo import ops
-from stereo.profiling import op_training
+from stereo.profiling import ops as op_timing
 from tests.commands import refusal, succeed
 
 QUICK = ["--disp-max", 8, "--seconds", 0]
@@ -28,7 +28,7 @@ def test_each_size_has_every_method_beside_opencv(tmp_path, device):
 
 
 def test_stages_and_ops(tmp_path, device, monkeypatch):
-    monkeypatch.setattr(op_training, "WORKLOADS", [])
+    monkeypatch.setattr(op_timing, "WORKLOADS", [])
     options = ["--method", "census", "--size", 64, 32, "--device", device, "--stages", "--ops"]
     (size,) = report(tmp_path, *options)["sizes"]
     assert {timing["name"] for timing in size["ops"]} == set(ops.__all__)
@@ -42,8 +42,8 @@ def test_stages_and_ops(tmp_path, device, monkeypatch):
 
 @pytest.mark.gpu
 def test_ops_are_trained_beside_eager_and_compiled_code(tmp_path, monkeypatch):
-    (workload,) = (w for w in op_training.WORKLOADS if w.name.startswith("soft_argmin"))
-    monkeypatch.setattr(op_training, "WORKLOADS", [workload._replace(shape=(1, 50, 100, 100))])
+    (workload,) = (w for w in op_timing.WORKLOADS if w.name.startswith("soft_argmin"))
+    monkeypatch.setattr(op_timing, "WORKLOADS", [workload._replace(shape=(1, 50, 100, 100))])
     options = ["--method", "census", "--size", 64, 32, "--device", "cuda", "--ops"]
     ours, eager, _ = rows = report(tmp_path, *options)["training"]
     assert [row["name"].split(": ")[1] for row in rows] == ["ours", "eager", "compiled"]

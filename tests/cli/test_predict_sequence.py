@@ -135,6 +135,14 @@ def test_videos_and_joined_frames_give_the_maps_of_folders():
         assert "Kept 4 of 4" in succeed(*command).stderr
 
 
+def test_a_frame_that_one_video_has_dropped_is_no_failure():
+    left, right = ([np.dstack([wall(3 + n)[side]] * 3) for n in range(5)] for side in (0, 1))
+    write_video("l.mkv", left), write_video("r.mkv", right[:2] + right[3:], moments=[0, 1, 3, 4])
+    result = succeed("predict", "--left", "l.mkv", "--right", "r.mkv", *METHOD, "--out", "maps")
+    assert result.stderr.count("Warning: Left out 1 of 5 frames") == 1
+    assert shifts() == {0: 3, 1: 4, 3: 6, 4: 7}
+
+
 def test_the_home_folder_is_found_inside_quotes(tmp_path, monkeypatch):
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path))

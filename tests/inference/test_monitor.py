@@ -95,6 +95,7 @@ def test_the_first_pairs_fault_stands_until_it_ends(caplog):
     [
         lambda view: RANDOM.poisson(3, view.shape).astype(np.uint8),
         lambda view: np.full_like(view, 255),
+        None,  # The other view.
         lambda view: view[::-1, ::-1].copy(),
         lambda view: cv2.GaussianBlur(view[:, ::-1].copy(), (0, 0), 30),
     ],
@@ -104,7 +105,7 @@ def test_a_frame_that_is_no_pair_is_empty_at_once_and_spares_its_batch(spoil, si
     matcher = Matcher(**QUICK, right_view=True, device=device)
     batch = torch.from_numpy(np.array([[LEFT] * 2, [RIGHT] * 2])[:, :, None]).to(device)
     sound = [matcher(*batch) for _ in range(3)][-1]
-    batch[side, 1, 0] = torch.from_numpy(spoil(LEFT))
+    batch[side, 1, 0] = torch.from_numpy(spoil(LEFT)) if spoil else batch[1 - side, 1, 0]
     result = matcher(*batch)
     assert result.disparity[1].isnan().all()
     assert result.right_disparity[1].isnan().all()

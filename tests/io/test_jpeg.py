@@ -6,9 +6,8 @@ import pytest
 from PIL import Image
 
 from stereo import StereoError
-from stereo.io.decoding import decode_image
 from stereo.io.files import ReadOptions
-from stereo.io.images import read_joined, split_views
+from stereo.io.images import decode_image, read_joined, split_views
 
 PHOTO = np.random.default_rng(0).integers(0, 256, (96, 128, 3), dtype=np.uint8)
 END = b"\xff\xd9"

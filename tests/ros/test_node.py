@@ -268,7 +268,8 @@ def test_diagnostics_tell_of_a_fault_and_of_its_end(robot):
     black = {"data": array("B", bytes(3 * WIDTH * HEIGHT))}
     for level, words, shift, spoil in (
         (DiagnosticStatus.OK, "No fault", 8, None),
-        (DiagnosticStatus.WARN, "same image", 0, None),
+        (DiagnosticStatus.ERROR, "same image", 0, None),
+        (DiagnosticStatus.WARN, "too near", 40, None),
         (DiagnosticStatus.ERROR, "no depth", 8, black),
         (DiagnosticStatus.OK, "No fault", 8, None),
     ):

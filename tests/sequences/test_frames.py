@@ -126,10 +126,10 @@ def test_a_truncated_video_gives_what_it_has_and_says_so(caplog):
     np.testing.assert_array_equal([picture.pixels for picture in pictures[:4]], IMAGES[:4])
 
 
-def test_frames_beyond_the_shorter_video_have_no_partner():
-    *_, last = open_frames(write_video("l.avi", IMAGES), write_video("r.avi", IMAGES[:-1]))
-    with pytest.raises(StereoError, match=r"r\.avi has no frame at 0\.30 s"):
-        last.read()
+def test_frames_beyond_the_shorter_video_are_left_out_with_a_warning(caplog):
+    frames = open_frames(write_video("l.avi", IMAGES), write_video("r.avi", IMAGES[:-1]))
+    assert len(list(frames)) == 9
+    assert caplog.messages == ["Left out 1 of 10 frames, which one video lacks:\n  r.avi at 0.30 s"]
 
 
 def test_a_dropped_frame_does_not_put_two_videos_out_of_step():

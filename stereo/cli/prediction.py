@@ -1,106 +1,152 @@
-"""`stereo predict` for folders, globs, videos, bags and live cameras."""
+"""The work of `stereo predict`: for one pair, and for folders, videos, bags and live cameras."""
 
 import logging
-import re
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from itertools import chain, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from stereo import __version__, distributed
 from stereo._utils.concurrency import stop_requests
 from stereo._utils.progress import listing, tracked
-from stereo.cli.console import filtering_log
-from stereo.cli.outputs import OUTPUTS, check_paths
-from stereo.cli.predict import Prediction
+from stereo.cli.console import echo, filtering_log
+from stereo.cli.geometry_options import GeometryOptions, focal_in_exif
+from stereo.cli.options import network_files
+from stereo.cli.outputs import FrameOutputs, OutputPatterns, check_paths
 from stereo.cli.window import Window
 from stereo.errors import InputError
-from stereo.io.clouds import CLOUD_SUFFIXES
-from stereo.io.disparity import DISPARITY_SUFFIXES
-from stereo.io.files import check_distinct, check_writable, exists, resolved
-from stereo.io.images import IMAGE_SUFFIXES
-from stereo.sequences.bags import BAG_SUFFIXES
+from stereo.io.files import exists, read_bytes, unused_names, write_files
+from stereo.io.images import as_8_bit_rgb
+from stereo.io.tiff import TIFF_SUFFIXES, read_georeference
 from stereo.sequences.frames import Frame, Frames
-from stereo.sequences.inputs import NAME, Inputs, Views, for_frame
+from stereo.sequences.inputs import Inputs, Views, for_frame
 from stereo.sequences.live import LiveFrames
 from stereo.sequences.matching import FrameLabels, Journal, Outcome, SequenceRun
-from stereo.sequences.videos import VIDEO_SUFFIXES, check_video_path, writing_video
+from stereo.sequences.videos import writing_video
 
 if TYPE_CHECKING:
     from stereo.pipeline import DepthFrame, Pipeline
 
 _log = logging.getLogger(__name__)
 
+_PIXELS_FOR_A_PAGE = 1_500_000
 _FREE_TO_CHANGE = ("device", "max_memory", "cuda_graphs")  # A run may go on elsewhere.
 _PICTURES_IN_FLIGHT = 3
-# A name with one of these is meant for a file, be its format written or not. "v1.2" is a folder.
-_FILE_SUFFIXES = {
-    *DISPARITY_SUFFIXES, *IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *CLOUD_SUFFIXES, *BAG_SUFFIXES,
-    ".npz", ".h5", ".hdf5", ".mat", ".pt", ".pkl", ".exr", ".gif", ".csv", ".txt", ".json", ".bin",
-    ".raw", ".las", ".laz", ".e57", ".xyz", ".obj", ".glb", ".stl", ".rrd", ".svo", ".zip", ".tar",
-    ".gz",
-}  # fmt: skip
-_OTHER_PLACEHOLDER = re.compile(r"%\d*[ds](?![A-Za-z])|\{\w*(:\w*)?\}|\*")
 
 
-class OutputPatterns:
-    """Where the files of a sequence's frames go."""
+@dataclass
+class Prediction:
+    """What the command was asked for, be it for one pair or for each frame."""
 
-    def __init__(self, paths: Mapping[str, Path]) -> None:
-        """Each path is a folder, or holds `NAME`; but the preview may be one video."""
-        paths, self.video = dict(paths), None
-        if (preview := paths.get("preview")) and _is_video(preview):
-            self.video = paths.pop("preview")
-        self.patterns = {output: _as_pattern(output, path) for output, path in paths.items()}
+    inputs: Inputs
+    paths: dict[str, Path]
+    geometry: GeometryOptions
+    preview_scale: tuple[float, float] | None
+    matcher_options: dict[str, Any]
+    window: Window | None
+    has_scale: bool
+    """Whether the user gave --scale."""
+    camera_digest: str = ""
+    """All of the camera that the frames' maps depend on."""
+    _focal_in_exif: float | None = None
 
     @property
-    def folder(self) -> Path:
-        """The one that holds all files of the first output."""
-        first = next(iter(self.patterns.values()))
-        return next(folder for folder in first.parents if NAME not in str(folder))
+    def files(self) -> list[Path | None]:
+        """Those that all frames need. No output may replace them."""
+        return [*network_files(self.matcher_options), *self.geometry.files]
 
-    def paths(self, name: str) -> dict[str, Path]:
-        return {output: for_frame(pattern, name) for output, pattern in self.patterns.items()}
+    def pipeline(self, frame: Frame, views: Views) -> "Pipeline":
+        """For frames like this one."""
+        geometry, options = self.geometry, self.matcher_options
+        calibration = camera = geometry.calibration(views[0], self.inputs.bag, frame)
+        # Recordings are read ahead, shared and resumed, so their frames come in any order.
+        follows = bool(self.inputs.cameras)
+        if rectifier := geometry.self_rectifier(calibration, options["vertical"], follows):
+            camera = rectifier.calibration_for(*views)
+            if camera.unit and not geometry.files and "focal" not in geometry.for_camera:
+                self._focal_in_exif = focal_in_exif(frame.files)
+        self.camera_digest = repr([camera, [warp.view for warp in camera.warps] if camera else []])
+        is_depth_png = (depth := self.paths.get("depth")) and depth.suffix.lower() == ".png"
+        if is_depth_png and camera and camera.unit == "steps":
+            raise InputError(f"{depth} would hold millimetres. Give --baseline, or write .tif.")
 
-    def check(self, inputs: Inputs, frames: Frames, others: Iterable[Path | None]) -> None:
-        """Refuse, before any is written, files that would replace others or become frames."""
-        names = frames.known_names
-        masks = {for_frame(mask, name) for mask in inputs.masks if mask for name in names}
-        check_paths(self.paths(names[0]), inputs=())
-        if self.video:
-            check_video_path(self.video)
-            check_writable(self.video)
-        for path in self.paths(names[0]).values():
-            is_image = path.suffix.lower() in IMAGE_SUFFIXES
-            if is_image and resolved(path.parent) in map(resolved, inputs.sources):
-                raise InputError(f"{path} would lie among the frames. Name another folder.")
-        outputs = [path for name in names for path in self.paths(name).values()]
-        check_distinct(filter(None, [*outputs, self.video]), [*frames.files, *masks, *others])
+        suffixes = [path.suffix.lower() for name, path in self.paths.items() if name != "preview"]
+        if suffixes == [".html"] and not (self.has_scale or options["gdn"]):  # A gdn cannot scale.
+            pixels = views[0].shape[0] * views[0].shape[1]
+            scale = options["scale"] = min(round(math.sqrt(_PIXELS_FOR_A_PAGE / pixels), 2), 1.0)
+            if scale < 1:
+                _log.info(f"A page holds too few points to need more than --scale {scale}.")
 
+        # Only now, so that a mistyped name is reported without waiting for torch.
+        from stereo.matcher import Matcher
+        from stereo.pipeline import Pipeline
 
-def _is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES and NAME not in str(path) and not path.is_dir()
-
-
-def _as_pattern(output: str, path: Path) -> Path:
-    if NAME in str(path):
-        return path
-    known = next(folder for folder in (path, *path.parents) if exists(folder))
-    if _OTHER_PLACEHOLDER.search(rest := str(path.relative_to(known))):
-        pattern = known / _OTHER_PLACEHOLDER.sub(NAME, rest)
-        raise InputError(f"{path}: a frame's files are named by {NAME}. Give '{pattern}'.")
-    usual = OUTPUTS[output].usual_suffix
-    if path.suffix.lower() in _FILE_SUFFIXES and not path.is_dir():
-        raise InputError(
-            f"{path} names one file, but a sequence gives one for each frame. Name a folder, or a "
-            f"pattern such as '{path.with_suffix('') / (NAME + usual)}'."
+        matcher = Matcher(**options)
+        return Pipeline(
+            calibration, matcher, self_rectify=rectifier or False, min_depth=geometry.min_depth
         )
-    return path / (NAME + usual)
+
+    def outputs(self, frame: "DepthFrame", title: str = "") -> FrameOutputs:
+        scale = self.matcher_options["scale"]
+        return FrameOutputs(frame, self.geometry, self.preview_scale, scale, title)
+
+    def encode(
+        self, paths: Mapping[str, Path], frame: "DepthFrame", sources: tuple[Path, ...]
+    ) -> dict[Path, bytes]:
+        """The content of each file, for a frame that was read from `sources`."""
+        if self._focal_in_exif and self.inputs.is_sequence:
+            focal = focal_in_exif(sources) or self._focal_in_exif
+            if not math.isclose(focal, self._focal_in_exif, rel_tol=0.01):
+                raise InputError(
+                    f"By its EXIF, the focal length is {focal:.0f} px, but the first pair's is "
+                    f"{self._focal_in_exif:.0f} px. Match this pair on its own."
+                )
+        outputs = self.outputs(frame, title=" and ".join(source.name for source in sources))
+        outputs.report_depth()
+        is_warped = frame.calibration and frame.calibration.warps
+        contents = {}
+        for name, path in paths.items():
+            georeference = []
+            if len(sources) == 2 and not is_warped and path.suffix.lower() in TIFF_SUFFIXES:
+                georeference = read_georeference(sources["right" in name], self.inputs.options)
+            contents[path] = outputs.encode(name, path, georeference)
+        return contents
+
+    def show(self, frame: "DepthFrame") -> None:
+        """In the window, if there is one."""
+        if self.window:
+            self.window.show(as_8_bit_rgb(frame.left), self.outputs(frame).preview())
+
+
+def predict_pair(prediction: Prediction) -> None:
+    """All files are written, or none."""
+    inputs, frame = prediction.inputs, prediction.inputs.single_frame()
+    paths = {output: for_frame(path, frame.name) for output, path in prediction.paths.items()}
+    if not paths and not prediction.window:
+        names = unused_names(frame.name, "-disparity.pfm", "-preview.png")
+        paths = {"out": names[0], "preview": names[1]}
+    # A missing input may be a mistyped folder, and then the outputs' names are not at fault.
+    for path in frame.files:
+        if not exists(path):
+            read_bytes(path)  # Raises, with the reason.
+    check_paths(paths, inputs=[*inputs.files(frame), *prediction.files])
+    views = inputs.views(frame)
+    pipeline = prediction.pipeline(frame, views)
+    matched = pipeline.match_owned(*pipeline.rectify(*views))
+    write_files(prediction.encode(paths, matched, frame.files))
+    _log.info("Matched with %s.", pipeline.matcher.describe())
+    for path in paths.values():
+        echo(f"Wrote {path}", err=True)
+    prediction.show(matched)
+    if prediction.window:
+        prediction.window.wait()
 
 
 def predict_sequence(prediction: Prediction, recheck: int | None) -> None:
@@ -148,7 +194,7 @@ def predict_sequence(prediction: Prediction, recheck: int | None) -> None:
     shares = distributed.gather(own)
     if rank == 0:
         sharing = f", in {world_size} processes" if world_size > 1 else ""
-        _log.info("%s%s.", prediction.describe(pipeline), sharing)
+        _log.info("Matched with %s%s.", pipeline.matcher.describe(), sharing)
         counts, skipped = zip(*shares, strict=True)
         _report(sum(counts, Counter()), sorted(chain(*skipped)), patterns)
 
@@ -189,7 +235,7 @@ def _watching(
 
         def watch(frame: "DepthFrame") -> None:
             prediction.show(frame)
-            picture = drawing.submit(prediction.preview, frame)
+            picture = drawing.submit(lambda: prediction.outputs(frame).preview())
             pending.append(encoding.submit(lambda: add(picture.result())))
             if len(pending) > _PICTURES_IN_FLIGHT:
                 pending.popleft().result()

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from stereo.profiling.op_training import WORKLOADS, training_step
+from stereo.profiling.ops import WORKLOADS, training_step
 
 
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)

@@ -1,4 +1,4 @@
-"""The time and memory of forward plus backward: our op, the usual code, and that code compiled.
+"""The time of each public op, and of its training beside the usual code, eager and compiled.
 
 The usual code computes what the op stands in for in the way that the published networks do it. The
 sizes are those that they train with, in batches of 8.
@@ -14,13 +14,56 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from stereo import ops
-from stereo.profiling.timing import median_milliseconds, time_stages
+from stereo.ops.common.standardize import standardize
+from stereo.profiling.timing import Figures, median_milliseconds, time_stages, timing
 
 Function = Callable[..., Tensor | list[Tensor]]
 Shape = tuple[int, ...]
+Step = Callable[[], tuple[Tensor, ...]]
 
 _log = logging.getLogger(__name__)
-Step = Callable[[], tuple[Tensor, ...]]
+
+
+def correlation_lookup(left: Tensor, right: Tensor, disparity: Tensor) -> Tensor:
+    """With as many of the usual four levels as the width allows."""
+    return ops.correlation_lookup(left, right, levels=min(left.shape[3].bit_length(), 4))(disparity)
+
+
+def time_ops(left: Tensor, right: Tensor, disparities: range, seconds: float) -> list[Figures]:
+    """Each op for one view, on what the one before it gave. Features are float16 on a GPU."""
+    images = [standardize(view[None, None]) for view in (left, right)]
+    start = {"disp_min": disparities.start}
+    limits: dict[str, Any] = {**start, "disp_max": disparities.stop}
+    timings = []
+
+    def run(op: Callable[..., Any], *tensors: Tensor, **options: Any) -> Any:
+        call = partial(op, *tensors, **options)
+        timings.append(timing(op.__name__, median_milliseconds(call, left.device, seconds)))
+        return call()
+
+    dtype = torch.float16 if left.is_cuda else torch.float32
+    shifted = torch.cat([torch.cat(images).roll(shift, 3) for shift in range(64)], 1)
+    features = run(ops.normalize, shifted.to(dtype, memory_format=torch.channels_last))
+    run(ops.correlation_volume, *features.chunk(2), **limits)
+    few = [side.contiguous() for side in features[:, :8].chunk(2)]  # Else the volumes are vast.
+    run(ops.concat_volume, *(side[:, :1] for side in few), **limits)
+    run(ops.soft_argmin, run(ops.group_correlation, *few, groups=1, **limits)[:, 0], **start)
+    run(ops.ad_cost, *images, **limits)
+    volume = run(ops.census_cost, *images, **limits)
+    arms = run(ops.cross_arms, images[0], max_length=4, threshold=0.2)
+    volume = run(ops.cross_aggregate, volume, arms, arms, **start)
+    volume = run(ops.sgm, volume, *images, p1=4, p2=32, **start)
+    disparity, _ = run(ops.winner, volume, **start)
+    other, _ = ops.winner(ops.census_cost(*images, **limits, view="right"), **start)
+    status = run(ops.left_right_status, disparity, other, **limits)
+    disparity = run(ops.fill_mismatches, run(ops.fill_occlusions, disparity, status), status)
+    disparity = run(ops.median, run(ops.subpixel, disparity, volume, **start))
+    disparity = run(ops.blur, disparity, sigma=7.74, threshold=5)
+    run(ops.warp, images[1], disparity)
+    run(ops.convex_upsample, disparity, shifted[:1, :36])
+    run(correlation_lookup, *few, disparity)
+    run(ops.remove_occluded, run(ops.remove_nonvisible, disparity))
+    return timings
 
 
 def _usual_group_correlation(left: Tensor, right: Tensor, *, disp_max: int, groups: int) -> Tensor:
@@ -174,8 +217,10 @@ WORKLOADS = [
 ]
 
 
-def time_training(device: torch.device, seconds: float) -> list[dict[str, Any]]:
-    """On a GPU."""
+def time_training(device: torch.device, seconds: float) -> list[Figures]:
+    if device.type != "cuda":
+        _log.info("Forward and backward passes at training sizes are timed on a GPU only.")
+        return []
     rows = []
     for workload in WORKLOADS:
         _log.info("Compiling and timing %s.", workload.name)
