@@ -199,7 +199,7 @@ def test_two_files_and_the_rectified_images(tmp_path):
         (f"{CAMERA} --calib calib.txt", "not both"),
         (f"{CAMERA} --calib-unit mm", "--calib-unit needs --calib"),
         (f"{CAMERA} --max-depth 3m", "--max-depth needs --cloud"),
-        (f"{CAMERA} --depth z.jpg", "z.jpg names no suitable format. End it with one of .tif"),
+        (f"{CAMERA} --depth z.jpg", "z.jpg names no depth format. End it with one of .tif"),
         (f"{CAMERA} --cloud c.xyz", "End it with one of .ply, .pcd"),
         ("--calib calib.txt --cloud c.ply", "741 x 500, but these are 200 x 120"),
         ("--calib absent.txt", "Cannot read absent.txt"),

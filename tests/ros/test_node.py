@@ -259,7 +259,7 @@ def test_by_default_it_sees_near_and_min_depth_narrows_the_range(robot):
 
 
 def test_diagnostics_tell_of_a_fault_and_of_its_end(robot):
-    node, states = node_beside(robot), []
+    node, states = node_beside(robot, "-p", "disparity_range:=16"), []
 
     def keep(message):
         states.extend(s for s in message.status if s.hardware_id == robot.namespace)
@@ -269,7 +269,7 @@ def test_diagnostics_tell_of_a_fault_and_of_its_end(robot):
     for level, words, shift, spoil in (
         (DiagnosticStatus.OK, "No fault", 8, None),
         (DiagnosticStatus.ERROR, "same image", 0, None),
-        (DiagnosticStatus.WARN, "too near", 40, None),
+        (DiagnosticStatus.WARN, "too near", 24, None),
         (DiagnosticStatus.ERROR, "no depth", 8, black),
         (DiagnosticStatus.OK, "No fault", 8, None),
     ):
