@@ -42,10 +42,10 @@ from stereo.runtime.memory import parse_bytes
 
 _log = logging.getLogger(__name__)
 
-# Pixels a side, for the coarse match: to find a range, to watch a frame, and that with less time.
-_FINE_CELL, _CELL, _QUICK_CELL = 2, 3, 4
-_DEAR_VOLUME = 2**31  # Pixels times disparities, from which on any method's range is kept tight.
-
+# The coarse match shrinks the views by a factor, its cell: least to find a range, more to watch a
+# frame, and most beside a method that is so fast that watching would else double its time.
+_RANGE_CELL, _WATCH_CELL, _QUICK_WATCH_CELL = 2, 3, 4
+_HUGE_VOLUME = 2**31  # Pixels times disparities, above which a wide range is slow for any method.
 _RESULT_FIELDS = tuple(Result.__dataclass_fields__)
 _WATCHED = "signs", "sure"  # The outputs of a frame that are for the monitor.
 
@@ -151,7 +151,9 @@ class Matcher:
                 f"scaled. Leave out {option('scale')}, and shrink the images instead."
             )
         self._right_view, self._checks, self._uses_graphs = right_view, checks, cuda_graphs
-        self._watch_cell = round((_QUICK_CELL if model.is_light else _CELL) / min(scale, 1))
+        self._watch_cell = round(
+            (_QUICK_WATCH_CELL if model.is_light else _WATCH_CELL) / min(scale, 1)
+        )
         budget = None if max_memory is None else parse_bytes(max_memory)
 
         self._routine: dict[object, _Task] = {}  # For the next frame, if it is like the last.
@@ -180,7 +182,7 @@ class Matcher:
     def find_range(self, left: Image, right: Image) -> tuple[int, int]:
         """Take this pair as the first one, whose scene may extend the range, and give the range.
 
-        What the constructor was given stays.
+        A `disp_min` or `disp_max` that the constructor was given stays.
         """
         with self.runner.turn():
             views = self._views(left, right)
@@ -193,7 +195,7 @@ class Matcher:
         with self.runner.turn():
             views = self._views(left, right)()
             searched = self.rig.range
-            scene = None if searched.is_given else self._scan(views, _FINE_CELL)
+            scene = None if searched.is_given else self._scan(views, _RANGE_CELL)
             return searched.around(scene) if scene else searched.choose(views[0].shape[3])
 
     def check(self, left: Image, right: Image) -> tuple[str, ...]:
@@ -239,10 +241,15 @@ class Matcher:
     def process(
         self, pair: InputPair, warps: Sequence[GpuWarp] = ()
     ) -> tuple[Result[Any], dict[str, Any]]:
-        """With `warps` the pair is raw, and the dict has `left`, `right` and `depth`."""
+        """Match and watch one frame.
+
+        Given `warps`, the pair is raw and on a GPU. It is then rectified within the same CUDA
+        graph, and the dict has the views as `left` and `right`, and their `depth`.
+        """
         with self.runner.turn():
             raw = pair.on(self.device)
             views = _Views(self._aligned, raw, warps)
+            # A call with tensors on the GPU must return without waiting for it.
             may_wait = not (self.runner.on_gpu and pair.left.is_cuda)
             kind, scene, faults = (raw[0].shape, bool(warps), may_wait), None, []
             # The GPU idles until the launch, so a frame like the last one skips all planning.
@@ -270,7 +277,7 @@ class Matcher:
     def _task(self, shape: torch.Size) -> _Task:
         searched, is_watched = self.rig.range, self._checks and min(shape[2:]) >= LEAST_SIDE
         cell = self._cell(shape, self._watch_cell) if is_watched else 0
-        # A gdn and a cost volume need a cell even for a disparity that no pixel can have.
+        # A gdn and a cost volume need even the disparities that no pixel can have.
         is_whole = self.runner.model.disparity_count or self.runner.keeps_volumes
         span = range(*searched.limits) if is_whole else searched.within(shape[3])
         return _Task(shape, span, cell, self.runner.plan(shape, span).has_graph)
@@ -321,33 +328,38 @@ class Matcher:
         self.runner.forget()
 
     def _choose_range(self, views: _Views, shape: torch.Size, may_wait: bool) -> Scene | None:
-        """Set the limits for this pair, and give its scene if that was looked at closely."""
+        """Set the limits for this pair, and give its scene if that was scanned with fine cells.
+
+        Usually the range is the widest one, and only the first pair is scanned. Where that range
+        would cost much time or memory, each pair is scanned and gets one that just holds its scene.
+        """
         searched, width = self.rig.range, shape[3]
+        # Tensors on a GPU cannot be matched again with a wider range, so each new width is scanned.
         is_first = not searched.first or not (may_wait or width in searched.first)
-        scene = glimpse = None
+        scene = rough_scene = None
         if not searched.is_given:
             cells = shape[2] * width * len(range(*searched.widest(width)))
-            # A tight range needs a look at each frame, and so a wait for the GPU.
-            is_dear = may_wait and (self.runner.model.has_dear_range or cells > _DEAR_VOLUME)
-            is_cramped = self._is_cramped(shape)
-            if is_first or is_dear or is_cramped:
-                scene = self._scan(views(), _FINE_CELL)
+            is_slow = may_wait and (self.runner.model.has_dear_range or cells > _HUGE_VOLUME)
+            lacks_memory = self._lacks_memory(shape)
+            if is_first or is_slow or lacks_memory:
+                scene = self._scan(views(), _RANGE_CELL)
             elif may_wait and not (self._checks or searched.first.get(width)):
-                glimpse = self._scan(views(), self._watch_cell)  # With checks, `_widen` does.
-            is_tight = is_cramped or (is_dear and (scene is None or scene.is_whole))
-            searched.limits = searched.choose(width, scene or glimpse, is_tight)
+                # The first pair says nothing of this one, and without checks `_widen` cannot help.
+                rough_scene = self._scan(views(), self._watch_cell)
+            is_tight = lacks_memory or (is_slow and (scene is None or scene.is_whole))
+            searched.limits = searched.choose(width, scene or rough_scene, is_tight)
         if is_first:
             searched.first = {width: scene}
             self._announce(scene, width)
         return scene
 
-    def _is_cramped(self, shape: torch.Size) -> bool:
-        """Whether the widest range would cost memory that the user may miss."""
+    def _lacks_memory(self, shape: torch.Size) -> bool:
+        """Whether the widest range would need tiles, or bloat the cost volumes that are kept."""
         widest = range(*self.rig.range.widest(shape[3]))
         return self.runner.keeps_volumes or not self.runner.fits(shape, widest)
 
     def _widen(self, views: _Views, signs: Tensor) -> bool:
-        """Whether a range of our own missed part of the scene, and now holds it."""
+        """Extend a range that was not given, if it missed part of the scene. True if it grew."""
         searched = self.rig.range
         if searched.is_given or all(fits_range(Signs(*row)) for row in signs.tolist()):
             return False
@@ -356,7 +368,7 @@ class Matcher:
             return False
         if self.rig.camera and not self.rig.self_rectifies and scene.reaches_below(-searched.doffs):
             return False  # Nothing lies beyond infinity, so the views are at fault.
-        wider = searched.choose(shape[3], scene, self._is_cramped(shape))
+        wider = searched.choose(shape[3], scene, self._lacks_memory(shape))
         if is_wider := wider[0] < start or wider[1] > stop:
             searched.limits = wider
         return is_wider
@@ -369,15 +381,15 @@ class Matcher:
         if not searched.is_given:
             seen = f"run from about {scene.far} to {scene.near}" if scene else "cannot be told"
             _log.info("The scene's disparities %s: searching [%d, %d).", seen, *searched.limits)
-        # A tight range widens as the scene comes nearer.
+        # By the widest range, since a tight one grows as the scene comes nearer.
         depth = self.rig.metres(min(searched.choose(width)[1], width) - 1)
         if depth and math.isfinite(depth):
             _log.info("It can see as near as %.3g m.", depth)
 
     def _inspect(self, views: Sequence[Tensor], scene: Scene | None = None) -> list[Inspection]:
-        """`scene` is that of the whole batch, if it is known."""
+        """`scene` is that of the whole batch, if it is known, and saves scanning a single pair."""
         pairs = list(zip(views[0].split(1), views[1].split(1), strict=True))
-        scenes = [scene if scene and not pairs[1:] else self._scan(p, _FINE_CELL) for p in pairs]
+        scenes = [scene if scene and not pairs[1:] else self._scan(p, _RANGE_CELL) for p in pairs]
         return [Inspection(self.rig, *p, s) for p, s in zip(pairs, scenes, strict=True)]
 
     def _scan(self, views: Sequence[Tensor], cell: int) -> Scene | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from operator import length_hint
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -29,11 +30,12 @@ def progress_bars(is_shown: bool = True, transient: bool = True) -> "Progress":
     )
 
 
-def tracked(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
+def tracked(items: Iterable[Item], title: str, total: int = 0) -> Iterator[Item]:
     """Iterate under a bar that says how long is left. With no terminal, log that now and then.
 
-    The `total` may be an estimate, and is 0 if there is none.
+    The `total` is for items without a length, and may be an estimate.
     """
+    total = total or length_hint(items)
     (pause, longest), told, first = _SECONDS_BETWEEN_LINES, time.monotonic(), 0.0
     with progress_bars() as bars:
         bar = bars.add_task(title, total=total or None)
@@ -56,7 +58,7 @@ def counting_down(title: str, seconds: float) -> Iterator[None]:
     is_done = threading.Event()
 
     def count() -> None:
-        if not any(is_done.wait(seconds / 100) for _ in tracked(range(100), title, 100)):
+        if not any(is_done.wait(seconds / 100) for _ in tracked(range(100), title)):
             _log.info("%s takes longer than estimated.", title)
 
     with ThreadPoolExecutor(1) as pool:

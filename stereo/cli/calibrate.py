@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stereo._utils.concurrency import stop_requests
-from stereo.cli.console import echo, print_table, track
+from stereo._utils.progress import tracked
+from stereo.cli.console import echo, print_table
 from stereo.cli.geometry_options import parse_length
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
 from stereo.cli.options import PATH, heading
@@ -153,7 +154,7 @@ def _collect_views(board: "Board", inputs: "Inputs", frames: "Frames") -> "Colle
         if inputs.bag and inputs.bag.is_rectified:
             _log.warning("These topics seem to be rectified. If there is image_raw, take that.")
         sampled, count = sample(frames, frames.expected_count)
-        collect(collection, track(sampled, "Finding the board", count or None), inputs.views)
+        collect(collection, tracked(sampled, "Finding the board", count), inputs.views)
         return collection
 
     _log.info("Hold the board still at one place and tilt after another. Ctrl-C then calibrates.")

@@ -1,20 +1,16 @@
-"""What commands show: the library's log and progress bars on standard error, and tables."""
+"""What commands show: the library's log on standard error, and tables."""
 
 import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 
 import click
 
-from stereo._utils.progress import progress_bars
 from stereo.errors import without_secrets
-
-Item = TypeVar("Item")
-
 
 # Control characters and changes of direction, but not the line breaks before an indented list.
 _UNPRINTABLE = re.compile(r"[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\n(?!  )")
@@ -99,12 +95,6 @@ def filtering_log(log_filter: logging.Filter) -> Iterator[None]:
         yield
     finally:
         handler.removeFilter(log_filter)
-
-
-def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
-    """Iterate under a progress bar, which shows only on a terminal."""
-    with progress_bars() as bars:
-        yield from bars.track(items, total, description=description)
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

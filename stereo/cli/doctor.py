@@ -3,7 +3,7 @@
 import click
 
 from stereo import __version__
-from stereo.cli.console import track
+from stereo._utils.progress import tracked
 
 
 @click.command("doctor")
@@ -50,6 +50,6 @@ def compile_kernels(architectures: tuple[str, ...], more: tuple[str, ...]) -> No
     from stereo.runtime.cuda.compiler import choose_targets, fill_cache
 
     targets = choose_targets([*architectures, *more])
-    for target in track(targets, "Compiling"):
+    for target in tracked(targets, "Compiling"):
         fill_cache(target)
     click.echo(f"Kernels for {', '.join(map(str, targets))} are in {cache_folder()}")

@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from stereo._utils.progress import tracked
 from stereo.cli import scoring
-from stereo.cli.console import echo, print_table, track
+from stereo.cli.console import echo, print_table
 from stereo.cli.input_options import image_options, take_read_options, truth_options
 from stereo.cli.options import (
     PATH,
@@ -17,7 +18,7 @@ from stereo.cli.options import (
     matcher_options,
 )
 
-_track = functools.partial(track, description="Scoring")
+_track = functools.partial(tracked, title="Scoring")
 
 
 @click.command("evaluate", cls=SectionedCommand)
@@ -265,6 +266,6 @@ def submit(
         scoring.refuse_options(list(matcher), "has no effect with --results, which runs no method")
         source = ResultFiles(results, f"{name}_s" if name and sparse else name)
     options = SubmissionOptions(name or "stereo", sparse, seconds, partial)
-    progress = functools.partial(track, description="Packing")
+    progress = functools.partial(tracked, title="Packing")
     count = write_submission(out, dataset, source, options, progress)
     echo(f"Wrote {out}. Pairs: {count}.")

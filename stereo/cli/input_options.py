@@ -131,11 +131,11 @@ input_options = combined(
         help="The left camera's image; or its folder, glob in quotes, video, device such as "
         "/dev/video0 or 0, or URL such as rtsp://HOST/PATH. Frames pair by name or by time stamp.",
     ),
-    click.option("--right", type=_SOURCE, help="The same of the right camera."),
+    click.option("--right", type=_SOURCE, help="The same for the right camera."),
     click.option(
         "--side-by-side",
         type=_SOURCE,
-        help="Instead of --left and --right: both views in one frame, left first; or an MPO.",
+        help="Instead of --left and --right: both views in one frame, left first; or a 3D camera's .mpo.",
     ),
     click.option(
         "--top-bottom", type=_SOURCE, help="The same, with the left view above the right."
@@ -154,7 +154,7 @@ input_options = combined(
         metavar="TIME",
         callback=_parse_duration,
         help="How far apart a pair's stamps may be, such as 20ms.  "
-        "[default: usually 3 ms, and half a frame at most]",
+        "[default: 3 ms for most pairs, half a frame for any]",
     ),
     click.option(
         "--capture-size",

@@ -241,7 +241,9 @@ pair_range_options = range_options("a third of the width, or more if the scene n
 dataset_range_options = range_options("the data set's, or found from each pair")
 alignment_options = combined(
     click.option(
-        "--vertical", is_flag=True, help="The left image is from the upper camera of two."
+        "--vertical",
+        is_flag=True,
+        help="The cameras are one above the other, and --left is the upper.",
     ),
     click.option(
         "--row-offset",

@@ -37,7 +37,7 @@ def _check_scale(_context: click.Context, _option: click.Parameter, scale: Any) 
     type=(float, float),
     metavar="FAR NEAR",
     callback=_check_scale,
-    help="The disparities at the ends of that scale.",
+    help="The disparities at the ends of the preview's scale.",
 )
 @click.option(
     "--show", is_flag=True, help="Show the image, the depth and the rate in a window. Q closes it."
@@ -51,7 +51,9 @@ def _check_scale(_context: click.Context, _option: click.Parameter, scale: Any) 
 )
 @click.option("--right-out", type=PATH, help="The right view's disparity, in the formats of --out.")
 @click.option(
-    "--cost-volume", type=PATH, help="The costs (H, W, D): .npy, or .npz with their disparities."
+    "--cost-volume",
+    type=PATH,
+    help="The cost of each disparity, (H, W, D): .npy, or .npz with the disparities.",
 )
 @click.option("--rectified-left", type=PATH, help="The left image as matched: .png or .tif.")
 @click.option("--rectified-right", type=PATH, help="The right image as matched.")

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from stereo.cli.console import echo, print_table, track
+from stereo._utils.progress import tracked
+from stereo.cli.console import echo, print_table
 from stereo.cli.input_options import image_options, take_read_options, truth_scale_option
 from stereo.cli.options import PATH, combined, device_option
 from stereo.cli.scoring import resolution_option
@@ -104,7 +105,7 @@ def _run(
     # Only now, so that a wrong folder is reported without waiting for torch.
     from stereo.datasets.preprocessing import Options, preprocess
 
-    progress = partial(track, description="Preprocessing")
+    progress = partial(tracked, title="Preprocessing")
     outcome = preprocess(dataset, out, Options(**options), progress)
     pairs = ", ".join(f"{count} {split}" for split, count in outcome.pairs.items())
     echo(f"Wrote {out}. Pairs: {pairs}.")

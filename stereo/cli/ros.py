@@ -1,13 +1,30 @@
 """`stereo ros`."""
 
+from dataclasses import fields
 from importlib.util import find_spec
 
 import click
 
 from stereo.errors import DependencyError
+from stereo.ros.parameters import Parameters
+
+_QOS = "qos_overrides.*", "A topic's history, depth, reliability or durability, as for any node."
 
 
-@click.command("ros", context_settings={"ignore_unknown_options": True})
+class _RosCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for is_fixed, title in enumerate(["Parameters", "Parameters that are fixed once it runs"]):
+            rows = [
+                (f"{each.name}:={str(each.default).lower()}", each.metadata["description"])
+                for each in fields(Parameters)
+                if each.metadata["read_only"] == is_fixed
+            ]
+            with formatter.section(title):
+                formatter.write_dl(rows + [_QOS] * is_fixed, col_max=24)
+        super().format_options(ctx, formatter)
+
+
+@click.command("ros", cls=_RosCommand, context_settings={"ignore_unknown_options": True})
 @click.argument("ros_args", nargs=-1, type=click.UNPROCESSED)
 def command(ros_args: tuple[str, ...]) -> None:
     """Run a ROS 2 node that stands in for stereo_image_proc.
@@ -27,32 +44,6 @@ def command(ros_args: tuple[str, ...]) -> None:
       points2            sensor_msgs/PointCloud2, with x, y, z and rgb
       image_rect         sensor_msgs/Image, the rectified left view
       camera_info        sensor_msgs/CameraInfo, of that view and all maps
-
-    \b
-    Parameters, with their defaults:
-      min_depth:=0.0           Search no nearer, in metres, which is faster.
-                               With 0, a third of the width is searched.
-      method:=learned          As in `stereo predict`; census is the fastest.
-      preset, weights, device  As in `stereo predict`, as are the next three.
-      scale:=1.0               Match at this multiple of the size.
-      row_offset:=0.0          Correct a right view that lies lower.
-      checks:=true             Watch every frame.
-      drop_doubtful:=true      Invalidate what a cloud leaves out.
-      min_confidence:=0.0      Invalidate less confident pixels.
-      max_depth:=0.0           Invalidate farther pixels, in metres; 0 for none.
-      min_disparity:=0         The smallest disparity searched.
-      disparity_range:=0       How many are searched, in place of min_depth.
-
-    \b
-    Parameters that are fixed once the node runs:
-      approximate_sync:=false  Pair images whose stamps differ.
-      approximate_sync_tolerance_seconds:=0.0
-                               By at most so much; 0 for half a frame.
-      queue_size:=5            How many images of a camera wait for partners.
-      image_transport:=raw     Or compressed.
-      model                    A network of your own, as in `stereo predict`.
-      qos_overrides.*          The history, depth, reliability or durability
-                               of a topic, as for any node.
 
     \b
     Examples:

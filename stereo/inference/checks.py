@@ -1,4 +1,8 @@
-"""What is wrong with a pair, in words that name the remedy."""
+"""What is wrong with a pair, in words that name the remedy.
+
+An `Inspection` matches corners all over a pair, for the first frame and for `stereo check`. On
+later frames, the monitor gives a few tracked points to the same rules, which are in `Diagnosis`.
+"""
 
 import math
 from dataclasses import dataclass
@@ -17,9 +21,9 @@ from stereo.models.intensity import to_grey
 from stereo.ops._volumes import padded_count
 
 _MOST = 80  # Percent. The rest of the points may be wrong, or belong to a thing that moved.
-OFFSET_LIMIT = 0.65  # Pixels, as are the next two. KITTI's rows are off by up to 0.45 and 0.35.
-_SCATTER_LIMIT = 0.8
-_STILL = 0.35
+OFFSET_LIMIT = 0.65  # Pixels between the views' rows. KITTI's are up to 0.45 apart.
+_SCATTER_LIMIT = 0.8  # Pixels around that offset. KITTI has up to 0.35.
+_STILL = 0.35  # Pixels. Points that move less do not move.
 _DOMINANCE = 4  # How many times longer than the other a shift must be to give the rig's axis.
 _LEAST_TURN = 0.1  # Degrees.
 _MOST_PIXELS = 2**20
@@ -78,7 +82,7 @@ class Diagnosis:
     points: Matches | None
     scene: Scene | None
     factor: int
-    """Of `shrinking`. The points of larger images are less exact."""
+    """By which a large image is shrunk to find points, which makes them less exact."""
     scatter_limit: float
     offset_limit: float = OFFSET_LIMIT
 
@@ -96,7 +100,7 @@ class Diagnosis:
         return "columns" if self.rig.alignment.vertical else "rows"
 
     def _is_still(self) -> bool:
-        """As a copy is that was saved anew."""
+        """Whether nothing moves between the views, as between an image and its JPEG."""
         if self.points is None or self.scene is None:
             return False
         has_depth = max(abs(self.scene.far), abs(self.scene.near)) > self.scene.cell
@@ -223,15 +227,15 @@ class Inspection(Diagnosis):
     def _other_axis(self) -> str | None:
         if self.points is None:
             return None
-        along, across = self.points.shifts
-        varies_along = _scatter(along) > max(_scatter(across), self.scatter_limit)
-        if varies_along or _typical(across) < _DOMINANCE * _typical(along):
+        horizontal, vertical = self.points.shifts
+        has_parallax = _scatter(horizontal) > max(_scatter(vertical), self.scatter_limit)
+        if has_parallax or _typical(vertical) < _DOMINANCE * _typical(horizontal):
             return None
         if self.rig.alignment.vertical:
             return (
                 f"The views are shifted sideways, not up and down. Leave out {option('vertical')}."
             )
-        order = "" if np.median(across) > 0 else f", and {how_to_exchange().lower()}"
+        order = "" if np.median(vertical) > 0 else f", and {how_to_exchange().lower()}"
         return (
             "The views are shifted up and down, as those of a vertical rig. "
             f"Add {option('vertical', True)}{order}: the left image must be the upper camera's."
@@ -244,7 +248,7 @@ def shrinking(height: int, width: int) -> int:
 
 
 def percentile(values: np.ndarray, percent: float) -> float:
-    """As NumPy's, whose overhead would make a survey take longer than a frame on a GPU."""
+    """As NumPy's, whose overhead would make these checks take longer than a frame on a GPU."""
     ordered, (below, fraction) = np.sort(values), divmod((len(values) - 1) * percent / 100, 1)
     low, high = ordered[int(below)], ordered[min(int(below) + 1, len(values) - 1)]
     return float(low + fraction * (high - low))
@@ -256,6 +260,7 @@ def _is_blank(grey: np.ndarray) -> bool:
 
 
 def _typical(shifts: np.ndarray) -> float:
+    """The length that most of them stay within."""
     return percentile(np.abs(shifts), _MOST)
 
 

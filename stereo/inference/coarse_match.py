@@ -1,7 +1,7 @@
 """A census match of the shrunk views over a wide range: it sees what a method's own range hides.
 
-It needs nothing from the method, and takes about a tenth of the time of `census`. Only `scan` waits
-for the GPU.
+A `cell` is the factor by which the views are shrunk. `scan` finds a scene's disparities, and waits
+for the GPU. `judge` watches a frame without waiting, in about a tenth of the time of `census`.
 """
 
 import math
@@ -23,9 +23,9 @@ LEAST_SIDE = 32
 _CENSUS = Census()
 _CENSUS.configure(None, {"p1": 10, "p2": 50})  # Low penalties keep small objects.
 _MOSTLY_MATCHED = 0.6
-_SURELY = 5  # Times as many cells.
+_SURELY = 5  # A warning takes so many times the cells that widening the range takes.
 _FEWEST_CELLS, _MOST_CELLS = 24, 640  # Along the shorter side, and along a row.
-_FAR_SHARE = 0.02  # Less than this at the far end of a scene is chance.
+_FAR_SHARE = 0.02  # Of the matches. So many at the far end of a scene may be false.
 _LANES = 64  # Census rounds its range up to a multiple, so that much is free.
 _RGBA = 4
 
@@ -38,7 +38,7 @@ class Scene(NamedTuple):
     surely_near: int
     """`near` errs on the safe side, for a range. This takes more evidence, for a warning."""
     cell: int
-    """About how exact they are."""
+    """That of the coarse match, and so about how exact these are, in pixels."""
     is_whole: bool = True
     """If not, much of it has no sure match, and may lie anywhere."""
 
@@ -98,7 +98,7 @@ def scan(left: Tensor, right: Tensor, cell: int) -> Scene | None:
 
 
 def scene_of(disparities: np.ndarray, cell: int, least: int) -> Scene | None:
-    """A near object may be as small as `least` of the disparities. A far end is always broad."""
+    """From matched points' disparities. A near object needs `least` points, the far end more."""
     if len(disparities) < _SURELY * least:
         return None
     ordered = np.sort(disparities)
@@ -107,7 +107,10 @@ def scene_of(disparities: np.ndarray, cell: int, least: int) -> Scene | None:
 
 
 def judge(left: Tensor, right: Tensor, cell: int, searched: range) -> tuple[Tensor, Tensor, Tensor]:
-    """The `Signs` of views (B, C, H, W) for that range, and their sure and dense disparity."""
+    """The `Signs` of views (B, C, H, W) for that range, and two coarse maps of their disparity.
+
+    The first has NaN where no match is sure, and the second is dense.
+    """
     width = left.shape[3]
     start = min(searched.start - 4 * cell, -(width // 6))  # Far enough to tell swapped views.
     stop = max(searched.stop + width // 4, width * 5 // 8)

@@ -15,7 +15,6 @@ from stereo.runtime.observer import is_observed
 Outputs = dict[str, Tensor]
 Function = Callable[..., Outputs]
 _log = logging.getLogger(__name__)
-_LIBRARIES = 2
 
 
 class GraphCache:
@@ -86,7 +85,7 @@ class GraphCache:
 
 def _after_broken_capture(call: Callable[[], Outputs]) -> Outputs:
     """cuDNN and cuBLAS may each keep the capture's error, and report it on their next call."""
-    for _ in range(_LIBRARIES):
+    for _library in ("cuDNN", "cuBLAS"):
         with suppress(RuntimeError):
             return call()
     return call()

@@ -1,7 +1,8 @@
 """Watches a stream of frames for faults, and says when each begins and when it ends.
 
-Every frame brings the `Signs` of its coarse match. Now and then, and whenever those change, a
-survey also tracks a few points. Figures that a GPU has yet to deliver are read in a later call.
+Every frame brings the `Signs` of its coarse match. Now and then, and whenever those change, a few
+points are also tracked from the left view to the right, which shows whether the rows line up. That
+is called a survey here. Figures that a GPU has yet to deliver are read in a later call.
 """
 
 import logging
@@ -36,8 +37,8 @@ from stereo.ops.census.watch import Signs
 _log = logging.getLogger(__name__)
 
 _FRAMES_BETWEEN_SURVEYS = 24
-_CHANGE = 0.05  # In the share that matches: another scene, or a knock.
-_POORLY_MATCHED = 0.3  # Sound pairs stay above.
+_CHANGE = 0.05  # In the share of texture that matches. More means another scene, or a knock.
+_POORLY_MATCHED = 0.3  # Sound pairs match a larger share.
 _SCATTER_LIMIT = 1.2  # Pixels. Tracked points are fewer than those of an inspection.
 _DRIFT_LIMIT = 0.75  # Pixels away from the offset with which a sound stream began.
 _HYSTERESIS = 0.75  # A standing fault ends only below this share of its limit.
@@ -68,6 +69,7 @@ class _Camera:
     unchanged: tuple[int, ...] = (0, 0)
     """For each view, how often the other one has changed since this one last did."""
     surveyed: Faults = field(default_factory=dict)
+    """What the last survey or inspection found."""
     surveyed_signs: Signs | None = None
     first_offset: float | None = None
     logged: dict[str, int] = field(default_factory=dict)
@@ -111,7 +113,8 @@ class Monitor:
             for camera in self._cameras:
                 camera.first_offset = None
         self._deliver(signs, self._read_signs, may_wait)
-        # The second survey captures its graph, which waits, so it comes with the matcher's own.
+        # A graph is captured on its second call, which waits for the GPU. So the first two frames
+        # are surveyed, and that wait comes with the one for the matcher's own graph.
         is_due = self._frames < 2 or self._frames % _FRAMES_BETWEEN_SURVEYS == 0
         is_due |= self._limits != self._rig.range.limits  # The scene has left the usual range.
         self._limits = self._rig.range.limits
@@ -166,8 +169,8 @@ class Monitor:
         for camera, tracks in zip(self._cameras, rows, strict=True):
             points, faults = tracked_points(tracks), {}
             if points:
-                along, across = points.shifts
-                offset, limit = -percentile(across, 50), OFFSET_LIMIT
+                horizontal, vertical = points.shifts
+                offset, limit = -percentile(vertical, 50), OFFSET_LIMIT
                 if camera.first_offset is None:
                     camera.first_offset = offset if abs(offset) < limit else 0.0
                 # A rig that began a little off may drift by a whole pixel the other way.
@@ -178,7 +181,7 @@ class Monitor:
                 scatter = max(ease * _SCATTER_LIMIT * factor, abs(offset))
                 is_turned = drift_at_borders(points, size) > max(ease * factor, abs(offset))
                 limits = 0 if is_turned else scatter, ease * limit
-                scene, rig = scene_of(along, cell, _POINTS_AT_AN_END), self._rig
+                scene, rig = scene_of(horizontal, cell, _POINTS_AT_AN_END), self._rig
                 faults = Diagnosis(rig, rig.range.limits, points, scene, factor, *limits).faults()
             elif camera.signs.matched + camera.signs.too_far < _POORLY_MATCHED:
                 faults = {"pair": NO_PAIR}
@@ -216,7 +219,7 @@ def _track(cell: int, left: Tensor, right: Tensor, sure: Tensor) -> dict[str, Te
 def _has_changed(camera: _Camera, may_wait: bool) -> bool:
     """Whether the last survey may be out of date. If it found a fault, that may have ended."""
     now, then = camera.signs, camera.surveyed_signs or camera.signs
-    if not may_wait:  # There a survey takes as long as a frame.
+    if not may_wait:  # On a GPU a survey takes as long as a frame, so it must be rare.
         return now.is_pair != then.is_pair
     return bool(camera.surveyed) or abs(now.matched - then.matched) > _CHANGE
 

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from itertools import product
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from stereo._utils.progress import counting_down, describe_time, tracked
 from stereo._utils.spelling import option
-from stereo.errors import BudgetError
+from stereo.errors import BudgetError, DeviceError
 from stereo.inference.graph_cache import GraphCache, Outputs
 from stereo.inference.tiles import Stitcher, Tiles, best_tiles
 from stereo.models.duration import announcing
@@ -26,7 +26,7 @@ from stereo.models.model import Model
 from stereo.models.resizing import resized_maps, resized_view
 from stereo.ops._registration import direct_calls
 from stereo.runtime.cpu.memory import recycling
-from stereo.runtime.devices import explaining_full_memory
+from stereo.runtime.devices import describe
 from stereo.runtime.memory import describe_bytes, free_bytes
 
 _log = logging.getLogger(__name__)
@@ -36,12 +36,14 @@ _VOLUME_BYTES = 12  # For each cell: both volumes as float32, and one while it i
 _SHARE_OF_FREE = 0.8
 _GIGABYTE = 10**9
 _GRAPH_GROWTH = 3  # A CUDA graph packs memory loosely, and holds the coarse match too.
-_PIXELS_WORTH_TIMING = 2 * 10**6  # Fewer take only seconds, unless `operations` says otherwise.
+_PIXELS_WORTH_TIMING = 10**6
 _SECONDS_WORTH_TELLING = 8.0
 _PROBED_ROWS = 16, 64  # Of two strips. The first only loads or compiles the kernels.
 
 
 class Plan(NamedTuple):
+    """How pairs of one size and range stay within the budget."""
+
     tiles: Tiles | None = None
     options: dict[str, Any] = {}  # noqa: RUF012  For `forward`.
     has_graph: bool = False
@@ -67,7 +69,7 @@ class Runner:
         self._max_memory, self.graph = max_memory, GraphCache(uses_graphs)
         self._budgets: dict[torch.Size, int] = {}  # Asking a GPU what it has free takes long.
         self._plans: dict[tuple[torch.Size, range], Plan] = {}
-        self._is_plan_new = False
+        self._last_size = torch.Size()
         self._lock = threading.RLock()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -83,7 +85,7 @@ class Runner:
         with (
             self._lock,
             torch.no_grad(),
-            # The caller's would change our types. Entering takes time, which a frame has little of.
+            # A caller's autocast would change our dtypes. Entering ours is slow, so only if needed.
             torch.autocast(kind, enabled=False)
             if torch.is_autocast_enabled(kind)
             else nullcontext(),
@@ -91,13 +93,18 @@ class Runner:
         ):
             try:
                 yield
-            except (MemoryError, RuntimeError):  # The latter for lack of memory in torch or cuDNN.
+            except (MemoryError, RuntimeError) as error:  # torch and cuDNN raise the latter.
                 self.forget()  # Less may be free than when the plans were made.
-                lower = f"Lower {option('max_memory')}, shrink the images or the batch"
-                with explaining_full_memory(self.device, f"{lower}, or use the CPU."):
+                is_full = isinstance(error, MemoryError | torch.OutOfMemoryError)
+                if not (is_full or "can't allocate memory" in str(error)):  # torch's, on a CPU.
                     raise
+                raise DeviceError(
+                    f"There is too little free memory on {describe(self.device)}. Lower "
+                    f"{option('max_memory')}, or shrink the images or the batch."
+                ) from error
 
     def forget(self) -> None:
+        """Plan anew, with the memory that is free then."""
         self._budgets, self._plans = {}, {}
         self.graph.clear()
 
@@ -113,48 +120,59 @@ class Runner:
             own, other = map(self.model.intensity, (left, right))
         else:  # Both go through each launch together.
             own, other = self.model.intensity(_joined(left, right)).halves()
-        maps = self._match(own, other, disparities, plan)
-        if right_view:  # In a mirror, the right view is the left one.
-            plain = plan._replace(options={}) if self.keeps_volumes else plan
-            mirrored = self._match(other.mirrored(), own.mirrored(), disparities, plain)
-            maps["right_disparity"] = mirrored["disparity"].flip(-1)
-        return maps if self.scale == 1 else resized_maps(maps, size)
-
-    def _match(self, left: Intensity, right: Intensity, disparities: range, plan: Plan) -> Outputs:
-        (batch, _, *size), tiles = left.values.shape, plan.tiles
-        pieces, (height, width) = (len(tiles), tiles.size) if tiles else (1, size)
-        operations = 0 if self.on_gpu else self.model.operations(height, width, disparities)
-        # Only the first pair shows its progress. Later ones are the caller's to count.
-        is_first, self._is_plan_new = self._is_plan_new, False
-        seconds = 0.0
-        is_large = math.prod(size) > _PIXELS_WORTH_TIMING and not isinstance(self.model, Foreign)
-        if is_first and is_large and not (self.on_gpu or operations):
-            seconds = batch * pieces * self._estimate(left, right, disparities, plan)
+        # Only the first pair of a size shows its progress. Later ones are the caller's to count.
+        is_first, self._last_size = size != self._last_size, size
+        seconds = (
+            (1 + right_view) * self._estimate(own, other, disparities, plan) if is_first else 0
+        )
         if is_long := seconds > _SECONDS_WORTH_TELLING:
             _log.info("This takes about %s on the CPU.", describe_time(seconds))
+        with counting_down("Matching", seconds) if is_long and not plan.tiles else nullcontext():
+            maps = self._match(own, other, disparities, plan, is_first)
+            if right_view:  # In a mirror, the right view is the left one.
+                plain = plan._replace(options={}) if self.keeps_volumes else plan
+                mirrored = self._match(
+                    other.mirrored(), own.mirrored(), disparities, plain, is_first
+                )
+                maps["right_disparity"] = mirrored["disparity"].flip(-1)
+        return maps if self.scale == 1 else resized_maps(maps, size)
 
+    def _match(
+        self, left: Intensity, right: Intensity, span: range, plan: Plan, counts_tiles: bool
+    ) -> Outputs:
+        (batch, _, *size), tiles = left.values.shape, plan.tiles
+        pieces, (height, width) = (len(tiles), tiles.size) if tiles else (1, size)
+        operations = 0 if self.on_gpu else self.model.operations(height, width, span)
         with announcing(batch * pieces * operations):
             if tiles is None:
-                with counting_down("Matching", seconds) if is_long else nullcontext():
-                    return self._forward(left, right, disparities, **plan.options)
+                return self._forward(left, right, span, **plan.options)
             stitcher = Stitcher(left.values[:, 0], fade=tiles.overlap)
-            places = list(product(range(batch), tiles.rows, tiles.columns))
-            is_shown = is_first and not operations  # Else `announcing` shows the progress.
-            for pair, rows, columns in (
-                tracked(places, "Tiles", len(places)) if is_shown else places
-            ):
+            places: Iterable[Any] = product(range(batch), tiles.rows, tiles.columns)
+            if counts_tiles and not operations:  # Else `announcing` shows the progress.
+                places = tracked(places, "Tiles", batch * pieces)
+            for pair, rows, columns in places:
                 own, other = (_part(v, pair, rows.window, columns.window) for v in (left, right))
-                stitcher.add(self._forward(own, other, disparities), pair, rows, columns)
+                stitcher.add(self._forward(own, other, span), pair, rows, columns)
             return stitcher.maps
 
     def _estimate(self, left: Intensity, right: Intensity, span: range, plan: Plan) -> float:
-        """The seconds that one piece takes, going by a strip of it."""
-        height, width = plan.tiles.size if plan.tiles else left.values.shape[2:]
+        """The seconds that a large pair takes on the CPU, going by a strip of it; else 0.
+
+        A model that counts its `operations` gets its estimate from `announcing`. A stranger's
+        network gets none, since it may take no strip, or as long for one as for the whole.
+        """
+        batch, _, height, width = left.values.shape
+        is_exempt = isinstance(self.model, Foreign) or self.model.operations(height, width, span)
+        if self.on_gpu or is_exempt or height * width < _PIXELS_WORTH_TIMING:
+            return 0
+        pieces, (height, width) = (
+            (len(plan.tiles), plan.tiles.size) if plan.tiles else (1, (height, width))
+        )
         for rows in (min(height, each) for each in _PROBED_ROWS):
             own, other = (_part(view, 0, slice(rows), slice(width)) for view in (left, right))
             start = time.perf_counter()
             self._forward(own, other, span, **plan.options)
-        return (time.perf_counter() - start) * height / rows
+        return (time.perf_counter() - start) * batch * pieces * height / rows
 
     def _forward(self, left: Intensity, right: Intensity, span: range, **options: Any) -> Outputs:
         with recycling():
@@ -172,7 +190,7 @@ class Runner:
         return self._budgets[key] - held
 
     def fits(self, shape: torch.Size, disparities: range) -> bool:
-        """Whether it could be matched with no tiles of ours."""
+        """Whether it can be matched in one piece, or in bands that the model cuts itself."""
         spare = self.spare_bytes(shape)
         (batch, _, height, width), span = self._scaled(shape, disparities)
         if batch * self.model.working_bytes(height * width, len(span), self.on_gpu) <= spare:
@@ -181,7 +199,7 @@ class Runner:
 
     def plan(self, shape: torch.Size, disparities: range) -> Plan:
         if (key := (shape[:1] + shape[2:], disparities)) not in self._plans:
-            self._plans[key], self._is_plan_new = self._new_plan(shape, disparities), True
+            self._plans[key] = self._new_plan(shape, disparities)
         return self._plans[key]
 
     def _new_plan(self, shape: torch.Size, disparities: range) -> Plan:
@@ -208,7 +226,8 @@ class Runner:
         if options is not None:
             return Plan(options=options)
 
-        # Huge tiles gain little, and a budget of gigabytes is often all that the process may have.
+        # A budget of gigabytes is often the whole process's limit, so up to one is left for Python
+        # and torch. That costs little, since huge tiles are hardly faster than large ones.
         left_to_the_process = min(max(spare - _GIGABYTE, 0) // 2, _GIGABYTE)
         tiles = tiles_within(spare - left_to_the_process) or tiles_within(spare)
         if tiles is None:

@@ -53,7 +53,7 @@ class SearchRange:
         return self.around(scene) if scene else self.limits
 
     def choose(self, width: int, scene: Scene | None = None, is_tight: bool = False) -> Limits:
-        """For a pair with this scene. Unless it `is_tight`, it also holds the `widest` range."""
+        """Limits that hold this scene and the first pair's; unless `is_tight`, the `widest` too."""
         if self.is_given:
             return self.limits
         spans = [self.around(each) for each in (scene, self.first.get(width)) if each]

@@ -13,9 +13,9 @@ from stereo.runtime.cuda.kernel import ceil_div
 _GRID = 4  # Windows start on its multiples, so that they are halved twice as the whole image is.
 # From the best down: pixels of context, and whether to add all that can occlude a kept pixel.
 _OVERLAPS = ((64, True), (64, False), (48, False), (32, False), (24, False), (16, False))
-_FAIR_WORK, _MOST_WORK = 3, 16  # Pixels matched for each one kept.
+_FAIR_WORK, _MOST_WORK = 3, 16  # Pixels that are matched for each one that is kept.
 
-_SAME_SURFACE = 3  # Pixels. Beyond, a mean would be a point in mid-air.
+_SAME_SURFACE = 3  # Pixels. The mean of disparities farther apart would be a point in mid-air.
 _LEAST_CONFIDENCE = 0.05
 _EDGE_POWER = 0.25
 
@@ -62,28 +62,28 @@ def best_tiles(height: int, width: int, disparities: range, most_pixels: int) ->
     to_the_left, to_the_right = max(disparities[-1], 0), max(-disparities[0], 0)
     for overlap, sees_occluders in _OVERLAPS:
         reach = (to_the_left + to_the_right,) * 2 if sees_occluders else (to_the_left, to_the_right)
-        along = Margins(overlap + reach[0], overlap + reach[1])
-        tiles = cut(height, width, Margins(overlap, overlap), along, most_pixels)
+        across = Margins(overlap + reach[0], overlap + reach[1])
+        tiles = cut(height, width, Margins(overlap, overlap), across, most_pixels)
         if tiles and tiles.work <= _FAIR_WORK * height * width:
             return tiles
     return tiles if tiles and tiles.work <= _MOST_WORK * height * width else None
 
 
-def cut(height: int, width: int, down: Margins, along: Margins, most_pixels: int) -> Tiles | None:
+def cut(height: int, width: int, down: Margins, across: Margins, most_pixels: int) -> Tiles | None:
     """None if no window of `most_pixels` has room for its margins."""
-    fewest = _count(width, most_pixels // _window(height, height, down), along)
+    fewest = _count(width, most_pixels // _window(height, height, down), across)
     if fewest is None:
         return None
     best = math.inf, 0, 0
-    for columns in range(fewest, max((width - sum(along)) // _GRID, fewest) + 1):
-        tile_width = _window(width, columns, along)
+    for columns in range(fewest, max((width - sum(across)) // _GRID, fewest) + 1):
+        tile_width = _window(width, columns, across)
         if height * columns * tile_width >= best[0]:
             break  # More columns only add margins.
         if rows := _count(height, most_pixels // tile_width, down):
             work = rows * _window(height, rows, down) * columns * tile_width
             best = min(best, (work, rows, columns))
     _, rows, columns = best
-    return Tiles(_spans(height, rows, down), _spans(width, columns, along), min(*down, *along))
+    return Tiles(_spans(height, rows, down), _spans(width, columns, across), min(*down, *across))
 
 
 def _window(length: int, count: int, margins: Margins) -> int:

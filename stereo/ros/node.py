@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import fields
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import rclpy
-from rcl_interfaces.msg import SetParametersResult
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.exceptions import ParameterException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
@@ -21,10 +22,11 @@ from rclpy.signals import SignalHandlerOptions
 from stereo._utils.concurrency import stop_requests
 from stereo._utils.spelling import as_flags
 from stereo.errors import InputError, StereoError
+from stereo.matcher import Matcher
 from stereo.pipeline import Pipeline
 from stereo.result import Status
 from stereo.ros.messages import TOPICS, Messages
-from stereo.ros.parameters import Parameters, warn_of_unknown
+from stereo.ros.parameters import Parameters
 from stereo.ros.subscriber import OVERRIDABLE, SIDES, Pair, PairSubscriber
 from stereo.sequences.ros_messages import CameraInfos, decode_message
 
@@ -36,14 +38,14 @@ _OK, _WARN, _ERROR, _STALE = (bytes([level]) for level in range(4))  # Of a Diag
 
 
 class StereoNode(logging.Handler):
-    """As a handler, it puts the library's log into that of ROS."""
+    """Matches pairs and publishes their maps. As a handler, it passes our log on to that of ROS."""
 
     def __init__(self, node: Node) -> None:
         super().__init__()
         self._node, self._log = node, node.get_logger()
-        self._parameters = Parameters.declare(node)
+        self._parameters = _declare_parameters(node)
         with self._in_own_words():
-            self._matcher = self._parameters.matcher()
+            self._matcher = Matcher(**self._parameters.for_matcher)
         self._pipeline: Pipeline | None = None
         self._set_up_for: object = None
         self._turn = threading.Lock()  # Parameters change between frames.
@@ -56,7 +58,11 @@ class StereoNode(logging.Handler):
         except (RuntimeError, ParameterException) as error:
             raise InputError(f"Check qos_overrides: {error}") from error
         self._diagnostics = _Diagnostics(node)
-        warn_of_unknown(node)
+        # ROS passes over these in silence, be they mistyped or for stereo_image_proc's matchers.
+        if unknown := [name for name in node._parameter_overrides if not node.has_parameter(name)]:
+            self._log.warning(
+                f"Ignoring {', '.join(unknown)}. `stereo ros --help` lists the parameters."
+            )
         node.add_on_set_parameters_callback(self._set_parameters)
         self._log.info(f"Matching with {self._matcher.describe()}.")
 
@@ -117,7 +123,7 @@ class StereoNode(logging.Handler):
         try:
             parameters = self._parameters.changed({change.name: change.value for change in changes})
             with self._turn, self._in_own_words():
-                self._parameters, self._matcher = parameters, parameters.matcher()
+                self._parameters, self._matcher = parameters, Matcher(**parameters.for_matcher)
         except StereoError as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
@@ -130,6 +136,15 @@ class StereoNode(logging.Handler):
                 yield
         except StereoError as error:
             raise type(error)(self._parameters.reword(str(error))) from error
+
+
+def _declare_parameters(node: Node) -> Parameters:
+    """Any type passes here: ROS would refuse 10 for a float, and do so with a traceback."""
+    values = {}
+    for each in fields(Parameters):
+        descriptor = ParameterDescriptor(dynamic_typing=True, **each.metadata)
+        values[each.name] = node.declare_parameter(each.name, each.default, descriptor).value
+    return Parameters(**values)
 
 
 class _Diagnostics:

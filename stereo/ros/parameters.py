@@ -1,15 +1,14 @@
-"""The node's parameters. Those that stereo_image_proc has too keep its names."""
+"""The node's parameters. Those that stereo_image_proc has too keep its names.
+
+`stereo ros --help` lists them from here, so this module imports neither ROS nor torch.
+"""
 
 import math
 import re
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from rcl_interfaces.msg import ParameterDescriptor
-from rclpy.node import Node
-
 from stereo.errors import InputError
-from stereo.matcher import Matcher
 from stereo.models import DEFAULT_METHOD
 
 _OPTION = re.compile(r"(?<![\w-])--([a-z][a-z-]+)(?: (-?\d+(?:\.\d+)?))?")
@@ -22,27 +21,32 @@ def _parameter(default: Any, description: str, read_only: bool = False) -> Any:
 
 @dataclass(frozen=True)
 class Parameters:
-    min_depth: float = _parameter(0.0, "Search no nearer, in metres; 0 for a third of the width.")
-    min_disparity: int = _parameter(0, "The disparity at which the search starts, in pixels.")
-    disparity_range: int = _parameter(
-        0, "How many disparities are searched; 0 for all that matter."
+    min_depth: float = _parameter(
+        0.0,
+        "Search no nearer, in metres, which is faster. With 0, a third of the width is searched.",
     )
-    method: str = _parameter(DEFAULT_METHOD, "The matching method.")
-    preset: str = _parameter("", "One of the method's presets; empty for its default.")
-    weights: str = _parameter("", "A weights file; empty for the shipped one.")
+    method: str = _parameter(DEFAULT_METHOD, "As in `stereo predict`; census is the fastest.")
+    preset: str = _parameter("", "For learned: fast, balanced (the default) or best.")
+    weights: str = _parameter("", "A weights file, in place of the shipped one.")
+    device: str = _parameter("auto", "cpu, cuda, cuda:N, or auto: the GPU if it works.")
     scale: float = _parameter(1.0, "Match at this multiple of the size.")
     row_offset: float = _parameter(0.0, "Correct a right view that lies so many pixels lower.")
     checks: bool = _parameter(True, "Watch every frame for faults, and for what is too near.")
-    device: str = _parameter("auto", "cpu, cuda, cuda:N, or auto: the GPU if it works.")
     drop_doubtful: bool = _parameter(True, "Mark filled, blank and flying pixels as invalid.")
     min_confidence: float = _parameter(0.0, "Mark less confident pixels as invalid.")
     max_depth: float = _parameter(0.0, "Mark farther pixels as invalid, in metres; 0 for none.")
+    min_disparity: int = _parameter(0, "The smallest disparity searched.")
+    disparity_range: int = _parameter(0, "How many are searched, in place of min_depth.")
     approximate_sync: bool = _parameter(False, "Pair images whose stamps differ.", True)
-    approximate_sync_tolerance_seconds: float = _parameter(0.0, "0 for half a frame.", True)
+    approximate_sync_tolerance_seconds: float = _parameter(
+        0.0, "By how much; 0 for half a frame.", True
+    )
     queue_size: int = _parameter(5, "How many images of a camera wait for partners.", True)
-    # Fixed, since it names code to run, and any node may set the others.
-    model: str = _parameter("", "An ONNX file, or package.module:function, for method.", True)
     image_transport: str = _parameter("raw", "raw or compressed.", True)
+    # Fixed, since it names code to run, and any node may set the others.
+    model: str = _parameter(
+        "", "Your own network: an .onnx file, or package.module:function.", True
+    )
 
     def __post_init__(self) -> None:
         for name, default in ((f.name, f.default) for f in fields(self)):
@@ -62,32 +66,20 @@ class Parameters:
         if self.image_transport not in ("raw", "compressed"):
             raise InputError(f"image_transport is raw or compressed, not {self.image_transport!r}.")
 
-    @classmethod
-    def declare(cls, node: Node) -> "Parameters":
-        """Any type passes here: ROS would refuse 10 for a float, and do so with a traceback."""
-        values = {}
-        for f in fields(cls):
-            descriptor = ParameterDescriptor(dynamic_typing=True, **f.metadata)
-            values[f.name] = node.declare_parameter(f.name, f.default, descriptor).value
-        return cls(**values)
-
     def changed(self, changes: dict[str, Any]) -> "Parameters":
         """Other parameters, such as `use_sim_time`, are passed over."""
         return Parameters(**{name: changes.get(name, old) for name, old in asdict(self).items()})
 
-    def matcher(self) -> Matcher:
-        return Matcher(
-            method=self.method,
-            preset=self.preset or None,
-            weights=self.weights or None,
-            model=self.model or None,
-            device=self.device,
-            disp_min=self.min_disparity or None,
-            disp_max=self.min_disparity + self.disparity_range if self.disparity_range else None,
-            scale=self.scale,
-            row_offset=self.row_offset,
-            checks=self.checks,
-        )
+    @property
+    def for_matcher(self) -> dict[str, Any]:
+        names = "method", "device", "scale", "row_offset", "checks"
+        stop = self.min_disparity + self.disparity_range if self.disparity_range else None
+        return {
+            **{name: getattr(self, name) for name in names},
+            **{name: getattr(self, name) or None for name in ("preset", "weights", "model")},
+            "disp_min": self.min_disparity or None,
+            "disp_max": stop,
+        }
 
     def reword(self, message: str) -> str:
         """The command's options become parameters. Advice to use any other option is left out."""
@@ -118,11 +110,3 @@ class Parameters:
     def _check(self, name: str, least: int, most: int) -> None:
         if not least <= (value := getattr(self, name)) <= most:
             raise InputError(f"The parameter {name} must be from {least} to {most}, not {value}.")
-
-
-def warn_of_unknown(node: Node) -> None:
-    """ROS passes over these in silence, be they mistyped or for stereo_image_proc's matchers."""
-    if unknown := [name for name in node._parameter_overrides if not node.has_parameter(name)]:
-        node.get_logger().warning(
-            f"Ignoring {', '.join(unknown)}. `stereo ros --help` lists the parameters."
-        )

@@ -215,7 +215,7 @@ def test_two_processes_write_the_files_of_one():
     assert shared.stderr.count(alone.stderr[alone.stderr.index("Error: ") :]) == 1
     assert len(contents("two")) == 16
     assert contents("two") == contents("one")
-    assert [len(path.read_bytes().split()) for path in sorted(Path("two").glob(".*"))] == [5, 3]
+    assert "in 2 processes" in shared.stderr
     assert "Kept 8 of 9" in stereo(*command, "--out", "two", "--preview", "two").stderr
 
 

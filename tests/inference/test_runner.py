@@ -123,9 +123,11 @@ def test_the_default_budget_follows_the_free_memory(monkeypatch, notes):
     assert "the budget is 2 MB" in notes.text
 
 
-@pytest.mark.parametrize("error", [torch.OutOfMemoryError, MemoryError])
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError, MemoryError, "too many bytes"])
 def test_after_running_out_of_memory_it_plans_with_what_is_left(error, device, monkeypatch, notes):
     def run_out(*_, **__):
+        if isinstance(error, str):
+            torch.empty(2**60, dtype=torch.uint8)
         raise error
 
     matcher, pair = Matcher(**QUICK, disp_max=16, device=device), shifted_noise(5, 90, 300)
@@ -133,7 +135,7 @@ def test_after_running_out_of_memory_it_plans_with_what_is_left(error, device, m
     monkeypatch.setattr(runner, "free_bytes", lambda _: 5 * 10**6)
     with monkeypatch.context() as full:
         full.setattr(Census, "forward", run_out)
-        with pytest.raises((stereo.errors.DeviceError, MemoryError)):
+        with pytest.raises(StereoError, match=r"too little free memory.*Lower max_memory"):
             matcher(*pair)
     assert np.median(matcher(*pair).disparity) == pytest.approx(5, abs=0.1)
     assert "tiles of" in notes.text

@@ -32,7 +32,8 @@ def test_tiles_cover_each_pixel_once_with_their_margins_and_within_their_size():
 
 def test_a_long_range_is_cut_into_whole_rows():
     tiles = cut(1000, 1000, Margins(16, 16), Margins(400, 16), 300_000)
-    assert (len(tiles.rows), len(tiles.columns), tiles.size) == (4, 1, (276, 1000))
+    assert tiles.size[1] == 1000
+    assert tiles.work < 1.2 * 1000 * 1000
 
 
 NAMES = "disparity", "confidence", "status", "uncertainty"

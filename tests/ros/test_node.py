@@ -377,10 +377,9 @@ def test_a_wrong_argument_is_named(words, message):
 
 
 def test_the_help_lists_every_topic_and_parameter():
-    text = succeed("ros", "--help").stdout.partition("Examples:")[0]
+    text = succeed("ros", "--help").stdout
     for topic, kind in TOPICS.items():
         assert re.search(rf"{topic} +\w+/{kind.__name__}\b", text)
-    stated = dict(re.findall(r"(\w+):=(\S+)", text))
+    stated = dict(re.findall(r"^  (\w+):=(\S*)", text, re.M))
     defaults = {name: str(value).lower() for name, value in asdict(Parameters()).items()}
-    assert stated.items() <= defaults.items()
-    assert all(name in text for name in defaults)
+    assert stated == defaults

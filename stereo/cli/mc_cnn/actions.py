@@ -14,7 +14,7 @@ import click
 import numpy as np
 import torch
 
-from stereo.cli.console import track
+from stereo._utils.progress import tracked
 from stereo.cli.mc_cnn.flags import Call
 from stereo.cli.mc_cnn.translation import (
     chosen_weights,
@@ -203,7 +203,7 @@ def _submit(call: Call, options: dict[str, Any]) -> None:
         _data_to_submit(call),
         MethodRun(match_with(**options), call.method),
         SubmissionOptions(name, partial=True),
-        partial(track, description="Packing"),
+        partial(tracked, title="Packing"),
     )
     with ZipFile(_ARCHIVE) as archive:
         for member in archive.namelist():
