@@ -135,7 +135,7 @@ input_options = combined(
     click.option(
         "--side-by-side",
         type=_SOURCE,
-        help="Instead of --left and --right: both views in one frame, left first; or a 3D camera's .mpo.",
+        help="Instead of --left and --right: both views in one frame, left first; or an .mpo.",
     ),
     click.option(
         "--top-bottom", type=_SOURCE, help="The same, with the left view above the right."
