@@ -76,6 +76,9 @@ def convert(
     passes.InlinePass()(model)
     limits = dict.fromkeys(("input_size_limit", "output_size_limit"), _LARGEST_FOLDED)
     fold_constants(model, onnx_shape_inference=True, **limits)
+    # Each pass of the refiner builds the same tables of indices, which a runtime keeps in memory.
+    passes.DeduplicateInitializersPass()(model)
+    passes.CommonSubexpressionEliminationPass(size_limit=_LARGEST_FOLDED)(model)
     passes.RemoveUnusedNodesPass()(model)
     _store_in_16_bits(model.graph)
     ir.passes.Sequential(
