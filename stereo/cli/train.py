@@ -34,16 +34,75 @@ stopping_options = combined(
 
 
 @click.command("train", cls=SectionedCommand)
-@heading("Network")
+@heading("What most runs need")
+@click.option(
+    "--data",
+    type=PATH,
+    multiple=True,
+    help="Pairs with truth: a folder with left/, right/ and truth/, a benchmark's, or a "
+    "preprocessed one. Repeatable.  [default: generated scenes only]",
+)
 @click.option("--out", type=PATH, required=True, help="The .safetensors file to write.")
 @click.option(
-    "--fine-tune", is_flag=True, help="Start from the shipped weights, unless you name others."
+    "--fine-tune", is_flag=True, help="Start from the shipped weights, and not from random ones."
 )
 @click.option(
     "--weights",
     type=PATH,
-    help="The method's weights: to fine-tune, or whose costs --network gdn reads.",
+    help="Fine-tune these instead. With --network gdn, the weights whose costs it reads.",
 )
+@click.option(
+    "--validate",
+    "validation",
+    type=PATH,
+    help="Pairs to score and never train on. Fine-tuning reports them before and after.",
+)
+@heading("Reading the data")
+@click.option(
+    "--with-held-out", is_flag=True, help="Also train on the pairs that preprocess held out."
+)
+@truth_options
+@click.option(
+    "--checks/--no-checks",
+    default=True,
+    help="Refuse truth that does not warp one view onto the other.  [default: on]",
+)
+@heading("Schedule, with the defaults of learned")
+@click.option("--steps", type=int, help="The run's length.  [default: 30000; 3000 to fine-tune]")
+@click.option(
+    "--descriptor-steps",
+    type=int,
+    help="Steps before those, for the matching cost alone.  [default: a fifteenth as many]",
+)
+@click.option("--batch", type=int, help="Crops in each process's step.  [default: 8]")
+@click.option(
+    "--real", type=int, help="How many of them come from --data.  [default: 2; 4 to fine-tune]"
+)
+@click.option("--crop", type=(int, int), metavar="WIDTH HEIGHT", help="[default: 416 320]")
+@click.option(
+    "--disparities", "disparity_count", type=int, help="How many training searches.  [default: 128]"
+)
+@click.option(
+    "--rate", type=float, help="A factor on the learning rates.  [default: 1; 0.5 to fine-tune]"
+)
+@click.option(
+    "--seed",
+    type=int,
+    help="Decides the first weights and the batches.  [default: 0, or the published one]",
+)
+@heading("The run")
+@click.option(
+    "--validate-every",
+    type=click.IntRange(1),
+    metavar="STEPS",
+    help="The steps between validations.  [default: a tenth of the run, and at least 5000]",
+)
+@stopping_options
+@click.option(
+    "--licence", "--license", help="The licence to record.  [default: that of the tuned weights]"
+)
+@device_option
+@heading("Changing the method")
 @click.option(
     "--preset",
     type=click.Choice(PRESETS),
@@ -59,60 +118,6 @@ stopping_options = combined(
     help="Change the network's configuration, or a setting of learned or of the published recipe. "
     "A list takes commas. Repeatable.",
 )
-@heading("Data")
-@click.option(
-    "--data",
-    type=PATH,
-    multiple=True,
-    help="Real pairs with truth: a folder that `stereo evaluate` takes, or a preprocessed one. "
-    "Repeatable.  [default: generated scenes only]",
-)
-@click.option(
-    "--with-held-out", is_flag=True, help="Also train on the pairs that preprocess held out."
-)
-@truth_options
-@click.option(
-    "--checks/--no-checks",
-    default=True,
-    help="Refuse truth that does not warp one view onto the other.  [default: on]",
-)
-@heading("Schedule, with defaults that suit the network")
-@click.option("--steps", type=int, help="The run's length, to which its schedule is fitted.")
-@click.option(
-    "--descriptor-steps",
-    type=int,
-    help="learned first trains its descriptors, for so many steps of their own.",
-)
-@click.option("--batch", type=int, help="Crops or pairs of patches in a step, for each process.")
-@click.option("--real", type=int, help="How many of the crops come from --data.")
-@click.option("--crop", type=(int, int), metavar="WIDTH HEIGHT", help="The size of a crop.")
-@click.option(
-    "--disparities", "disparity_count", type=int, help="How many disparities training searches."
-)
-@click.option("--rate", type=float, help="A factor on the learning rates.")
-@click.option(
-    "--seed",
-    type=int,
-    help="Decides the first weights and the batches.  [default: 0, or the published one]",
-)
-@heading("The run")
-@click.option(
-    "--validate",
-    "validation",
-    type=PATH,
-    help="A folder to score on, never to train on. Fine-tuning ends with before and after.",
-)
-@click.option(
-    "--validate-every",
-    type=click.IntRange(1),
-    metavar="STEPS",
-    help="The steps between validations.  [default: a tenth of the run, and at least 5000]",
-)
-@stopping_options
-@click.option(
-    "--licence", "--license", help="The licence to record.  [default: that of the tuned weights]"
-)
-@device_option
 @heading("MC-CNN and ResMatch")
 @method_option(TRAINED_METHODS)
 @click.option(
@@ -127,16 +132,16 @@ stopping_options = combined(
     type=click.Choice(["quick", "published"]),
     default="quick",
     show_default=True,
-    help="Whole crops for minutes, or the patches and schedules of the papers.",
+    help="Our own, on whole crops, or the papers', on small patches.",
 )
 @click.option("--gdn", type=PATH, help="With --network gdn, the weights to fine-tune.")
 @click.option("--epochs", type=int, help="The published recipe's length, in place of --steps.")
 def command(device: str, fine_tune: bool, **options: Any) -> None:
-    """Fine-tune a network on pairs with truth, or train one.
+    """Fine-tune a network on pairs with truth, or train a new one.
 
-    A log and, if the run stops early, a checkpoint are written beside --out. Ctrl-C also stops at
-    a checkpoint. Under torchrun, the processes train together. The generated scenes need the
-    extra `train`. For pairs without truth, there is `stereo adapt`.
+    For pairs without truth, use `stereo adapt`. Training mixes your pairs with generated scenes,
+    which need the extra `train`, and wants a GPU. A log is written beside --out, and so is a
+    checkpoint if Ctrl-C stops the run. Under torchrun, the processes train together.
 
     \b
     Examples:
