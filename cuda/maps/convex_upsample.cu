@@ -4,7 +4,7 @@
 // Scalar: float half bfloat16
 #include "common/common.cuh"
 
-FROM_PYTHON(stereo.ops.convex_upsample, TAPS, MAX_THREADS);
+FROM_PYTHON(stereo.ops.resampling, TAPS, MAX_THREADS);
 
 // The F fine pixels of one thread.
 struct FineRow {

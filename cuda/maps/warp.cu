@@ -3,7 +3,7 @@
 // Scalar: float half bfloat16
 #include "common/position.cuh"
 
-FROM_PYTHON(stereo.ops.warp, CHANNELS);
+FROM_PYTHON(stereo.ops.resampling, CHANNELS);
 
 struct Sampler : Position {
     bool has_left, has_right, is_clamped;

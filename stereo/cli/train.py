@@ -1,5 +1,6 @@
 """`stereo train`."""
 
+from dataclasses import fields
 from typing import Any
 
 import click
@@ -16,11 +17,6 @@ from stereo.cli.options import (
     parse_settings,
 )
 from stereo.models import PRESETS, TRAINED_METHODS
-
-_OF_THE_RUN = (
-    *("out", "data", "weights", "gdn", "with_held_out", "licence"),
-    *("validation", "validate_every", "time_limit", "resume", "checks"),
-)
 
 stopping_options = combined(
     click.option(
@@ -155,8 +151,8 @@ def command(device: str, fine_tune: bool, **options: Any) -> None:
     from stereo.training.recipes import make_plan
     from stereo.training.run import Run
 
-    of_run = {name: options.pop(name) for name in _OF_THE_RUN}
-    of_run["read_options"] = take_read_options(options)
+    options["read_options"] = take_read_options(options)
+    of_run = {each.name: options.pop(each.name) for each in fields(Run) if each.name != "plan"}
     start = "gdn" if options["network"] == "gdn" else "weights"
     if fine_tune and not of_run[start]:
         of_run[start] = shipped_weights(options["method"], options["network"])

@@ -1,6 +1,5 @@
 """SGM as ONNX's Scan, with the step written in ONNX Script. Tracing would unroll its paths."""
 
-from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Union
 
 import onnx_ir as ir
@@ -18,15 +17,9 @@ else:  # ONNX Script reads the annotations, and knows only this spelling.
     Value = Union[onnxscript.FLOAT, onnxscript.INT32, onnxscript.INT64]  # noqa: UP007
 
 _OURS = onnxscript.values.Opset("stereo", 1)
-_scripts: list[Any] = []
+_script = onnxscript.script(_OURS, default_opset=op)  # Reads a function's source as ONNX Script.
 _GAIN_OF_NO_COST = 3.0
 _GAIN_OUT_OF_FRAME = _GAIN_OF_NO_COST - COST_OUT_OF_FRAME
-
-
-def script(function: Callable[..., Any]) -> Any:
-    """Read the function's source as ONNX Script."""
-    _scripts.append(onnxscript.script(_OURS, default_opset=op)(function))
-    return _scripts[-1]
 
 
 def guided_sgm(
@@ -45,12 +38,11 @@ def guided_sgm(
             jumps = jumps * (columns[1:] - columns[:-1] == dx)
         jumps = F.pad(jumps, (0, 0, 1, 1))[:, None, None, :, None]
 
-        fronts, start = pixels[:, None, None], [cells.new_zeros(1, 1, pixels.shape[1], count)]
-        like = [cells.new_empty(len(pixels), *start[0].shape)]
-        (there,) = scan(_step_there, [fronts, jumps[:-1]], [cells, p1], like, start)
+        fronts, start = pixels[:, None, None], cells.new_zeros(1, 1, pixels.shape[1], count)
+        there = _scan(_step_there, start, [fronts, jumps[:-1]], [cells, p1])
         offsets = jumps[:-1] + jumps[1:] + 2 * _GAIN_OF_NO_COST
         rows, shared = [fronts, jumps[1:], there, offsets], [cells, p1, torch.tensor(1 / paths)]
-        (sums,) = scan(_step_back, rows, shared, like, start, backwards=True)
+        sums = _scan(_step_back, start, rows, shared, backwards=True)
         if dx and dy:
             sums = sums.view(-1, count)[y * width + (x - dx * y) % width]
         sums = sums.view(*pixels.shape, count)
@@ -59,9 +51,9 @@ def guided_sgm(
     return F.pad(total, (0, pitch - count), value=torch.inf) if pitch > count else total
 
 
-@script
+@_script
 def _step(path: Value, correlations: Value, jump: Value, p1: Value) -> Value:
-    """SGM's step, as 3 + jump less the usual value: there is a MaxPool, but no MinPool."""
+    """SGM's step on 3 + jump minus the path cost, since ONNX has a MaxPool but no MinPool."""
     # The first term is 2, unless the cell is +inf. Where would take longer than the whole step.
     gain = op.Clip(correlations, 2.0, _GAIN_OUT_OF_FRAME) - op.Clip(correlations, -1.0, 0.0)
     lead = op.Relu(path - (op.ReduceMax(path, [3]) - jump))
@@ -69,7 +61,7 @@ def _step(path: Value, correlations: Value, jump: Value, p1: Value) -> Value:
     return gain + op.Max(lead, beside - p1)
 
 
-@script
+@_script
 def _step_there(
     last: Value, front: Value, jump: Value, cells: Value, p1: Value
 ) -> tuple[Value, Value]:
@@ -77,7 +69,7 @@ def _step_there(
     return path, op.Identity(path)
 
 
-@script
+@_script
 def _step_back(
     last: Value,
     front: Value,
@@ -92,34 +84,27 @@ def _step_back(
     return path, share * (offset - (there + path))
 
 
-def scan(
-    body: Any,
-    rows: Sequence[Tensor],
-    shared: Sequence[Tensor],
-    like: Sequence[Tensor],
-    state: Sequence[Tensor],
-    backwards: bool = False,
-) -> Sequence[Tensor]:
-    """Stack the results of `body(*state, *row, *shared)`, which gives the next state first.
+def _scan(
+    body: Any, start: Tensor, rows: list[Tensor], shared: list[Tensor], backwards: bool = False
+) -> Tensor:
+    """`body(path, *row, *shared)` gives the next path and a result like it. Stack those results.
 
     While torch traces, this is one node named after the body. `expand_scans` completes it.
-
-    Args:
-        like: tensors with the shapes and types of the stacked results.
     """
     return torch.onnx.ops.symbolic_multi_out(
         f"{_OURS.domain}::{body.name}",
-        [*state, *rows, *shared],
-        {"states": len(state), "rows": len(rows), "backwards": int(backwards)},
-        dtypes=[tensor.dtype for tensor in (*state, *like)],
-        shapes=[tensor.shape for tensor in (*state, *like)],
+        [start, *rows, *shared],
+        {"rows": len(rows), "backwards": int(backwards)},
+        dtypes=[start.dtype, start.dtype],
+        shapes=[start.shape, (len(rows[0]), *start.shape)],
         version=_OURS.version,
-    )[len(state) :]
+    )[1]
 
 
 def expand_scans(model: ir.Model) -> None:
     """Give each of those nodes its loop. The bodies become functions of the model."""
-    for function in (ir.from_proto(each.to_function_proto()) for each in _scripts):
+    for script in (_step, _step_there, _step_back):
+        function: Any = ir.from_proto(script.to_function_proto())
         model.functions[function.identifier()] = function
     for node in list(model.graph):
         if node.domain == _OURS.domain:
@@ -130,11 +115,12 @@ def expand_scans(model: ir.Model) -> None:
 
 
 def _as_scan(node: Any) -> ir.Node:
-    states, rows, backwards = (node.attributes[n].value for n in ("states", "rows", "backwards"))
-    looped, shared = node.inputs[: states + rows], node.inputs[states + rows :]
+    rows, backwards = node.attributes["rows"].value, node.attributes["backwards"].value
+    looped, shared = node.inputs[: 1 + rows], node.inputs[1 + rows :]
+    # The body sees the path whole, and of all other values one row.
     inputs, outputs = (
         [
-            ir.val(f"{node.name}_{side}{i}", value.dtype, value.shape[0 if i < states else 1 :])
+            ir.val(f"{node.name}_{side}{i}", value.dtype, value.shape[1 if i else 0 :])
             for i, value in enumerate(values)
         ]
         for side, values in (("in", looped), ("out", node.outputs))
@@ -144,6 +130,6 @@ def _as_scan(node: Any) -> ir.Node:
         "body": ir.Graph(inputs, outputs, nodes=[step], name=node.op_type.lstrip("_")),
         "num_scan_inputs": rows,
         "scan_input_directions": [backwards] * rows,
-        "scan_output_directions": [backwards] * (len(outputs) - states),
+        "scan_output_directions": [backwards],
     }
     return ir.node("Scan", looped, attributes, num_outputs=len(outputs))

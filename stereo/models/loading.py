@@ -23,7 +23,7 @@ def find_model(method: str) -> type[Model]:
 
 
 def network_class(method: str, network: str = "matching") -> type[Network]:
-    """Of what `stereo train --network` trains."""
+    """The class that `stereo train --method METHOD --network NETWORK` trains."""
     return GlobalDisparityNetwork if network == "gdn" else find_model(method)
 
 
@@ -59,12 +59,8 @@ def choose_model(
 ) -> Model:
     """What `Matcher` runs, for these of its arguments. Given as `model`, it is not loaded again."""
     if model is not None and not isinstance(model, Model):
-        others = {
-            "method": method != DEFAULT_METHOD,
-            "weights": weights,
-            "gdn": gdn,
-            "preset": preset,
-        }
+        is_chosen = method != DEFAULT_METHOD
+        others = {"method": is_chosen, "weights": weights, "gdn": gdn, "preset": preset}
         if given := [name for name, value in others.items() if value]:
             raise InputError(f"{option('model')} is a whole method. Leave out {option(given[0])}.")
         return wrap(model, device, settings, tries=checks)

@@ -6,7 +6,6 @@ the cost of disparity `disp_min + k`: lower is better, and +inf marks a partner 
 convolves or regresses have D before H and W instead, as each of those ops states.
 """
 
-from stereo.ops.convex_upsample import convex_upsample
 from stereo.ops.correlation_lookup import correlation_lookup
 from stereo.ops.correlation_volume import correlation_volume
 from stereo.ops.cross_aggregation import cross_aggregate, cross_arms
@@ -20,11 +19,10 @@ from stereo.ops.occlusions import (
     remove_nonvisible,
     remove_occluded,
 )
+from stereo.ops.resampling import convex_upsample, warp
 from stereo.ops.sgm import sgm
-from stereo.ops.soft_argmin import soft_argmin
-from stereo.ops.warp import warp
 from stereo.ops.window_costs import ad_cost, census_cost
-from stereo.ops.winners import subpixel, winner
+from stereo.ops.winners import soft_argmin, subpixel, winner
 
 __all__ = [
     "ad_cost",

@@ -15,7 +15,7 @@ from stereo.runtime.cuda.gpu import open_gpu
 _log = logging.getLogger(__name__)
 
 _JETPACK_RELEASE = Path("/etc/nv_tegra_release")
-# There the driver cannot be updated by itself, and a general CUDA build is the fault, not the cure.
+# On a Jetson the usual advice is wrong: its driver is JetPack's, and torch's general build fails.
 _JETSON_REMEDY = (
     "pip may have replaced NVIDIA's torch for JetPack: install that again (2.10 or newer), and "
     "hold pip to it with --constraint"

@@ -84,7 +84,8 @@ def initial_model(
     if start and plan.sizes:
         network = network.widened(**plan.sizes)
     if last:
-        network = _restored(network, last, sizes, is_tuned=bool(start) and start.parent != NETS)  # type: ignore[union-attr]
+        is_tuned = start is not None and start.parent != NETS
+        network = _restored(network, last, sizes, is_tuned)
     if (own := network.config.get("disparities")) != sizes.get("disparities"):
         raise InputError(f"{start} was trained for {own} disparities. Give --disparities {own}.")
     model: Any = network
@@ -95,9 +96,9 @@ def initial_model(
 
 
 def starting_model(plan: Plan, start: Path, weights: Path | None) -> Model:
-    """The weights that are tuned as the user has them, before `--set` has grown them."""
+    """The model before fine-tuning and before `--set` has widened it, to validate against."""
     model = initial_model(replace(plan, sizes={}, preset=None), start, weights)
-    if plan.preset in model.presets:  # Those with one level gain the other presets by growing.
+    if plan.preset in model.presets:  # Weights of one level lack `fast` and `best` until widened.
         model.configure(plan.preset, None)
     return model
 

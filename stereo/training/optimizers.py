@@ -35,7 +35,7 @@ class Optimizer:
         return nullcontext()
 
     def finish(self) -> None:
-        """Leave the weights that are scored and saved in place."""
+        """Set the weights to those that are scored and saved, for good."""
 
     def state(self) -> dict[str, Tensor]:
         return {

@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 _LEAST_BETWEEN_VALIDATIONS = 5000  # Steps.
 
 Line = dict[str, Any]
-"""Of the log. Its `step` and `steps` count within its `phase`."""
+"""One line of the log. Its `step` and `steps` count within its `phase`."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def train(run: Run, device: torch.device, show: Callable[[Line], None]) -> bool:
         schedule = schedule_of(run.plan, model, [d.pairs for d in datasets], device)
     check_memory(schedule, device)
 
-    @cache  # A resumed run does not need them until its end.
+    @cache  # Computed only when needed, which for a resumed run is at its end.
     def scores_before() -> Scores | None:
         if not (scorer and run.start):
             return None

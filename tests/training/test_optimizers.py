@@ -1,4 +1,3 @@
-import pytest
 import torch
 
 from stereo.training.optimizers import Muon
@@ -18,5 +17,8 @@ def test_a_step_follows_the_gradient_with_all_its_singular_values_near_one(devic
 
 
 def test_the_rate_rises_stays_and_falls_to_nothing():
-    rates = [rate_factor(step, 1000) for step in (0, 49, 300, 650, 999)]
-    assert rates == pytest.approx([0.02, 1, 1, 0.5, 1 / 700])
+    rates = torch.tensor([rate_factor(step, 1000) for step in range(1000)])
+    assert max(rates[0], rates[-1]) < 0.05
+    assert (rates[:50].diff() > 0).all()
+    assert (rates[50:300] == 1).all()
+    assert (rates[301:].diff() < 0).all()

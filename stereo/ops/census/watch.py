@@ -22,14 +22,14 @@ from stereo.runtime.cuda.kernel import Kernel, dense
 _TILT, _WEIGH, _MARK = (Kernel("census/watch", name) for name in ("tilt", "weigh", "mark"))
 THREADS = 1024
 
-TILT = 0.05  # For each cell, in mean steps of intensity.
+TILT = 0.05  # The slope that `tilt` adds from cell to cell, in mean steps of intensity.
 SURE = 0.5  # The confidence that chance matches stay below.
 # A pair has this share of its texture matched, or else this correlation. Unrelated views of one
 # street reach 0.08 and 0.32.
 LEAST_MATCHED, LEAST_CORRELATION = 0.12, 0.42
-LEAST_CELLS, _LEAST_PIXELS = 10, 180  # That are sure, for an object.
+LEAST_CELLS, _LEAST_PIXELS = 10, 180  # The sure matches that it takes to count as an object.
 RADIUS = 2  # Cells: of the window that texture is averaged over, and by which marks grow.
-_FAINT = 2.0  # Over the cell's side: the share of the mean texture below which it is faint.
+_FAINT = 2.0  # Divided by a cell's side, the share of the mean texture that counts as faint.
 
 
 class Signs(NamedTuple):
@@ -73,11 +73,11 @@ class CoarseMatch:
 
     @cached_property
     def totals(self) -> Tensor:
-        """(2, B): of the texture. They serve as checksums too."""
+        """(2, B): the sums of the texture. They also serve as checksums, to spot frozen frames."""
         return self.texture.sum((2, 3))
 
     def share(self, is_counted: Tensor) -> Tensor:
-        """(B,): the left view's share of texture in these cells. Blank parts have no say."""
+        """(B,): the left view's share of texture in these cells. Blank parts do not count."""
         counted = (self.texture[0] * is_counted[..., 1:]).sum((1, 2))
         return counted / self.totals[0].clamp(min=1e-9)
 
@@ -115,10 +115,8 @@ def weigh(coarse: CoarseMatch, searched: range) -> tuple[Tensor, Tensor]:
     least = max(LEAST_CELLS, math.ceil(_LEAST_PIXELS / max(coarse.cell, 2) ** 2))
     if coarse.views.is_cuda:
         batch, height, width = coarse.disparity.shape
-        signs, sure = (
-            coarse.views.new_empty((batch, 6)),
-            coarse.views.new_empty((batch, height, width)),
-        )
+        signs = coarse.views.new_empty((batch, len(Signs._fields)))
+        sure = coarse.views.new_empty((batch, height, width))
         maps = map(dense, (coarse.views, coarse.disparity, coarse.confidence))
         limits = coarse.cell, lowest, beyond, coarse.faint, least
         _WEIGH(*maps, signs, sure, height, width, *limits, blocks=batch, block=(THREADS, 1))

@@ -29,7 +29,7 @@ _MAX_THREADS = 256  # They are started only as they are needed.
 
 
 class _CompileNote(event.Listener):
-    """Tells someone who waits why. Numba has this event only on a cache miss."""
+    """Tells the user why the first run is slow. Numba sends this event only on a cache miss."""
 
     is_told = False
 

@@ -15,10 +15,12 @@ from typing import Any, TypeVar
 import torch
 
 Output = TypeVar("Output")
-CAPTURE_PRIORITY = -2  # Lower is sooner. Each has a pool of streams, and callers rarely use this.
+# Lower runs sooner. Each priority has its own pool of streams, and callers rarely draw on this one.
+CAPTURE_PRIORITY = -2
 _capturing = threading.Lock()  # torch allows one capture at a time in a process.
 _turn = threading.Lock()  # The driver can crash if such a wait meets a capture's start or end.
-_broken: list[torch.cuda.CUDAGraph] = []  # torch's allocator of pinned memory still points to them.
+# Failed graphs are kept alive, since torch's allocator of pinned memory still points to them.
+_broken: list[torch.cuda.CUDAGraph] = []
 
 
 def capture(

@@ -1,4 +1,4 @@
-"""The one launcher. It holds every argument against the kernel's own parameter list."""
+"""The one launcher. It checks every argument against the kernel's own parameter list."""
 
 import ctypes
 from collections.abc import Callable, Sequence
@@ -70,7 +70,7 @@ class Kernel:
         variant: str | None = None,
         samples: Sequence[str] = (),
     ) -> None:
-        """`samples` names the tensors of which it reads too little to count as its traffic."""
+        """`samples` names tensors that it reads only in part, and `stereo bench` does not count."""
         self.file = file
         self.name = name or file.rpartition("/")[2]
         self._variant = variant

@@ -33,11 +33,11 @@ class CameraPair(NamedTuple):
 @dataclass
 class PairReader:
     pipeline_for: Callable[[Any], Pipeline]
-    """Is given the first left image."""
+    """Makes the pipeline from the first left image, whose size the calibration must fit."""
     alignment: Alignment
     checks: bool
     channels: int
-    """That the model reads. A grey pair keeps its one channel in any case."""
+    """How many the model reads. A grey pair keeps its one channel in any case."""
 
     def read(self, raw: RawPairs) -> list[CameraPair]:
         """A few faulty pairs are left out. If most are faulty, so is the rig."""

@@ -32,7 +32,7 @@ _PAIRS_AT_ONCE = 8
 
 
 def choose_pairs(sets: Sequence[Sequence[Pair]], subset: float, seed: int) -> list[Pair]:
-    """The share `subset` of each set, drawn at random."""
+    """The share `subset` of each set's pairs, drawn at random."""
     random, chosen = np.random.default_rng(seed), []
     for pairs in sets:
         kept = random.permutation(len(pairs))[: max(int(subset * len(pairs)), 1)]
