@@ -193,8 +193,10 @@ class FrameOutputs:
         """Guesses and stray matches that the format cannot hold become unknown. A scene may not."""
         if not (count := np.count_nonzero(misfits := exceeds_kitti_png(disparity))):
             return disparity
-        measured = exceeds_kitti_png(self._result.disparity) & (self._result.status == Status.OK)
-        if measured.mean() < _MOST_STRAY_MATCHES and count < disparity.size / 2:
+        result = self._result  # The right view has no status, so the left one speaks for it.
+        of_left = misfits if disparity is result.disparity else exceeds_kitti_png(result.disparity)
+        measured = np.count_nonzero(result.status[of_left] == Status.OK.value)
+        if measured < _MOST_STRAY_MATCHES * disparity.size and count < disparity.size / 2:
             _log.info(
                 f"A KITTI PNG holds disparities from 0 to 256. {count:,} pixels are left out."
             )
@@ -230,7 +232,7 @@ class FrameOutputs:
 
     def preview(self) -> np.ndarray:
         """The colours follow the disparity, whatever the scale's unit."""
-        disparity, is_guessed = self._result.disparity, self._result.status != Status.OK
+        disparity, is_guessed = self._result.disparity, self._result.status != Status.OK.value
         if self.camera and self.geometry.drops_doubtful:
             disparity = np.where(np.isnan(self.depth), np.nan, disparity)
         return draw_preview(disparity, self.preview_scale, self.camera, is_guessed)

@@ -262,7 +262,7 @@ def _until_stopped(frames: Frames, window: Window | None) -> Iterator[Iterable[F
 
 
 def _tally(outcomes: Iterable[Outcome]) -> tuple[Counter[str], list[Outcome]]:
-    """How many were kept, written and skipped; and the latter. A camera may run for days."""
+    """How many were kept, written and skipped. Only the skipped stay, as a run may take days."""
     counts, skipped = Counter[str](), []
     for outcome in outcomes:
         counts["skipped" if outcome.fault else "kept" if outcome.was_done else "written"] += 1

@@ -54,8 +54,11 @@ class InputPair(NamedTuple):
 
     def hand_back(self, maps: Tensor) -> Any:
         """Maps (B, H, W) in the kind, on the device, and with the batch axis that the views had."""
-        maps = (maps if self.is_batch else maps[0]).to(self.left.device)
-        return maps.numpy() if self.gives_arrays else maps
+        # Calls of torch are avoided, since each lets a sequence's other threads take the GIL.
+        if maps.device != self.left.device:
+            maps = maps.to(self.left.device)
+        given = maps.numpy() if self.gives_arrays else maps
+        return given if self.is_batch else given[0]
 
     def hand_back_all(self, fields: dict[str, Tensor]) -> dict[str, Any]:
         """From a GPU to the host, they go through pinned memory and with one wait."""

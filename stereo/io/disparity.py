@@ -105,14 +105,15 @@ def _check_is_data(image: np.ndarray, path: AnyPath, has_scale: bool, remedy: st
 
 
 def _encode_kitti_png(disparity: np.ndarray) -> bytes:
-    if exceeds_kitti_png(disparity).any():
+    low, high = np.fmin.reduce(disparity, None), np.fmax.reduce(disparity, None)  # Without NaN.
+    if low < 0 or high >= _KITTI_LIMIT:
         raise InputError(
             f"A KITTI PNG holds disparities from 0 to just under {_KITTI_LIMIT}, but this map "
-            f"spans {np.nanmin(disparity):g} to {np.nanmax(disparity):g}. Write .pfm or .tif."
+            f"spans {low:g} to {high:g}. Write .pfm or .tif."
         )
-    # As in KITTI's kit: round down, but never to 0, which means unknown.
+    # As in KITTI's kit: round down, but never to 0, which is for NaN. `fmax` turns that into 0.
     steps = np.maximum(disparity * _KITTI_STEPS_PER_PIXEL, 1)
-    return encode_image(".png", np.nan_to_num(steps, nan=0).astype(np.uint16))
+    return encode_image(".png", np.fmax(steps, 0, steps).astype(np.uint16))
 
 
 _ENCODERS: dict[str, Callable[[np.ndarray], bytes]] = {

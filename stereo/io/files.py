@@ -81,12 +81,11 @@ def read_bytes(path: AnyPath, limit: int = -1) -> bytes:
         raise InputTypeError(f"Expected the path of a file, not {type(path).__name__}.")
     path = Path(path)
     try:
-        if path.is_dir():
-            raise IsADirectoryError(0, "it is a folder")
         with path.open("rb") as file:
             content = file.read(limit)
     except OSError as error:  # Not chained: it would repeat the name, which may hold a password.
-        raise FileError(f"Cannot read {path}: {_reason(error)}. Check the path.") from None
+        reason = "it is a folder" if os.path.isdir(path) else _reason(error)  # noqa: PTH112
+        raise FileError(f"Cannot read {path}: {reason}. Check the path.") from None
     if not content:
         raise InputError(f"{path} is empty. Copy or save it again.")
     return content
@@ -109,21 +108,26 @@ def check_suffix(path: AnyPath, suffixes: Collection[str], kind: str) -> str:
     return suffix
 
 
-def check_writable(path: AnyPath) -> None:
-    """Refuse a place where no file can be put, so that callers can fail before long work."""
-    path = Path(path)
-    _refuse_stream(path)
+def check_writable(path: AnyPath) -> Path:
+    """Refuse a place where no file can be put, so that callers can fail before long work.
+
+    Gives that place, with its links followed.
+    """
+    _refuse_stream(path := Path(path))
     with reporting_write_errors(path):
-        if path.exists() and not path.is_file():
-            raise OSError(0, "it is a folder" if path.is_dir() else "it is not an ordinary file")
-        # The rename would pass over the file's mode, and so does os.access for root.
-        if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
-            raise OSError(0, "it is write-protected")
-        folder = next(parent for parent in resolved(path).parents if parent.exists())
+        if path.exists():
+            if not path.is_file():
+                raise OSError(0, f"it is {'a folder' if path.is_dir() else 'not an ordinary file'}")
+            # The rename would pass over the file's mode, and so does os.access for root.
+            if not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+                raise OSError(0, "it is write-protected")
+        target = resolved(path)
+        folder = next(parent for parent in target.parents if parent.exists())
         if not folder.is_dir():
             raise OSError(0, f"{folder} is not a folder")
         if not os.access(folder, os.W_OK):
             raise OSError(0, f"{folder} is read-only")
+    return target
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
@@ -167,8 +171,7 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
 @contextmanager
 def staged_file(path: AnyPath) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` if the block ends without an error."""
-    check_writable(path)
-    target = resolved(Path(path))
+    target = check_writable(path)
     with reporting_write_errors(Path(path)), _stage_in(target.parent) as stage:
         yield stage
         with suppress(OSError):  # There may be no old file, and some file systems have no modes.
@@ -221,9 +224,10 @@ def _stage_in(folder: Path) -> Iterator[Path]:
     try:
         yield stage
     finally:
-        shutil.rmtree(stage, ignore_errors=True)
-        with suppress(OSError):
-            stage.unlink()
+        if exists(stage):
+            shutil.rmtree(stage, ignore_errors=True)
+            with suppress(OSError):
+                stage.unlink()
 
 
 @contextmanager

@@ -22,11 +22,9 @@ from stereo.errors import InputError
 from stereo.io.images import check_same_size
 from stereo.sequences.ros_messages import CameraInfos
 
-Part = TypeVar("Part")
-
 _log = logging.getLogger(__name__)
 
-
+Part = TypeVar("Part")
 Timed = TypeVar("Timed", bound="_Timed")
 Item = TypeVar("Item")
 

@@ -185,7 +185,8 @@ class Inputs:
             keep = self._read_mask(mask)
             check_same_size({mask: keep, f"the {_SIDES[side]} view": image})
             image = blank_outside(image, keep)
-        if not has_data(image).any():
+        may_lack_data = image.dtype.kind == "f" or image.shape[2:] == (4,)
+        if may_lack_data and not has_data(image).any():
             raise InputError(
                 f"The {_SIDES[side]} view in {(self.cameras or frame.files)[-side]} has no data: "
                 "every pixel is transparent, masked, nodata or NaN. If its alpha channel is "

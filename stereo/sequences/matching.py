@@ -45,6 +45,7 @@ class _Job:
     position: int
     frame: Frame
     origin: bytes = b""
+    """The journal's digest of the settings and of this frame's input files."""
     was_done: bool = False
     fault: str | None = None
     views: Views | None = None
@@ -91,7 +92,7 @@ class SequenceRun:
     def outcomes(
         self, frames: Iterable[Frame], pixels: int, is_live: bool = False
     ) -> Iterator[Outcome]:
-        """Make this process's share of the frames, which have about that many pixels."""
+        """Read, match and write this process's share of the frames, of about so many pixels."""
         threads = max(min(_PIXELS_IN_FLIGHT // pixels, _MOST_THREADS, os.cpu_count() or 1), 1)
         if is_live:  # A frame that is read ahead would be old by its turn.
             loaded: Iterator[_Job] = map(self._load, self._plan(frames))
