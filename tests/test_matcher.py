@@ -29,7 +29,8 @@ def is_slow(method, device):
 def test_finds_a_signed_shift_in_both_views(method, shift, disp_min, disp_max, device):
     options = {"disp_min": disp_min, "disp_max": disp_max, "device": device, "right_view": True}
     pair = shifted_noise(shift, 6 if is_slow(method, device) else 40)
-    result = stereo.predict(*pair, method=method, **options)
+    # The checks would leave the same image twice empty.
+    result = stereo.predict(*pair, method=method, **options, checks=shift != 0)
     for maps in (result.disparity, result.right_disparity):
         assert (maps.dtype, maps.shape) == (np.float32, pair[0].shape)
         assert np.isfinite(maps).all()
