@@ -62,6 +62,10 @@ class Config:
     """The scales in the U-Net of the refiner for levels with no volume. With 0 all have one."""
     background: bool = True
     """Candidates: the farthest sure surfaces, for the sky and for what shows through gaps."""
+    plane_fit: bool = True
+    """A candidate after the first pass, in place of `mean_64`: a plane fitted by attention."""
+    prior: bool = True
+    """Whether there are layers that read DINOv2, for the setting of the same name."""
     nudges: tuple[float, ...] = (-2, -0.5, 0.5, 2)
     """Candidates: the current disparity plus each of these multiples of half a pixel."""
     reaches: tuple[int, ...] = (1, 4, 12, 32)
@@ -95,7 +99,7 @@ class Config:
         check_whole("wide_scales", self.wide_scales, 0, 6)
         check_whole("fine_scales", self.fine_scales, 0, len(self.widths) - 1)
         check_number("blend_radius", self.blend_radius, 0, EVERYWHERE)
-        for name in ("pyramid", "background", "uncertainty"):
+        for name in ("pyramid", "background", "plane_fit", "prior", "uncertainty"):
             check_flag(name, getattr(self, name))
         for width in self.widths:
             check_number("Each width", width, 0, 1)
@@ -138,6 +142,8 @@ _VERSION_2 = {
     "wide_scales": 0,
     "fine_scales": 0,
     "background": False,
+    "plane_fit": False,
+    "prior": False,
     "nudges": (-2, -1, -0.5, 0.5, 1, 2),
     "blend_radius": EVERYWHERE,
     "uncertainty": False,
@@ -146,6 +152,7 @@ OLDER_CONFIGS: dict[int, dict[str, Any]] = {
     1: _VERSION_2
     | {"refiner_channels": 128, "widths": (6 / 16, 6 / 16, 8 / 16, 1, 1, 1), "pyramid": False},
     2: _VERSION_2,
+    3: {"plane_fit": False, "prior": False},
 }
 """How the networks in files of those format versions differ from the default."""
 
@@ -165,6 +172,8 @@ class LearnedSettings:
     """At each level but the finest."""
     runs: int = 1
     """How many maps are merged, each from the pair at another size."""
+    prior: bool = False
+    """Whether the coarsest level consults DINOv2, which is downloaded on first use."""
     margin: int = 0
     """Near objects are grown by so many pixels."""
 
@@ -177,6 +186,7 @@ class LearnedSettings:
         if self.runs % 2 == 0:
             raise InputError(f"runs must be odd, to have a middle one, not {self.runs}.")
         check_paths(self.paths)
+        check_flag("prior", self.prior)
         for name in ("p1", "p2", "edge"):
             check_number(name, getattr(self, name), 0.001, 100)
 
@@ -205,5 +215,5 @@ def presets_for(config: Config) -> dict[str, LearnedSettings]:
     return {
         "fast": LearnedSettings(passes=0, levels=levels),
         "balanced": LearnedSettings(levels=levels),
-        "best": LearnedSettings(runs=3, levels=levels),
+        "best": LearnedSettings(runs=3, levels=levels, prior=config.prior),
     }

@@ -48,6 +48,8 @@ class Evidence(NamedTuple):
     """That of the nearest coarser size that has one."""
     proposals: Tensor
     """(2, P, B, H, W): disparities and confidences. The first is the map to start from."""
+    context: Tensor | None = None
+    """What `Prior` gives, if it is used."""
 
     @property
     def device(self) -> torch.device:
@@ -138,13 +140,20 @@ def inherited_maps(
     return torch.stack(proposals, 1), torch.stack(maps), enlarged[3:]
 
 
-def proposals_around(evidence: Evidence, current: Tensor, with_background: bool) -> Tensor:
-    """All proposals for one pass, given the current disparity and confidence (2, B, H, W)."""
+def proposals_around(
+    evidence: Evidence, current: Tensor, fitted: Tensor | None, with_background: bool
+) -> Tensor:
+    """All proposals for one pass, given the current disparity and confidence (2, B, H, W).
+
+    `fitted` are two such maps from `PlaneFit`, which take the place of the widest mean.
+    """
     has_volume = evidence.totals is not None
-    steps = (4, 4, 4) if has_volume else (4, 4)
+    steps = (4, 4, 4) if has_volume and fitted is None else (4, 4)
     means = cell_means(current[0], current[1] * current[1], steps, len(steps))
-    background = [farthest_surfaces(means[:, 1])] if with_background and has_volume else []
-    return torch.cat([current[:, None], evidence.proposals[:, 1:], means, *background], 1)
+    parts = [current[:, None], evidence.proposals[:, 1:], means]
+    parts += [] if fitted is None else [fitted[:, None]]
+    parts += [farthest_surfaces(means[:, 1])] if with_background and has_volume else []
+    return torch.cat(parts, 1)
 
 
 def farthest_surfaces(means: Tensor) -> Tensor:

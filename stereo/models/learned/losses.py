@@ -15,7 +15,7 @@ from stereo.result import Result
 from stereo.runtime.devices import low_precision
 
 _SHARPNESS = 20.0
-_EARLIER_PASS_WEIGHT, _COARSER_WEIGHT = 0.8, 0.5
+_EARLIER_PASS_WEIGHT, _COARSER_WEIGHT, _PROPOSAL_WEIGHT = 0.8, 0.5, 0.5
 _OUTLINE_STEP = 1.0
 _WITHIN_ONE_DEVIATION = 0.683  # Of normally distributed errors.
 
@@ -63,6 +63,11 @@ class LevelLoss:
             others = others - torch.log(0.001 + support)
         losses = torch.log1p(2 * error) + 0.03 * error + 0.3 * others
         self.total = _EARLIER_PASS_WEIGHT * self.total + (losses * self._weights).mean()
+
+    def add_proposal(self, disparity: Tensor) -> None:
+        """For a learned map that is only a candidate, and so gets no gradient from the choice."""
+        losses = torch.log1p(2 * (disparity - self.truth).abs())
+        self.total = self.total + _PROPOSAL_WEIGHT * (losses * self._weights).mean()
 
 
 def _pyramid(batch: Batch, levels: int, coarsest_cell: int) -> list[Batch]:

@@ -29,7 +29,9 @@ from stereo.models.learned.features import views_of
 from stereo.models.learned.levels import Level, in_bands
 from stereo.models.learned.losses import LevelLoss
 from stereo.models.learned.maps import grow_near_objects, read_status, with_rig_error
-from stereo.models.learned.networks import Descriptor, Refiner, Upsampler
+from stereo.models.learned.networks import CONTEXT_SCALE, Descriptor, Refiner, Upsampler
+from stereo.models.learned.plane_fit import PlaneFit
+from stereo.models.learned.prior import Prior
 from stereo.models.learned.semi_global import SemiGlobalMatcher, halved, halved_range
 from stereo.models.learned.widening import renamed, widen
 from stereo.models.losses import Objective
@@ -56,6 +58,8 @@ class Learned(Model):
         self.local = Descriptor(config.descriptor_channels, (1, 1, 1, 1))
         self.wide = Descriptor(config.descriptor_channels, (1, 1, 2, 4, 1), config.wide_scales)
         self.refiner = Refiner(config, has_volume=True)
+        self.plane_fit = PlaneFit(config.channels(has_volume=True)[1]) if config.plane_fit else None
+        self.prior = Prior(config.channels(True)[1 + CONTEXT_SCALE]) if config.prior else None
         self.upsampler = Upsampler(config) if config.pyramid else None
         self.fine_refiner = Refiner(config, has_volume=False) if config.fine_scales else None
 
@@ -141,6 +145,8 @@ class Learned(Model):
             descriptors = self.local.frozen, self.wide.frozen
             costs, match, wide = self._sgm.at_two_sizes(*descriptors, views, disparities)
             evidence = evidence_with_volume(views, costs, match, wide, None, planes)
+            if self.prior and self.settings.prior:
+                evidence = evidence._replace(context=self.prior(views))
         elif not self.fine_refiner:
             costs, match = self._sgm(self.local.frozen, views, disparities)
             evidence = evidence_with_volume(views, costs, match, coarser.match, start, planes)
@@ -151,9 +157,15 @@ class Learned(Model):
             evidence = evidence_without_volume(views, disparities, vectors, *inherited, planes)
 
         estimate = evidence.proposals[:, 0]
-        for remaining in reversed(range(passes)):
-            proposals = proposals_around(evidence, estimate[:2].detach(), self.layout.background)
-            radius = EVERYWHERE if remaining else last_radius
+        for done in range(passes):
+            current, fitted = estimate[:2].detach(), None
+            if done and self.plane_fit and refiner is self.refiner:
+                fitted = self.plane_fit(state, current)
+                if loss:
+                    loss.add_proposal(fitted[0])
+                fitted = fitted.detach()
+            proposals = proposals_around(evidence, current, fitted, self.layout.background)
+            radius = EVERYWHERE if done < passes - 1 else last_radius
             estimate, state = refiner(evidence, proposals, state, radius, loss)
         assert state is not None
         return Level(estimate.unbind(), evidence.maps[Map.BRIGHTER_BY.value], state, match)
@@ -193,8 +205,10 @@ class Learned(Model):
         return memory.training_footprint(self.layout, self.settings, in_16_bits)
 
     def objectives(self) -> list[Objective]:
-        fine = self.fine_refiner if self.settings.passes else None
-        others = [each for each in (self.refiner, self.upsampler, fine) if each]
+        upsampler = self.upsampler if self.settings.levels != 1 else None
+        fine = self.fine_refiner if upsampler and self.settings.passes else None
+        prior = self.prior if self.settings.prior else None
+        others = [each for each in (self.refiner, self.plane_fit, prior, upsampler, fine) if each]
         levels = _TRAINED_LEVELS if fine else (self.settings.levels or 2,)
         of_descriptors = partial(losses.descriptor_loss, [self.local] * levels[0] + [self.wide])
         by_levels = {

@@ -23,7 +23,7 @@ from stereo.training.scenes.groups import (
     settle,
     within_range,
 )
-from stereo.training.scenes.layout import BACK_WALL, Shape
+from stereo.training.scenes.layout import BACK_WALL, PARTS, Shape
 from stereo.training.scenes.objects import (
     Extent,
     branches_or_cable,
@@ -41,7 +41,7 @@ from stereo.training.scenes.objects import (
 )
 from stereo.training.scenes.roadside import place_hedge, place_house, place_railing
 from stereo.training.scenes.streets import place_car, place_markings, place_mast, place_wires
-from stereo.training.scenes.vectors import UPRIGHT, load_axes, scaled, to_world, turned
+from stereo.training.scenes.vectors import UPRIGHT, Vector, load_axes, scaled, to_world, turned
 
 # With the most of each other kind that `furnish` places, these fit GROUPS.
 _OBJECTS, _LARGE_OBJECTS = 40, 8
@@ -52,16 +52,20 @@ def furnish(scenes: np.ndarray, settings: np.ndarray, random: Generator) -> None
     for row in range(len(scenes)):
         scene, setting = scenes[row], settings[row]
         bias = between(random, -0.15, 0.15)  # Towards furniture, or towards plants and lumps.
+        large = _LARGE_OBJECTS * (1 + 2 * setting.is_cluttered)
         for index in range(_OBJECTS):
             if chance(random, setting.crowding):
                 kind = between(random, bias, 1 + bias)
-                _place_object(scene, setting, random, kind, index < _LARGE_OBJECTS)
+                _place_object(scene, setting, random, kind, index < large)
         if setting.has_curves:
             for _ in range(int(between(random, 1.0, 5.0))):
                 _place_curve(scene, setting, random)
         if setting.has_panels:
             for _ in range(int(between(random, 1.0, 4.0))):
                 _place_panels(scene, setting, random)
+        if not setting.is_outdoor and chance(random, 0.75 if setting.faces_wall else 0.15):
+            for _ in range(int(between(random, 1.0, 2.5))):
+                _place_shelving(scene, setting, random)
         if setting.has_blank_walls and chance(random, 0.6):
             _place_pillars(scene, setting, random)
         if setting.has_stripes:
@@ -176,20 +180,14 @@ def _place_curve(scene: Any, setting: Any, random: Generator) -> None:
 @cpu_kernel()
 def _place_pillars(scene: Any, setting: Any, random: Generator) -> None:
     """Pillars and beams in the back wall's own paint, which only faint shading gives away."""
-    ray = point_at(scene, setting.width / 2, setting.height / 2, 1.0)
-    disparity = ray[2] / scene.high[2]
-    if not 0 < disparity < setting.far + 0.7 * setting.span:
+    spot, disparity = _on_back_wall(scene, setting, 0.5, 0.5)
+    if not disparity:
         return
     group, pixel = new_group(scene), setting.width / disparity
-    group.materials[Paint.MAIN.value] = scene.walls[BACK_WALL]
-    group.materials[Paint.MAIN.value].scale /= disparity
-    group.materials[Paint.MAIN.value].variety = 0
+    _paint_like_back_wall(group, scene, disparity)
     for _ in range(int(between(random, 1.0, 4.0))):
-        relief = min(log_between(random, 0.5, 6.0), 0.25 * setting.span)  # In disparity.
-        depth, breadth = (
-            scene.high[2] * relief / (disparity + relief),
-            log_between(random, 0.03, 0.3),
-        )
+        depth = _depth_of_relief(scene, setting, disparity, log_between(random, 0.5, 6.0))
+        breadth = log_between(random, 0.03, 0.3)
         x, y, _z = scaled(vector_between(random, -0.5, 0.5), pixel)
         half = (
             (breadth * pixel, 2 * pixel)
@@ -197,7 +195,7 @@ def _place_pillars(scene: Any, setting: Any, random: Generator) -> None:
             else (2 * pixel, breadth * pixel / 2)
         )
         add(group, Shape.BOX, (x, y, 0.0), (half[0], half[1], depth), Paint.MAIN)
-    settle(group, random, scaled(ray, 1 / disparity), UPRIGHT, disparity)
+    settle(group, random, spot, UPRIGHT, disparity)
 
 
 @cpu_kernel()
@@ -220,18 +218,16 @@ def _place_stripes(scene: Any, setting: Any, random: Generator) -> None:
 def _place_panels(scene: Any, setting: Any, random: Generator) -> None:
     """Pictures, boards or cupboards in rows on the back wall, which shows in the gaps."""
     column, row = between(random, 0.0, 1.0), between(random, 0.0, 0.8)
-    ray = point_at(scene, setting.width * column, setting.height * row, 1.0)
-    disparity = ray[2] / scene.high[2]
-    if not 0 < disparity < setting.far + 0.7 * setting.span:
+    spot, disparity = _on_back_wall(scene, setting, column, row)
+    if not disparity:
         return
     group, pixel = new_group(scene), setting.zoom / disparity
     width, height = (
         pixel * log_between(random, 20.0, 130.0),
         pixel * log_between(random, 15.0, 90.0),
     )
-    gap, relief = pixel * log_between(random, 2.0, 30.0), log_between(random, 0.5, 6.0)
-    relief = min(relief, 0.25 * setting.span)  # In disparity.
-    depth = scene.high[2] * relief / (disparity + relief)
+    gap = pixel * log_between(random, 2.0, 30.0)
+    depth = _depth_of_relief(scene, setting, disparity, log_between(random, 0.1, 6.0))
     columns, rows = int(between(random, 1.0, 4.0)), int(between(random, 1.0, 4.0))
     for index in range(columns * rows):
         x = (2 * (index % columns) + 1 - columns) * (width + gap)
@@ -246,4 +242,58 @@ def _place_panels(scene: Any, setting: Any, random: Generator) -> None:
                 half[2],
             )
             add(group, Shape.BOX, (x, y, front + half[2]), inner, Paint.EXTRA)
-    settle(group, random, scaled(ray, 1 / disparity), UPRIGHT, disparity)
+    settle(group, random, spot, UPRIGHT, disparity)
+
+
+@cpu_kernel()
+def _place_shelving(scene: Any, setting: Any, random: Generator) -> None:
+    """Long shelves, ledges or painted bands. Their edges run along the rows, and match anywhere."""
+    spot, disparity = _on_back_wall(scene, setting, between(random, 0.2, 0.8), 0.5)
+    if not disparity:
+        return
+    group, pixel = new_group(scene), setting.zoom / disparity
+    if chance(random, 0.35):
+        _paint_like_back_wall(group, scene, disparity)
+        group.materials[Paint.MAIN.value].albedo *= log_between(random, 0.6, 1.6)
+    group.materials[Paint.TRIM.value].variety = 0.7
+    length = setting.width / disparity * min(log_between(random, 0.2, 10.0), 2.0)
+    relief = setting.span * log_between(random, 0.005, 0.4)
+    depth = _depth_of_relief(scene, setting, disparity, relief)
+    thickness, boards = pixel * log_between(random, 1.0, 30.0), int(between(random, 1.0, 5.0))
+    gap = 2 * thickness + setting.height / disparity * between(random, 0.4, 1.0) / boards
+    top = gap * (between(random, -0.7, 0.7) - (boards - 1) / 2)
+    for board in range(boards):
+        add(group, Shape.BOX, (0.0, top + board * gap, 0.0), (length, thickness, depth), Paint.MAIN)
+    for _ in range(int(between(random, 0.0, 1.0 * PARTS))):
+        wide, tall = pixel * log_between(random, 3.0, 60.0), gap * between(random, 0.08, 0.4)
+        x = min(length, 0.7 * setting.width / disparity) * between(random, -1.0, 1.0)
+        y = top + int(between(random, 0.0, 1.0 * boards)) * gap - thickness - tall
+        half = wide, tall, depth * between(random, 0.1, 0.5)
+        shape = Shape.BOX if chance(random, 0.75) else Shape.CYLINDER
+        paint = Paint.TRIM if chance(random, 0.6) else Paint.EXTRA
+        add(group, shape, (x, y, -depth / 2), half, paint)
+    settle(group, random, spot, UPRIGHT, disparity)
+
+
+@cpu_kernel()
+def _on_back_wall(scene: Any, setting: Any, column: float, row: float) -> tuple[Vector, float]:
+    """The wall's point at these shares of the image, and its disparity: 0 if it is too near."""
+    ray = point_at(scene, setting.width * column, setting.height * row, 1.0)
+    disparity = ray[2] / scene.high[2]
+    if not 0 < disparity < setting.far + 0.7 * setting.span:
+        return ray, 0.0
+    return scaled(ray, 1 / disparity), disparity
+
+
+@cpu_kernel()
+def _depth_of_relief(scene: Any, setting: Any, disparity: float, relief: float) -> float:
+    """How far a thing stands out from the back wall, to have `relief` more disparity than it."""
+    relief = min(relief, 0.3 * setting.span)
+    return scene.high[2] * relief / (disparity + relief)
+
+
+@cpu_kernel()
+def _paint_like_back_wall(group: Any, scene: Any, disparity: float) -> None:
+    group.materials[Paint.MAIN.value] = scene.walls[BACK_WALL]
+    group.materials[Paint.MAIN.value].scale /= disparity
+    group.materials[Paint.MAIN.value].variety = 0

@@ -17,7 +17,7 @@ SETTING = np.dtype(
         ("saturation", float),
         *((name, bool) for name in ("is_outdoor", "has_wires", "has_road")),
         *((name, bool) for name in ("has_blank_walls", "has_curves", "has_dots", "has_panels")),
-        *((name, bool) for name in ("has_stripes", "is_tabletop")),
+        *((name, bool) for name in ("has_stripes", "is_tabletop", "faces_wall", "is_cluttered")),
     ]
 )
 """What building a scene takes, beyond what rendering it does."""
@@ -25,6 +25,7 @@ SETTING = np.dtype(
 _USUAL_AREA = 416 * 320
 _MAX_OFFSET = 36  # Further, and too much of a crop would be out of frame.
 _LOWEST_CAMERA = 0.7  # Baselines above the floor.
+_CORNERS = "low", "high"
 _HORIZON, _SUN_DISTANCE = 1e6, 1e8
 
 
@@ -48,28 +49,34 @@ def _kinds(sampler: Sampler, settings: np.ndarray) -> None:
     is_outdoor = settings["is_outdoor"] = sampler.chance(0.35)
     settings["has_wires"] = is_outdoor & sampler.chance(0.5)
     settings["has_road"] = is_outdoor & sampler.chance(0.5)
-    settings["has_curves"] = ~is_outdoor & sampler.chance(0.2)
-    settings["has_dots"] = ~is_outdoor & sampler.chance(0.125)
-    settings["has_panels"] = ~is_outdoor & sampler.chance(0.4)
+    # If a floor were always in view, any blank band along the bottom would be taken for one.
+    faces_wall = settings["faces_wall"] = ~is_outdoor & sampler.chance(0.33)
+    is_room = ~is_outdoor & ~faces_wall
+    settings["has_curves"] = is_room & sampler.chance(0.2)
+    settings["is_cluttered"] = is_room & ~settings["has_curves"] & sampler.chance(0.4)
+    settings["has_dots"] = ~is_outdoor & sampler.chance(0.1)
+    settings["has_panels"] = ~is_outdoor & sampler.chance(np.where(faces_wall, 0.7, 0.3))
     is_bare = settings["has_dots"] & sampler.chance(0.6)
-    settings["has_blank_walls"] = is_bare | ~is_outdoor & sampler.chance(0.3)
+    settings["has_blank_walls"] = is_bare | ~is_outdoor & sampler.chance(0.25 + 0.3 * faces_wall)
     settings["blankness"] = np.where(is_bare, 0.95, sampler.between(0.05, 0.6))
     is_one_colour = settings["has_blank_walls"] & sampler.chance(0.5)
     settings["albedo_spread"] = np.where(is_one_colour, sampler.log_between(0.02, 0.3), 0.65)
     settings["saturation"] = settings["albedo_spread"] * sampler.log_between(0.4, 2)
-    settings["has_stripes"] = sampler.chance(0.1)
-    settings["is_tabletop"] = ~is_outdoor & sampler.chance(0.2)
+    settings["has_stripes"] = sampler.chance(0.12)
+    settings["is_tabletop"] = is_room & sampler.chance(0.2)
     # Sky, walls and curves need room to show.
     is_open = settings["has_wires"] | settings["has_blank_walls"] | settings["has_curves"]
     is_open |= settings["has_panels"] | settings["has_road"]
     settings["crowding"] = sampler.between(0.2, 1) * np.where(is_open, 0.5, 1)
-    settings["crowding"] *= np.where(is_outdoor & sampler.chance(0.15), 0.2, 1)
+    is_empty = is_outdoor & sampler.chance(0.15) | faces_wall & sampler.chance(0.7)
+    settings["crowding"] *= np.where(is_empty, 0.2, 1)
+    settings["crowding"][settings["is_cluttered"]] = 1
 
 
 def _depth(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray, disparities: range) -> None:
     is_outdoor, is_shallow, count = settings["is_outdoor"], sampler.chance(0.12), len(disparities)
     longest = np.where(is_outdoor, 0.78, 0.9) * count
-    shortest = np.minimum(np.where(is_outdoor, 12, 14), longest / 3)
+    shortest = np.minimum(np.where(is_outdoor, 12, 14), longest / 7)
     span = np.where(
         is_shallow,
         shortest * sampler.log_between(0.12, 0.5),
@@ -96,7 +103,9 @@ def _camera(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray) -> None:
     scenes["principal_y"] = settings["height"] * row
     yaw = np.where(is_outdoor, sampler.normal(0.25), sampler.between(-0.7, 0.7))
     pitch = np.where(is_outdoor, sampler.normal(0.04), ~is_tabletop * sampler.between(-0.08, 0.55))
-    scenes["camera"] = list(map(turned, yaw, pitch, sampler.normal(0.03)))
+    pitch = np.where(settings["faces_wall"], sampler.normal(0.2), pitch)
+    roll = sampler.normal(np.where(settings["faces_wall"], 0.08, 0.03))
+    scenes["camera"] = list(map(turned, yaw, pitch, roll))
 
 
 def _room(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray) -> None:
@@ -108,11 +117,17 @@ def _room(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray) -> None:
         return np.einsum("sij,is->js", scenes["camera"], ray) / disparity
 
     far, span, nearest = settings["far"], settings["span"], _nearest(scenes, settings)
-    x, y, z = in_middle_column(1 / 3, far + 0.2 * span)
-    left = x.clip(max=0) - 2 - nearest * sampler.log_between(0.03, 1)
-    right = x.clip(0) + 3 + nearest * sampler.log_between(0.03, 1)
+    faces_wall = settings["faces_wall"]
+    of_back_wall = far + np.where(faces_wall, 0.35, 0.2) * span
+    x, y, z = in_middle_column(1 / 3, of_back_wall)
+    narrowest = np.where(faces_wall, 0.3, 0.03)
+    left = x.clip(max=0) - 2 - nearest * sampler.log_between(narrowest, 1 + 2 * faces_wall)
+    right = x.clip(0) + 3 + nearest * sampler.log_between(narrowest, 1 + 2 * faces_wall)
     ceiling = y.clip(max=0) - nearest * sampler.log_between(0.15, 1.5)
     floor = in_middle_column(1, far + span * sampler.between(0.5, 0.95))[1]
+    above, below = (in_middle_column(row, 0.7 * of_back_wall)[1] for row in (-0.25, 1.25))
+    ceiling = np.where(faces_wall, np.minimum(ceiling, above), ceiling)
+    floor = np.where(faces_wall & sampler.chance(0.85), below, floor)
     floor = floor.clip(np.where(settings["is_tabletop"], _LOWEST_CAMERA, 1.6))
     is_outdoor = scenes["is_outdoor"] = settings["is_outdoor"]
     scenes["low"] = np.where(is_outdoor, -_HORIZON, [left, ceiling, -2 * nearest]).T
@@ -129,8 +144,10 @@ def _light(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray) -> None:
     lamps = scenes["low"][:, None] + within * (scenes["high"] - scenes["low"])[:, None]
     lamps[is_outdoor] = _SUN_DISTANCE * sun[is_outdoor]
     # A lamp beside the cameras leaves what is far in the dark.
-    has_headlamp = settings["has_curves"] & sampler.chance(0.35)
-    lamps[has_headlamp] = each.between(-1, 1)[has_headlamp]
+    has_headlamp = (settings["has_curves"] | settings["is_cluttered"]) & sampler.chance(0.35)
+    spread = np.where(settings["is_cluttered"], 0.3 * nearest, 1)[:, None, None]
+    beside = (spread * each.between(-1, 1)).clip(*(0.9 * scenes[end][:, None] for end in _CORNERS))
+    lamps[has_headlamp] = beside[has_headlamp]
     changes = ~is_outdoor & sampler.chance(0.08)
     lamps[~changes, 1] = lamps[~changes, 0]
     scenes["lamps"], scenes["lamp_gains"] = lamps, np.where(is_outdoor, 1.5, 3)[:, None]
