@@ -201,7 +201,9 @@ def _place_pillars(scene: Any, setting: Any, random: Generator) -> None:
 @cpu_kernel()
 def _place_stripes(scene: Any, setting: Any, random: Generator) -> None:
     """A striped band, mostly across both views. It matches in many places, which teaches doubt."""
-    group, disparity = new_group(scene), setting.far + setting.span * between(random, 0.2, 0.95)
+    # Anywhere in the range, or the first match in front of the background would be a safe guess.
+    disparity = between(random, setting.far + 0.3 * setting.span, 0.95 * setting.highest)
+    group = new_group(scene)
     paint = group.materials[Paint.MAIN.value]
     paint.period, paint.contrast = log_between(random, 7.0, 45.0), log_between(random, 0.2, 1.0)
     paint.colourfulness = paint.bump = paint.mirror = paint.gloss = 0
@@ -227,14 +229,18 @@ def _place_panels(scene: Any, setting: Any, random: Generator) -> None:
         pixel * log_between(random, 15.0, 90.0),
     )
     gap = pixel * log_between(random, 2.0, 30.0)
-    depth = _depth_of_relief(scene, setting, disparity, log_between(random, 0.1, 6.0))
-    columns, rows = int(between(random, 1.0, 4.0)), int(between(random, 1.0, 4.0))
+    relief = setting.span * log_between(random, 0.005, 0.3)
+    depth = _depth_of_relief(scene, setting, disparity, relief)
+    columns, rows = int(between(random, 1.0, 6.0)), int(between(random, 1.0, 4.0))
+    is_flat = chance(random, 0.5)
     for index in range(columns * rows):
         x = (2 * (index % columns) + 1 - columns) * (width + gap)
         y = (2 * (index // columns) + 1 - rows) * (height + gap)
-        front = -depth * between(random, 0.5, 1.0)
-        half = width * min(between(random, 0.5, 1.8), 1.0), height, min(depth / 2, 4 * pixel)
-        add(group, Shape.BOX, (x, y, front + half[2]), half, Paint.MAIN)
+        front = -depth * between(random, 0.5 if is_flat else 0.05, 1.0)
+        thickness = min(depth / 2, 4 * pixel) if is_flat else -front
+        half = width * min(between(random, 0.5, 1.8), 1.0), height, thickness
+        shape = Shape.BOX if is_flat or chance(random, 0.6) else Shape.ROUNDED
+        add(group, shape, (x, y, front + half[2]), half, Paint.MAIN)
         if chance(random, 0.5):
             inner = (
                 half[0] * between(random, 0.4, 0.95),
@@ -257,19 +263,22 @@ def _place_shelving(scene: Any, setting: Any, random: Generator) -> None:
         group.materials[Paint.MAIN.value].albedo *= log_between(random, 0.6, 1.6)
     group.materials[Paint.TRIM.value].variety = 0.7
     length = setting.width / disparity * min(log_between(random, 0.2, 10.0), 2.0)
-    relief = setting.span * log_between(random, 0.005, 0.4)
+    relief = setting.span * log_between(random, 0.002, 0.3)
     depth = _depth_of_relief(scene, setting, disparity, relief)
     thickness, boards = pixel * log_between(random, 1.0, 30.0), int(between(random, 1.0, 5.0))
     gap = 2 * thickness + setting.height / disparity * between(random, 0.4, 1.0) / boards
     top = gap * (between(random, -0.7, 0.7) - (boards - 1) / 2)
     for board in range(boards):
         add(group, Shape.BOX, (0.0, top + board * gap, 0.0), (length, thickness, depth), Paint.MAIN)
+    # What stands on a ledge may stick out beyond it, so an edge between them belongs to either.
+    overhang = _depth_of_relief(scene, setting, disparity, relief * log_between(random, 1.0, 8.0))
     for _ in range(int(between(random, 0.0, 1.0 * PARTS))):
-        wide, tall = pixel * log_between(random, 3.0, 60.0), gap * between(random, 0.08, 0.4)
+        wide = pixel * log_between(random, 3.0, 90.0)
+        tall = (gap / 2 - thickness) * min(between(random, 0.2, 1.3), 1.0)
         x = min(length, 0.7 * setting.width / disparity) * between(random, -1.0, 1.0)
         y = top + int(between(random, 0.0, 1.0 * boards)) * gap - thickness - tall
-        half = wide, tall, depth * between(random, 0.1, 0.5)
-        shape = Shape.BOX if chance(random, 0.75) else Shape.CYLINDER
+        half = wide, tall, overhang * between(random, 0.1, 0.5)
+        shape = Shape.BOX if chance(random, 0.6) else Shape.ROUNDED
         paint = Paint.TRIM if chance(random, 0.6) else Paint.EXTRA
         add(group, shape, (x, y, -depth / 2), half, paint)
     settle(group, random, spot, UPRIGHT, disparity)

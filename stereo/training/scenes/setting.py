@@ -11,6 +11,7 @@ SETTING = np.dtype(
         ("zoom", float),  # Sizes in pixels are stated for a crop of _USUAL_AREA, and scale by this.
         ("far", float),  # Disparities, before the shift, run from here over the span.
         ("span", float),
+        ("highest", float),  # The end of the range that is searched, before the shift.
         ("crowding", float),
         ("blankness", float),  # The share of materials with next to no texture.
         ("albedo_spread", float),
@@ -62,7 +63,7 @@ def _kinds(sampler: Sampler, settings: np.ndarray) -> None:
     is_one_colour = settings["has_blank_walls"] & sampler.chance(0.5)
     settings["albedo_spread"] = np.where(is_one_colour, sampler.log_between(0.02, 0.3), 0.65)
     settings["saturation"] = settings["albedo_spread"] * sampler.log_between(0.4, 2)
-    settings["has_stripes"] = sampler.chance(0.12)
+    settings["has_stripes"] = sampler.chance(0.1)
     settings["is_tabletop"] = is_room & sampler.chance(0.2)
     # Sky, walls and curves need room to show.
     is_open = settings["has_wires"] | settings["has_blank_walls"] | settings["has_curves"]
@@ -87,6 +88,7 @@ def _depth(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray, dispariti
     offset = count / 64 + sampler.between(-0.25, 1).clip(0) * slack
     settings["far"], settings["span"] = far, span
     scenes["shift"] = disparities.start + offset - far
+    settings["highest"] = disparities[-1] - scenes["shift"]
 
 
 def _camera(sampler: Sampler, scenes: np.ndarray, settings: np.ndarray) -> None:
