@@ -174,6 +174,16 @@ __device__ inline int warp_min(int value) {
 #endif
 }
 
+__device__ inline u32 warp_or(u32 bits) {
+#if FEATURES >= 80
+    return __reduce_or_sync(ALL_LANES, bits);
+#else
+    for (int distance = WARP / 2; distance > 0; distance /= 2)
+        bits |= __shfl_xor_sync(ALL_LANES, bits, distance);
+    return bits;
+#endif
+}
+
 // The reduction takes integers only. Floats order as integers once the magnitude of negative ones
 // is inverted, and that mapping is its own inverse.
 __device__ inline float warp_min(float value) {

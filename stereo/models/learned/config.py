@@ -51,7 +51,7 @@ class Config:
     inputs: int = 3
     """1 for a model that reads grey, and 3 for colour."""
     descriptor_channels: int = 32
-    wide_scales: int = 3
+    wide_scales: int = 0
     """How often the U-Net in the wide descriptor halves its map. With 0 there is no U-Net."""
     refiner_channels: int = 192
     widths: tuple[float, ...] = (1 / 3, 1 / 3, 2 / 3, 1, 1, 1)

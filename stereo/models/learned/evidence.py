@@ -18,7 +18,8 @@ from stereo.result import Status
 AGREEMENT = 1.5  # Pixels by which the two views' winners may differ.
 LEAST_TRUST, MIN_WEIGHT = 0.3, 1e-4
 _BRIGHTNESS_STEPS = (4, 8)
-_BACKGROUND_STEP, _BACKGROUND_REACH = 8, 6  # Pixels between samples, and samples to each side.
+MEAN_STEP = 4  # Each size of cell for the proposed means is so many times the one before.
+BACKGROUND_STEP, BACKGROUND_REACH = 8, 6  # Pixels between samples, and samples to each side.
 _NO_DISTANCE = -1e9
 
 
@@ -71,7 +72,7 @@ def evidence_with_volume(
     own = match.winners
     proposals, difference, coarse_lowest = sgm_proposals(views, own, coarse.winners, start)
     consistent = proposals[1, 1]
-    brighter_by = cell_means(difference, consistent, _BRIGHTNESS_STEPS, 1)[0, 0]
+    brighter_by = wide_mean(difference, consistent, _BRIGHTNESS_STEPS)
     maps = torch.stack([brighter_by, own.right_winner, own.lowest, coarse_lowest])
     planes = pixel_planes(views[0], [own.lowest, own.margin, consistent], plane_names)
     volumes = correlations, match.totals, coarse
@@ -140,6 +141,7 @@ def inherited_maps(
     return torch.stack(proposals, 1), torch.stack(maps), enlarged[3:]
 
 
+@Stage
 def proposals_around(
     evidence: Evidence, current: Tensor, fitted: Tensor | None, with_background: bool
 ) -> Tensor:
@@ -148,24 +150,24 @@ def proposals_around(
     `fitted` are two such maps from `PlaneFit`, which take the place of the widest mean.
     """
     has_volume = evidence.totals is not None
-    steps = (4, 4, 4) if has_volume and fitted is None else (4, 4)
-    means = cell_means(current[0], current[1] * current[1], steps, len(steps))
+    steps = [MEAN_STEP] * (3 if has_volume and fitted is None else 2)
+    means = _cell_means(current[0], current[1] * current[1], steps, len(steps))
     parts = [current[:, None], evidence.proposals[:, 1:], means]
     parts += [] if fitted is None else [fitted[:, None]]
-    parts += [farthest_surfaces(means[:, 1])] if with_background and has_volume else []
+    parts += [_farthest_surfaces(means[:, 1])] if with_background and has_volume else []
     return torch.cat(parts, 1)
 
 
-def farthest_surfaces(means: Tensor) -> Tensor:
+def _farthest_surfaces(means: Tensor) -> Tensor:
     """`BACKGROUND_PROPOSALS`, from means over cells and their weights (2, B, H, W).
 
     Nothing in a blank sky says how far it is, but it lies behind all else.
     """
-    disparity, weight = means[:, :, None, ::_BACKGROUND_STEP, ::_BACKGROUND_STEP]
+    disparity, weight = means[:, :, None, ::BACKGROUND_STEP, ::BACKGROUND_STEP]
     is_sure = weight >= weight.amax((2, 3), keepdim=True) / 2
     distance = (-disparity).where(is_sure, _NO_DISTANCE)
     anywhere = distance.amax((2, 3), keepdim=True).expand_as(distance)
-    nearby = F.max_pool2d(distance, 2 * _BACKGROUND_REACH + 1, 1, _BACKGROUND_REACH)
+    nearby = F.max_pool2d(distance, 2 * BACKGROUND_REACH + 1, 1, BACKGROUND_REACH)
     is_found = nearby > _NO_DISTANCE
     planes = [
         -anywhere,
@@ -173,12 +175,17 @@ def farthest_surfaces(means: Tensor) -> Tensor:
         torch.ones_like(weight),
         is_found.float(),
     ]
-    enlarged = F.interpolate(torch.cat(planes, 1), scale_factor=float(_BACKGROUND_STEP))
+    enlarged = F.interpolate(torch.cat(planes, 1), scale_factor=float(BACKGROUND_STEP))
     return enlarged[..., : means.shape[2], : means.shape[3]].transpose(0, 1).unflatten(0, (2, 2))
 
 
 @Stage
-def cell_means(values: Tensor, weights: Tensor, steps: Sequence[int], kept: int) -> Tensor:
+def wide_mean(values: Tensor, weights: Tensor, steps: Sequence[int]) -> Tensor:
+    """The weighted mean around each pixel, over cells whose side is the product of the `steps`."""
+    return _cell_means(values, weights, steps, 1)[0, 0]
+
+
+def _cell_means(values: Tensor, weights: Tensor, steps: Sequence[int], kept: int) -> Tensor:
     """Weighted means over cells that grow by each of the `steps` in turn, enlarged bilinearly.
 
     The map is stretched until cells tile it exactly: on a floor, a shift of a few rows is a large

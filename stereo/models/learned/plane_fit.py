@@ -16,12 +16,13 @@ from stereo.models.learned.stages import Stage
 CELL = 4  # Pixels. A key stands for 2 x 2 cells.
 PLACE_UNIT, DISPARITY_UNIT = 32.0, 8.0  # Pixels. They keep the squares small enough for float32.
 LEAST_WEIGHT, PADDING_WEIGHT, LEAST_RIDGE = 1e-3, 1e-9, 2e-3
-MOST_EXPONENT = 4.0
+NEARNESS_BIAS, RIDGE_BIAS, MOST_EXPONENT = -1.0, -4.0, 4.0  # Both are learned as logarithms.
 
 # What the network says of a cell: its query and its key; for x, y and disparity, the logarithm of
 # how near to itself it looks, and to which side; its worth as a key; and how it mistrusts slopes.
 CONTENT, AXES = 24, 3
 HEAD_PARTS = CONTENT, CONTENT, AXES, AXES, 1, 1
+HEAD, MOMENTS = sum(HEAD_PARTS), 10
 WIDTH = 32  # Of queries, keys and values. The fast forms of attention want them alike.
 
 
@@ -30,16 +31,15 @@ class PlaneFit(nn.Module):
         super().__init__()
         self.down = Convolution(channels, channels, stride=2)
         self.block = ResidualBlock(channels)
-        self.head = nn.Linear(channels, sum(HEAD_PARTS))
+        self.head = nn.Linear(channels, HEAD)
 
     def forward(self, state: Tensor, current: Tensor) -> Tensor:
         """From the refiner's state and its disparity and confidence (2, B, H, W), two such maps."""
         head = self.head(channels_last(self.block(self.down.relu(channels_first(state)))))
         with torch.autocast(state.device.type, enabled=False):
-            queries, keys, values, ridge = attention_inputs(head, current)
-            tokens = (each[:, None] for each in (queries, keys, values))
-            moments = F.scaled_dot_product_attention(*tokens, scale=1.0)[:, 0]
-            return planes_of(moments.unflatten(1, ridge.shape[1:]), ridge, current.shape[2:])
+            *tokens, ridge = attention_inputs(head, current)
+            moments = attend(*tokens).unflatten(1, ridge.shape[1:])
+            return planes_of(moments, ridge, current.shape[2:])
 
 
 @Stage
@@ -61,7 +61,7 @@ def attention_inputs(head: Tensor, current: Tensor) -> tuple[Tensor, Tensor, Ten
     query, key, nearness, side, worth, ridge = padded.split(HEAD_PARTS, 3)
     # The logit is query . key + worth, and for each axis side t - nearness (t - own t)^2. Expanded,
     # that too is a dot product. Terms that are the same for all keys drop out of the softmax.
-    nearness = (nearness - 1).clamp(max=MOST_EXPONENT).exp()
+    nearness = (nearness + NEARNESS_BIAS).clamp(max=MOST_EXPONENT).exp()
     linear = side + 2 * nearness * moments[..., :AXES]
     queries = torch.cat([query, linear, -nearness, torch.ones_like(worth)], 3)[:, :rows, :columns]
 
@@ -70,8 +70,14 @@ def attention_inputs(head: Tensor, current: Tensor) -> tuple[Tensor, Tensor, Ten
     keys = torch.cat([merged[..., : CONTENT + 2 * AXES], logits.logsumexp(3)], 3)
     tokens = (each.flatten(1, 2) for each in (queries, keys, merged[..., CONTENT:]))
     queries, keys, values = (F.pad(each, (0, WIDTH - each.shape[2])) for each in tokens)
-    ridge = LEAST_RIDGE + (ridge[:, :rows, :columns, 0] - 4).clamp(max=MOST_EXPONENT).exp()
+    ridge = LEAST_RIDGE + (ridge[:, :rows, :columns, 0] + RIDGE_BIAS).clamp(max=MOST_EXPONENT).exp()
     return queries, keys, values, ridge
+
+
+@Stage
+def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    one_head = (each[:, None] for each in (queries, keys, values))
+    return F.scaled_dot_product_attention(*one_head, scale=1.0)[:, 0]
 
 
 @Stage
@@ -80,7 +86,7 @@ def planes_of(moments: Tensor, ridge: Tensor, size: torch.Size) -> Tensor:
 
     Where the points lie on one line, the ridge keeps the slope across that line near 0.
     """
-    mx, my, md, xx, yy, dd, xy, xd, yd, weight = moments[..., :10].unbind(3)
+    mx, my, md, xx, yy, dd, xy, xd, yd, weight = moments[..., :MOMENTS].unbind(3)
     xx, yy = (xx - mx * mx).relu() + ridge, (yy - my * my).relu() + ridge
     xy, xd, yd = xy - mx * my, xd - mx * md, yd - my * md
     determinant = (xx * yy - xy * xy).clamp(min=LEAST_RIDGE**2)

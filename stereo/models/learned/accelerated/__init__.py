@@ -4,7 +4,7 @@ Each gives what the stage's plain function gives, up to rounding. A configuratio
 not serve runs in torch.
 """
 
-from stereo.models.learned.accelerated import candidates, maps, winners  # noqa: F401
+from stereo.models.learned.accelerated import candidates, maps, plane_fit, winners  # noqa: F401
 from stereo.models.learned.accelerated.refiner import pack
 
 __all__ = ["pack"]

@@ -18,15 +18,16 @@ from stereo.models.learned.candidates import FEATURES, TAIL
 from stereo.models.learned.config import Gains
 from stereo.models.learned.evidence import Evidence
 from stereo.models.learned.networks import QUAD
+from stereo.ops.common.mma import TILE_PIXELS
 from stereo.runtime.cpu.kernel import parallel_for
-from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
+from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense, has_tensor_cores
 
 VOLUMES = ("costs", "totals", "coarse_totals")
 _COSTS = Kernel("learned/candidate_costs")
 _DESCRIBE = Kernel("learned/describe_candidates", samples=VOLUMES)
 _SELECT = Kernel("learned/select_candidates")
 _SELECT_BACKWARD = Kernel("learned/select_candidates", "select_candidates_backward")
-HEAD, LANES, RUN, DESCRIPTOR_CHANNELS = SLOTS + TAIL, FEATURES, 8, 32
+HEAD, LANES, COST_WARPS, DESCRIPTOR_CHANNELS = SLOTS + TAIL, FEATURES, 4, 32
 OFFSET_GAIN, VIEW_GAIN, PHOTO_GAIN, COST_GAIN, TOTAL_GAIN, STEP_GAIN = _GAINS = Gains()
 
 _log = logging.getLogger(__name__)
@@ -38,7 +39,8 @@ def say_once(what: str) -> None:
 
 
 def is_served(evidence: Evidence, table: Tensor, gains: Gains) -> bool:
-    has_usual_descriptors = evidence.costs.shape[3] == DESCRIPTOR_CHANNELS
+    can_multiply = evidence.costs.is_cpu or has_tensor_cores(evidence.costs)
+    has_usual_descriptors = evidence.costs.shape[3] == DESCRIPTOR_CHANNELS and can_multiply
     fits = {
         "candidates": len(table) == CANDIDATES,
         "planes": evidence.planes.shape[3] == FEATURES,
@@ -58,8 +60,9 @@ def kernel_inputs(
     batch, height, width = proposals.shape[2:]
     if totals is None and costs.is_cuda:
         descriptors, costs = costs, costs.new_empty((batch, height, width, SLOTS))
-        warps = batch * height * ceil_div(width, RUN)
-        _COSTS.elementwise(warps * WARP, table, proposals, descriptors, costs, batch, height, width)
+        blocks = ceil_div(batch * height * ceil_div(width, TILE_PIXELS), COST_WARPS)
+        arguments = table, proposals, descriptors, costs, batch, height, width
+        _COSTS(*arguments, blocks=blocks, block=(COST_WARPS * WARP, 1))
     own, coarse = evidence.disparities, evidence.coarse.disparities
     maps = map(dense, (evidence.views, evidence.maps, evidence.planes))
     tensors = [table, proposals[0], dense(proposals[1]), *maps, costs, totals]

@@ -1,6 +1,7 @@
 """The CUDA forms of the stages that take maps to maps. On the CPU, torch is fast enough."""
 
 from collections.abc import Sequence
+from math import prod
 
 import torch
 from torch import Tensor
@@ -9,8 +10,8 @@ from stereo import ops
 from stereo.models.intensity import GREY_WEIGHTS
 from stereo.models.learned import candidates, evidence, features, maps
 from stereo.models.learned.accelerated.candidates import say_once
-from stereo.models.learned.config import Config
-from stereo.models.learned.evidence import Map
+from stereo.models.learned.config import BACKGROUND_PROPOSALS, Config
+from stereo.models.learned.evidence import BACKGROUND_STEP, MEAN_STEP, Evidence, Map
 from stereo.models.learned.networks import QUAD
 from stereo.models.learned.semi_global import Winners
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
@@ -22,10 +23,12 @@ _PROPOSALS = Kernel("learned/proposals", "sgm_proposals")
 _INHERITED = Kernel("learned/proposals", "inherited_maps")
 _SHRINK = Kernel("learned/cell_means", "shrink_to_cells")
 _ENLARGE = Kernel("learned/cell_means", "enlarge_cells")
+_FARTHEST = Kernel("learned/cell_means", "farthest_surfaces")
+_JOIN = Kernel("learned/cell_means", "join_proposals")
 _UPSAMPLER_INPUTS = Kernel("learned/upsampler_inputs")
 _BLEND = Kernel("learned/blend_neighbours")
 _STATUS = Kernel("learned/read_status")
-ROWS, LANES_PER_CELL, THREADS = 16, 4, 256
+ROWS, LANES_PER_CELL, THREADS, BACKGROUND_THREADS = 16, 4, 256, 1024
 SGM_PROPOSALS, INHERITED_PROPOSALS = 6, 3
 RED_WEIGHT, GREEN_WEIGHT, BLUE_WEIGHT = GREY_WEIGHTS
 
@@ -91,20 +94,46 @@ def _inherited_maps(
     return outputs
 
 
-@evidence.cell_means.on("cuda")
-def _cell_means(values: Tensor, weights: Tensor, steps: Sequence[int], kept: int) -> Tensor:
-    shape, output = values.shape, values.new_empty((2, kept, *values.shape))
-    values, weights = dense(values), dense(weights)
-    for index, step in enumerate(steps):
-        batch, height, width = values.shape
-        cells = batch, ceil_div(height, step), ceil_div(width, step)
-        sums = values.new_empty(cells), values.new_empty(cells)
+@evidence.wide_mean.on("cuda")
+def _wide_mean(values: Tensor, weights: Tensor, steps: Sequence[int]) -> Tensor:
+    sums = _cell_sums(dense(values), dense(weights), 1, steps)[-1]
+    means = values.new_empty(values.shape)
+    _ENLARGE.elementwise(means.numel(), sums, means, *means.shape, prod(steps))
+    return means
+
+
+@evidence.proposals_around.on("cuda")
+def _proposals_around(
+    known: Evidence, current: Tensor, fitted: Tensor | None, with_background: bool
+) -> Tensor:
+    current, given, has_volume = dense(current), dense(known.proposals), known.totals is not None
+    batch, height, width = shape = current.shape[1:]
+    has_large = has_volume and fitted is None
+    small, medium, *large = _cell_sums(current, None, 2, [MEAN_STEP] * (2 + has_large))
+    total, farthest = given.shape[1] + 2 + has_large + (fitted is not None), None
+    if with_background and has_volume:
+        samples = ceil_div(height, BACKGROUND_STEP), ceil_div(width, BACKGROUND_STEP)
+        total, farthest = total + len(BACKGROUND_PROPOSALS), current.new_empty((batch, 3, *samples))
+        _FARTHEST(medium, farthest, *shape, blocks=batch, block=(BACKGROUND_THREADS, 1))
+    proposals = current.new_empty((2, total, *shape))
+    parts = current, given, small, medium, large[0] if large else None, _dense(fitted), farthest
+    _JOIN.elementwise(shape.numel(), *parts, proposals, given.shape[1], total, *shape)
+    return proposals
+
+
+def _cell_sums(
+    values: Tensor, weights: Tensor | None, power: int, steps: Sequence[int]
+) -> list[Tensor]:
+    """For each size of cell, the `sums` of cell_means.cu."""
+    by_size = []
+    for step in steps:
+        batch, height, width = shape = values.shape[-3:]
+        sums = values.new_empty((2, batch, ceil_div(height, step), ceil_div(width, step)))
         threads = sums[0].numel() * LANES_PER_CELL
-        _SHRINK.elementwise(threads, values, weights, *sums, batch, height, width, step, not index)
-        values, weights = sums
-        if (plane := index + kept - len(steps)) >= 0:
-            _ENLARGE.elementwise(shape.numel(), *sums, output, plane, kept, *shape, *cells[1:])
-    return output
+        _SHRINK.elementwise(threads, values, weights, sums, *shape, step, power)
+        values, weights, power = sums, None, 0
+        by_size.append(sums)
+    return by_size
 
 
 @features.upsampler_inputs.on("cuda")
