@@ -14,6 +14,11 @@ constexpr int OWN_SLOTS = SLOTS / 4, GROUP = 8, GROUPS = 16;
 constexpr int WINDOW = GROUPS * GROUP, ROW = WINDOW + GROUP;  // padded against bank conflicts
 constexpr int DONE = 1 << 30;
 
+template <class Visit> __device__ inline void for_each_slot(Visit visit) {
+#pragma unroll
+    for (int i = 0; i < 2 * OWN_SLOTS; ++i) visit(i / OWN_SLOTS, i % OWN_SLOTS);
+}
+
 #if FEATURES >= 75
 KERNEL __launch_bounds__(COST_WARPS* WARP)
 candidate_costs(const int* __restrict__ candidates, const float* __restrict__ proposals,
@@ -49,10 +54,6 @@ candidate_costs(const int* __restrict__ candidates, const float* __restrict__ pr
             values[side][i] = in_frame ? partner - columns[side][i] : MOST_COST;
         }
     }
-    const auto for_each_slot = [](auto visit) {
-#pragma unroll
-        for (int i = 0; i < 2 * OWN_SLOTS; ++i) visit(i / OWN_SLOTS, i % OWN_SLOTS);
-    };
 
     while (true) {
         int first = DONE;

@@ -79,9 +79,6 @@ farthest_surfaces(const float* __restrict__ sums, float* farthest, int batch, in
     const int count = rows * columns;
     float *nearby = farthest + 3 * count * i64(blockIdx.x), *anywhere = nearby + count;
     float *weights = anywhere, *of_row = anywhere + count;
-    const auto for_each_sample = [&](auto visit) {
-        for (int i = threadIdx.x; i < count; i += BACKGROUND_THREADS) visit(i);
-    };
     const auto least_around = [](const float* middle, int place, int size, int stride) {
         float least = INF;
 #pragma unroll
@@ -91,23 +88,23 @@ farthest_surfaces(const float* __restrict__ sums, float* farthest, int batch, in
     };
 
     float most_weight = 0, least = INF;
-    for_each_sample([&](int i) {
+    for (int i = threadIdx.x; i < count; i += BACKGROUND_THREADS) {
         const i64 y = i64(blockIdx.x) * height + i / columns * BACKGROUND_STEP;
         const Pixel p(y * width + i % columns * BACKGROUND_STEP, height, width);
         const float2 mean = mean_at(sums, MEAN_STEP * MEAN_STEP, p, batch, height, width);
         nearby[i] = mean.x, weights[i] = mean.y, most_weight = fmaxf(most_weight, mean.y);
-    });
+    }
     most_weight = -block_min(-most_weight);
-    for_each_sample([&](int i) {
+    for (int i = threadIdx.x; i < count; i += BACKGROUND_THREADS) {
         if (weights[i] < most_weight / 2) nearby[i] = INF;
         least = fminf(least, nearby[i]);
-    });
+    }
     least = block_min(least);
-    for_each_sample([&](int i) { of_row[i] = least_around(nearby + i, i % columns, columns, 1); });
+    for (int i = threadIdx.x; i < count; i += BACKGROUND_THREADS)
+        of_row[i] = least_around(nearby + i, i % columns, columns, 1);
     __syncthreads();
-    for_each_sample([&](int i) {
+    for (int i = threadIdx.x; i < count; i += BACKGROUND_THREADS)
         nearby[i] = least_around(of_row + i, i / columns, rows, columns), anywhere[i] = least;
-    });
 }
 
 // A thread for each pixel. `current` and `fitted` are (2, B, H, W), `given` is (2, `count`, B, H, W)
