@@ -4,13 +4,12 @@ import cv2
 import numpy as np
 
 from stereo import read_disparity
-from stereo.io.files import NETS, SAMPLES
+from stereo.io.files import SAMPLES
 from stereo.io.images import read_image
 from stereo.models import METHODS
 
 # That one has no shipped weights, and runs the code of resmatch-hybrid.
 SHIPPED_METHODS = [method for method in METHODS if method != "resmatch-accurate"]
-NEXT_WEIGHTS = NETS / "learned-next.safetensors"  # With colour, a fine refiner and an uncertainty.
 
 
 def shifted_noise(shift, height=40, width=96, seed=0):

@@ -117,8 +117,8 @@ geometry_options = combined(
     click.option(
         "--depth-uncertainty",
         type=PATH,
-        help="One standard deviation of the depth, in metres: .tif, .pfm or .npy. It needs weights "
-        "that estimate it, such as learned-next.",
+        help="One standard deviation of the depth, in metres: .tif, .pfm or .npy. Only the method "
+        "learned estimates it.",
     ),
     click.option(
         "--cloud",

@@ -16,7 +16,6 @@ from stereo.io.arrays import encode_npz
 from stereo.io.clouds import CLOUD_SUFFIXES, UNIT_NAMES, Cloud, encode_cloud
 from stereo.io.disparity import DISPARITY_SUFFIXES, encode_map, exceeds_kitti_png
 from stereo.io.files import (
-    NETS,
     check_distinct,
     check_outputs,
     check_suffix,
@@ -180,7 +179,7 @@ class FrameOutputs:
             case "depth_uncertainty" if self._result.uncertainty is None:
                 raise click.UsageError(
                     "--depth-uncertainty needs a method that estimates it, and this one does not. "
-                    f"Give --weights {NETS / 'learned-next.safetensors'}, or write --confidence."
+                    "Use the method learned with its default weights, or write --confidence."
                 )
             case "depth_uncertainty":
                 sigma = self.frame.depth_uncertainty

@@ -11,7 +11,6 @@ from stereo.cli import main
 from stereo.io.images import read_image
 from tests.commands import succeed
 from tests.geometry import files
-from tests.pairs import NEXT_WEIGHTS
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 CAMERA = "--focal 200 --baseline 10cm"
@@ -87,10 +86,10 @@ def test_the_depths_uncertainty_is_the_disparitys_in_metres(monkeypatch):
     assert read_disparity("sigma.tif")[[60, 10], 130] == pytest.approx(expected, rel=0.05)
 
 
-def test_the_weights_that_the_refusal_names_give_an_uncertainty_that_covers_the_error():
+def test_the_method_that_the_refusal_names_gives_an_uncertainty_that_covers_the_error():
     line = f"{CAMERA} --depth z.tif --drop-doubtful --depth-uncertainty sigma.tif"
-    assert str(NEXT_WEIGHTS) in predict(line).stderr
-    predict(f"{line} --weights {NEXT_WEIGHTS}", "learned")
+    assert "the method learned" in predict(line).stderr
+    predict(line, "learned")
     depth, sigma = read_disparity("z.tif"), read_disparity("sigma.tif")
     np.testing.assert_array_equal(np.isnan(sigma), np.isnan(depth))
     for place, metres in (np.s_[35:85, 105:155], 0.5), (np.s_[:25, 20:], 2):

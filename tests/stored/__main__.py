@@ -30,7 +30,7 @@ def store_preprocessed(folder, scratch):
 def store_networks(folder):
     torch.manual_seed(0)
     networks = [
-        Learned(descriptor_channels=4, refiner_channels=12, wide_scales=1),
+        Learned(descriptor_channels=4, refiner_channels=12),
         GlobalDisparityNetwork(DISPARITIES),
     ]
     for method in PATCH_METHODS:

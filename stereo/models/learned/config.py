@@ -14,8 +14,6 @@ EVERYWHERE = 1e6  # A radius that holds every candidate.
 _MAX_CHANNELS, _MAX_LIST, _MAX_REACH = 1024, 32, 1024  # Files are checked before anything is built.
 _MAX_PASSES, _MAX_LEVELS, _MAX_MARGIN = 16, 5, 32
 MAX_VOLUME_PIXELS = 250_000
-# Size, and whether upside down. Streets suffer upside down, so those runs come last.
-_RUNS = (1, False), (1.75, False), (1.5, False), (2, True), (1.25, True)
 
 # The maps that candidates are read from, at a level with a volume and at one without.
 PROPOSALS = (
@@ -33,6 +31,25 @@ class Candidate(NamedTuple):
     dx: int = 0
     dy: int = 0
     nudge: float = 0
+
+
+class Run(NamedTuple):
+    """One of several matches of a pair, whose maps are merged."""
+
+    size: float = 1
+    more_levels: int = 0
+    """With one more, the pyramid of an enlarged pair sees as far as before."""
+    is_upside_down: bool = False
+
+
+_THREE_RUNS = Run(), Run(1.75, 1), Run(1.5, 1)
+RUNS = {
+    1: (Run(),),
+    2: (Run(), Run(1.25)),
+    3: _THREE_RUNS,
+    5: (*_THREE_RUNS, Run(2, 1, True), Run(1.25, 1, True)),  # Streets suffer upside down.
+}
+"""By the setting `runs`."""
 
 
 class Gains(NamedTuple):
@@ -60,12 +77,12 @@ class Config:
     """Whether there is an upsampler, without which there can be only one level."""
     fine_scales: int = 3
     """The scales in the U-Net of the refiner for levels with no volume. With 0 all have one."""
+    least_disparities: int = 6
+    """At the coarsest level. With fewer, a winner that has no runner-up looks like a tie."""
     background: bool = True
     """Candidates: the farthest sure surfaces, for the sky and for what shows through gaps."""
     plane_fit: bool = True
     """A candidate after the first pass, in place of `mean_64`: a plane fitted by attention."""
-    prior: bool = True
-    """Whether there are layers that read DINOv2, for the setting of the same name."""
     nudges: tuple[float, ...] = (-2, -0.5, 0.5, 2)
     """Candidates: the current disparity plus each of these multiples of half a pixel."""
     reaches: tuple[int, ...] = (1, 4, 12, 32)
@@ -96,10 +113,11 @@ class Config:
             check_whole(name, getattr(self, name), 1, _MAX_CHANNELS)
         check_whole("The length of widths", len(self.widths), 2, _MAX_LIST)
         check_whole("The length of gains", len(self.gains), len(Gains()), len(Gains()))
+        check_whole("least_disparities", self.least_disparities, 1, _MAX_REACH)
         check_whole("wide_scales", self.wide_scales, 0, 6)
         check_whole("fine_scales", self.fine_scales, 0, len(self.widths) - 1)
         check_number("blend_radius", self.blend_radius, 0, EVERYWHERE)
-        for name in ("pyramid", "background", "plane_fit", "prior", "uncertainty"):
+        for name in ("pyramid", "background", "plane_fit", "uncertainty"):
             check_flag(name, getattr(self, name))
         for width in self.widths:
             check_number("Each width", width, 0, 1)
@@ -143,7 +161,7 @@ _VERSION_2 = {
     "fine_scales": 0,
     "background": False,
     "plane_fit": False,
-    "prior": False,
+    "least_disparities": 1,
     "nudges": (-2, -1, -0.5, 0.5, 1, 2),
     "blend_radius": EVERYWHERE,
     "uncertainty": False,
@@ -152,9 +170,9 @@ OLDER_CONFIGS: dict[int, dict[str, Any]] = {
     1: _VERSION_2
     | {"refiner_channels": 128, "widths": (6 / 16, 6 / 16, 8 / 16, 1, 1, 1), "pyramid": False},
     2: _VERSION_2,
-    3: {"plane_fit": False, "prior": False},
+    3: {"plane_fit": False, "least_disparities": 1},
 }
-"""How the networks in files of those format versions differ from the default."""
+"""What files of those format versions have, where they do not say and the default differs."""
 
 
 @dataclass(frozen=True)
@@ -172,8 +190,6 @@ class LearnedSettings:
     """At each level but the finest."""
     runs: int = 1
     """How many maps are merged, each from the pair at another size."""
-    prior: bool = False
-    """Whether the coarsest level consults DINOv2, which is downloaded on first use."""
     margin: int = 0
     """Near objects are grown by so many pixels."""
 
@@ -182,16 +198,12 @@ class LearnedSettings:
         check_whole("passes", self.passes, 1 if self.levels == 1 else 0, _MAX_PASSES)
         check_whole("coarse_passes", self.coarse_passes, 1, _MAX_PASSES)
         check_whole("margin", self.margin, 0, _MAX_MARGIN)
-        check_whole("runs", self.runs, 1, len(_RUNS))
-        if self.runs % 2 == 0:
-            raise InputError(f"runs must be odd, to have a middle one, not {self.runs}.")
+        check_whole("runs", self.runs, 1, max(RUNS))
+        if self.runs not in RUNS:
+            raise InputError(f"runs must be 1, 2, 3 or 5, not {self.runs}.")
         check_paths(self.paths)
-        check_flag("prior", self.prior)
         for name in ("p1", "p2", "edge"):
             check_number(name, getattr(self, name), 0.001, 100)
-
-    def sizes_and_flips(self) -> tuple[tuple[float, bool], ...]:
-        return _RUNS[: self.runs]
 
     def levels_for(self, pixels: int) -> int:
         """By default so many that the volume, and so the cost of a wide range, stays small."""
@@ -212,8 +224,13 @@ def presets_for(config: Config) -> dict[str, LearnedSettings]:
     if not config.pyramid:
         return {"balanced": LearnedSettings(passes=3, levels=1)}
     levels = 0 if config.fine_scales else 2  # Further levels save nothing if each has a volume.
+    best = (
+        LearnedSettings(runs=2, coarse_passes=3)
+        if config.fine_scales
+        else LearnedSettings(runs=3, levels=levels)
+    )
     return {
         "fast": LearnedSettings(passes=0, levels=levels),
         "balanced": LearnedSettings(levels=levels),
-        "best": LearnedSettings(runs=3, levels=levels, prior=config.prior),
+        "best": best,
     }

@@ -8,13 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from stereo.models.learned.config import Run
 from stereo.ops._checks import MAX_DISPARITIES
 
 Match = Callable[[Tensor, Tensor, range], Tensor]
 """From two images (B, C, H, W) and their range to maps (K, B, H, W). These are the disparity,
 and perhaps its confidence and its uncertainty."""
 
-_NEAR_MEDIAN = 2.0  # Pixels.
+_NEAR_MIDDLE = 2.0  # Pixels.
 _LEAST_CONFIDENCE = 1e-3
 
 
@@ -24,18 +25,24 @@ def match_ensemble(
     right: Tensor,
     disparities: range,
     levels: int,
-    sizes_and_flips: Sequence[tuple[float, bool]],
+    runs: Sequence[Run],
 ) -> Tensor:
-    """The weighted mean of the runs near their median. `match` also takes `levels`."""
-    runs, precisions = [], []
-    for size, flips in sizes_and_flips:
-        # For an enlarged pair, a pyramid grows to see as far as before.
-        at_size = partial(match, levels=levels + (size > 1 and levels > 1))
-        runs.append(match_resized(at_size, left, right, disparities, size, flips))
-        precisions.append(size * (runs[-1][1] + _LEAST_CONFIDENCE))
-    maps = torch.stack(runs, 1)
-    is_near = (maps[0] - maps[0].median(0).values).abs() <= _NEAR_MEDIAN
-    weights = is_near * torch.stack(precisions).square()
+    """The weighted mean of the maps near their median, or of two near the surer one.
+
+    `match` also takes `levels`.
+    """
+    by_run = []
+    for size, more_levels, is_upside_down in runs:
+        at_size = partial(match, levels=levels + more_levels * (levels > 1))
+        by_run.append(match_resized(at_size, left, right, disparities, size, is_upside_down))
+    maps = torch.stack(by_run, 1)
+    by_size = zip(runs, maps[1] + _LEAST_CONFIDENCE, strict=True)
+    precisions = torch.stack([run.size * confidence for run, confidence in by_size])
+    if len(runs) == 2:
+        middle = maps[0, 0].where(precisions[0] >= precisions[1], maps[0, 1])
+    else:
+        middle = maps[0].median(0).values
+    weights = ((maps[0] - middle).abs() <= _NEAR_MIDDLE) * precisions.square()
     disparity, confidence, uncertainty = (maps * weights).sum(1) / weights.sum(0)
     disparity = disparity.clamp(disparities[0], disparities[-1])
     return torch.stack([disparity, confidence.clamp(max=1), uncertainty])

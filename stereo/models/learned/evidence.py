@@ -49,8 +49,6 @@ class Evidence(NamedTuple):
     """That of the nearest coarser size that has one."""
     proposals: Tensor
     """(2, P, B, H, W): disparities and confidences. The first is the map to start from."""
-    context: Tensor | None = None
-    """What `Prior` gives, if it is used."""
 
     @property
     def device(self) -> torch.device:

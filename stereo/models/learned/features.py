@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from stereo.models.intensity import GREY_WEIGHTS, to_grey
+from stereo.models.intensity import to_grey
 from stereo.models.learned.stages import Stage
 
 BLUE_GAIN, RED_GAIN = 0.564, 0.713  # As in JPEG's YCbCr.
@@ -34,13 +34,6 @@ def views_of(left: Tensor, right: Tensor, cell: int) -> Tensor:
         planes += [grey, BLUE_GAIN * (blue - grey), RED_GAIN * (red - grey)]
     height, width = left.shape[2:]
     return F.pad(torch.stack(planes), (0, -width % cell, 0, -height % cell), "replicate")
-
-
-def to_rgb(view: Tensor) -> Tensor:
-    """One view's three planes as an image (B, 3, H, W)."""
-    grey, blue, red = view[0], view[1] / BLUE_GAIN, view[2] / RED_GAIN
-    of_red, of_green, of_blue = GREY_WEIGHTS
-    return grey[:, None] + torch.stack([red, -(of_red * red + of_blue * blue) / of_green, blue], 1)
 
 
 @Stage

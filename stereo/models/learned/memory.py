@@ -1,6 +1,6 @@
 """How much memory the learned method takes. The figures are fitted to measured peaks."""
 
-from stereo.models.learned.config import MAX_VOLUME_PIXELS, Config, LearnedSettings
+from stereo.models.learned.config import MAX_VOLUME_PIXELS, RUNS, Config, LearnedSettings
 from stereo.models.learned.levels import BAND_OVERLAP
 from stereo.models.model import Footprint
 from stereo.ops._checks import MAX_DISPARITIES
@@ -50,7 +50,7 @@ def training_footprint(config: Config, settings: LearnedSettings, in_16_bits: bo
 
 
 def _largest_run(settings: LearnedSettings) -> float:
-    return max(size for size, _ in settings.sizes_and_flips())
+    return max(run.size for run in RUNS[settings.runs])
 
 
 def _per_pixel(config: Config, on_gpu: bool) -> float:
@@ -66,7 +66,7 @@ def _volume_bytes(
     """Of the largest volume, with those of the coarser sizes."""
     levels, scale = settings.levels_for(pixels), _largest_run(settings)
     if config.fine_scales and levels > 1:
-        scale = 0.5 ** (levels - 1)  # An enlarged run has a level more, and so a smaller volume.
+        scale = max(run.size / 2 ** (levels + run.more_levels - 1) for run in RUNS[settings.runs])
     elif not settings.passes:
         scale /= 2
     count = min(int(disparities * scale) + (0 if scale == 1 else 2), MAX_DISPARITIES)

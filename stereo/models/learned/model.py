@@ -14,6 +14,7 @@ from stereo.models.learned import accelerated, losses, memory
 from stereo.models.learned.config import (
     EVERYWHERE,
     OLDER_CONFIGS,
+    RUNS,
     Config,
     LearnedSettings,
     presets_for,
@@ -29,9 +30,8 @@ from stereo.models.learned.features import views_of
 from stereo.models.learned.levels import Level, in_bands
 from stereo.models.learned.losses import LevelLoss
 from stereo.models.learned.maps import grow_near_objects, read_status, with_rig_error
-from stereo.models.learned.networks import CONTEXT_SCALE, Descriptor, Refiner, Upsampler
+from stereo.models.learned.networks import Descriptor, Refiner, Upsampler
 from stereo.models.learned.plane_fit import PlaneFit
-from stereo.models.learned.prior import Prior
 from stereo.models.learned.semi_global import SemiGlobalMatcher, halved, halved_range
 from stereo.models.learned.widening import renamed, widen
 from stereo.models.losses import Objective
@@ -59,7 +59,6 @@ class Learned(Model):
         self.wide = Descriptor(config.descriptor_channels, (1, 1, 2, 4, 1), config.wide_scales)
         self.refiner = Refiner(config, has_volume=True)
         self.plane_fit = PlaneFit(config.channels(has_volume=True)[1]) if config.plane_fit else None
-        self.prior = Prior(config.channels(True)[1 + CONTEXT_SCALE]) if config.prior else None
         self.upsampler = Upsampler(config) if config.pyramid else None
         self.fine_refiner = Refiner(config, has_volume=False) if config.fine_scales else None
 
@@ -82,8 +81,7 @@ class Learned(Model):
         if settings.runs == 1 or _losses:  # The median of several runs has no loss.
             estimate = match(*images, pair.disparities, levels)
         else:
-            runs = settings.sizes_and_flips()
-            estimate = match_ensemble(match, *images, pair.disparities, levels, runs)
+            estimate = match_ensemble(match, *images, pair.disparities, levels, RUNS[settings.runs])
         if settings.margin:
             estimate = grow_near_objects(estimate, settings.margin)
 
@@ -107,6 +105,10 @@ class Learned(Model):
         pyramid = [(views_of(left, right, 2**levels), disparities)]
         while len(pyramid) < levels:
             pyramid.append((halved(pyramid[-1][0]), halved_range(pyramid[-1][1])))
+        if levels > 1:  # The finer ones keep to the range that was asked for.
+            views, coarsest = pyramid.pop()
+            stop = max(coarsest.stop, coarsest.start + self.layout.least_disparities)
+            pyramid.append((views, range(coarsest.start, stop)))
 
         level: Any = None
         for depth in reversed(range(levels)):
@@ -145,8 +147,6 @@ class Learned(Model):
             descriptors = self.local.frozen, self.wide.frozen
             costs, match, wide = self._sgm.at_two_sizes(*descriptors, views, disparities)
             evidence = evidence_with_volume(views, costs, match, wide, None, planes)
-            if self.prior and self.settings.prior:
-                evidence = evidence._replace(context=self.prior(views))
         elif not self.fine_refiner:
             costs, match = self._sgm(self.local.frozen, views, disparities)
             evidence = evidence_with_volume(views, costs, match, coarser.match, start, planes)
@@ -207,8 +207,7 @@ class Learned(Model):
     def objectives(self) -> list[Objective]:
         upsampler = self.upsampler if self.settings.levels != 1 else None
         fine = self.fine_refiner if upsampler and self.settings.passes else None
-        prior = self.prior if self.settings.prior else None
-        others = [each for each in (self.refiner, self.plane_fit, prior, upsampler, fine) if each]
+        others = [each for each in (self.refiner, self.plane_fit, upsampler, fine) if each]
         levels = _TRAINED_LEVELS if fine else (self.settings.levels or 2,)
         of_descriptors = partial(losses.descriptor_loss, [self.local] * levels[0] + [self.wide])
         by_levels = {

@@ -24,7 +24,6 @@ from stereo.models.learned.losses import LevelLoss
 from stereo.models.learned.stages import Stage
 
 QUAD = 4  # The pixels of 2 x 2.
-CONTEXT_SCALE = 2
 UPSAMPLER_HEAD = features.NEIGHBOURS + 3
 
 
@@ -39,13 +38,11 @@ class UNet(nn.Module):
         self.ups: Any = nn.ModuleList(UpConvolution(coarse, fine) for fine, coarse in steps)
         self.decoders: Any = nn.ModuleList(map(ResidualBlock, widths[:-1]))
 
-    def forward(self, hidden: Tensor, context: Tensor | None = None) -> Tensor:
-        """`context` is added on the way down, at the `CONTEXT_SCALE`."""
+    def forward(self, hidden: Tensor) -> Tensor:
         hidden, skips = self.encoders[0](hidden), []
-        for scale, down in enumerate(self.downs, 1):
+        for scale, down in enumerate(self.downs):
             skips.append(hidden)
-            hidden = down.relu(hidden, context if scale == CONTEXT_SCALE else None)
-            hidden = self.encoders[scale](hidden)
+            hidden = self.encoders[scale + 1](down.relu(hidden))
         for scale in reversed(range(len(skips))):
             hidden = self.decoders[scale](self.ups[scale].relu(hidden, skips.pop()))
         return hidden
@@ -119,14 +116,12 @@ class Refiner(nn.Module):
         """One pass: disparity, confidence and uncertainty (3, B, H, W), and the next state."""
         return refine(evidence, self, proposals, state, radius, loss)
 
-    def next_state(self, full: Tensor, state: Tensor | None, context: Tensor | None) -> Tensor:
+    def next_state(self, full: Tensor, state: Tensor | None) -> Tensor:
         """From the stem's result, with a quad's four pixels as the channels of one."""
         # In one expression, so that each map is freed at once. The method's peak of memory is here.
         recall = () if state is None else (channels_first(state),)
         return channels_last(
-            self.u_net(
-                conv_relu(self.halve, channels_first(full), *map(self.recall, recall)), context
-            )
+            self.u_net(conv_relu(self.halve, channels_first(full), *map(self.recall, recall)))
         )
 
     @torch.no_grad()
@@ -154,7 +149,7 @@ def refine(
     quads = inputs.shape[:3]
     full = conv_relu(refiner.stem, channels_first(inputs.flatten(2, 3)))
     full = channels_last(full).reshape(*quads, -1)
-    state = refiner.next_state(full, state, evidence.context)
+    state = refiner.next_state(full, state)
     full = conv_relu(refiner.double_up, channels_first(state), channels_first(full))
     head = refiner.head(channels_last(full).reshape(*quads, QUAD, -1))
 

@@ -27,8 +27,8 @@ def renamed(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def widen(narrow: Any, wide: Any) -> None:
     """Both are `Learned`. New channels keep their random weights, and nothing reads them yet.
 
-    So `wide` starts out computing the same, unless it gains a refiner for levels with no volume.
-    That one starts as a copy of the other refiner.
+    So `wide` starts out computing the same, unless it gains a plane fit, or a refiner for levels
+    with no volume. That one starts as a copy of the other refiner.
     """
     planes = narrow.layout.planes, wide.layout.planes
     for name, new in wide.named_children():

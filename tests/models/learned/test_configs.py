@@ -61,7 +61,11 @@ def test_training_takes_that_way(tmp_path):
     [
         (1, 1, {"refiner_channels": 24}),
         (2, 2, {"refiner_channels": 24, "wide_scales": 2}),
-        (3, 2, {"refiner_channels": 24, "planes": Config.planes[::-1], "reaches": (32, 12, 4, 1)}),
+        (
+            None,
+            2,
+            {"refiner_channels": 24, "planes": Config.planes[::-1], "reaches": (32, 12, 4, 1)},
+        ),
     ],
 )
 def test_a_widened_network_starts_out_computing_the_same(version, levels, sizes):
@@ -77,7 +81,10 @@ def test_a_widened_network_starts_out_computing_the_same(version, levels, sizes)
 
 
 def test_grey_weights_that_gain_colour_start_out_the_same_on_grey():
-    pair, grey = [view[200:264, 300:420, 1] for view in sample()[:2]], stereo.load_model()
+    pair, grey = (
+        [view[200:264, 300:420, 1] for view in sample()[:2]],
+        lively(of_version(2, refiner_channels=12)),
+    )
     before, after = (
         stereo.predict(*pair, weights=model, disp_max=64, device="cpu", checks=False).disparity
         for model in (grey, grey.widened(inputs=3))
@@ -92,7 +99,7 @@ def test_narrowing_is_refused():
 
 def test_48_candidates_and_one_more_plane_train_load_and_export(tmp_path, monkeypatch, caplog):
     monkeypatch.setitem(features.PLANES, "dark", lambda pixel: (pixel.grey < -1).float())
-    sizes = {"descriptor_channels": 4, "refiner_channels": 12, "wide_scales": 0, "fine_scales": 1}
+    sizes = {"descriptor_channels": 4, "refiner_channels": 12, "fine_scales": 1}
     sizes |= {"nudges": "-2,-1,0.5,1,2", "reaches": "1,2,4,8,12,20,32,48"}
     sizes |= {"planes": ",".join([*Config.planes, "dark"])}
     changes = [word for name, value in sizes.items() for word in ("--set", f"{name}={value}")]

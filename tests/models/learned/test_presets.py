@@ -6,20 +6,16 @@ import torch
 
 import stereo
 from stereo import Status
+from stereo.models.learned.config import Run
 from stereo.models.learned.ensemble import match_ensemble, match_resized
 from stereo.models.learned.maps import grow_near_objects
 from stereo.models.learned.model import Learned
-from tests.pairs import NEXT_WEIGHTS, shifted_noise, square_on_a_wall
-
-
-@pytest.fixture(params=[None, NEXT_WEIGHTS], ids=["default", "next"])
-def weights(request):
-    return request.param
+from tests.pairs import shifted_noise, square_on_a_wall
 
 
 @pytest.fixture(params=Learned.presets)
-def options(request, weights, device):
-    return {"weights": weights, "preset": request.param, "device": device, "checks": False}
+def options(request, device):
+    return {"preset": request.param, "device": device, "checks": False}
 
 
 def test_a_batch_of_odd_size_with_a_signed_range(options):
@@ -44,7 +40,7 @@ def test_masks_and_the_cost_volume(options):
 
 def test_a_tight_budget_leaves_no_seam(options):
     pair = shifted_noise(5, 24, 400)
-    model = stereo.load_model(weights=options["weights"], preset=options["preset"])
+    model = stereo.load_model(preset=options["preset"])
     budget = int(0.9 * model.working_bytes(pair[0].size, 8, options["device"] == "cuda"))
     result = stereo.predict(*pair, disp_max=8, max_memory=budget, **options)
     assert np.abs(result.disparity[:, 10:] - 5).max() < 1
@@ -78,9 +74,32 @@ def test_runs_near_the_median_are_averaged_by_size_and_confidence():
         assert levels == 2 + (left.shape[3] > 8)
         return torch.stack([left[:, 0] + value for value in by_width[left.shape[3]]])
 
-    image, runs = torch.zeros(1, 1, 4, 8), [(1, False), (2, False), (1.5, True)]
+    image, runs = torch.zeros(1, 1, 4, 8), [Run(), Run(2, 1), Run(1.5, 1, True)]
     merged = match_ensemble(match, image, image, range(20), 2, runs)
     assert merged.mean((1, 2, 3)).tolist() == pytest.approx([5.5, 0.75, 0.3], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("enlarged", "expected"), [((12, 0.5), 5.5), ((30, 0.4), 5), ((30, 0.9), 15)]
+)
+def test_two_runs_are_averaged_where_they_agree_and_else_the_surer_counts(enlarged, expected):
+    def match(left, right, disparities, levels):
+        values = (5, 1, 1) if left.shape[3] == 8 else (*enlarged, 1)
+        return torch.stack([left[:, 0] + value for value in values])
+
+    image = torch.zeros(1, 1, 4, 8)
+    merged = match_ensemble(match, image, image, range(20), 2, [Run(), Run(2)])
+    assert merged[0].mean().item() == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(("period", "disparity"), [(20, 47), (32, 55)])
+def test_stripes_that_match_in_many_places_are_not_sure(options, period, disparity):
+    left, right = (view.copy() for view in shifted_noise(8, 128, 288))
+    stripes = 128 + 80 * np.tanh(4 * np.sin(np.arange(400) * 2 * np.pi / period))
+    left[40:96], right[40:96] = stripes[:288], stripes[disparity : disparity + 288]
+    confidence = stereo.predict(left, right, **options).confidence
+    assert (confidence[46:90, 96:] > 0.9).mean() < 0.05
+    assert np.median(confidence[:32, 16:]) > 0.9
 
 
 @pytest.mark.parametrize("preset", Learned.presets)

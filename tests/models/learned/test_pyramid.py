@@ -1,4 +1,4 @@
-"""Weights whose finer levels have no volume."""
+"""The default weights, whose finer levels have no volume."""
 
 import cv2
 import numpy as np
@@ -7,15 +7,16 @@ import torch
 
 import stereo
 from stereo.models.learned.config import LearnedSettings
-from stereo.models.learned.evidence import farthest_surfaces
-from tests.pairs import NEXT_WEIGHTS, bad_percent, sample, shifted_noise
+from stereo.models.learned.evidence import _farthest_surfaces
+from stereo.models.learned.plane_fit import PlaneFit
+from tests.pairs import bad_percent, sample, shifted_noise
 
 BAND = slice(180, 340)
 
 
 @pytest.fixture
 def options(device):
-    return {"weights": NEXT_WEIGHTS, "device": device, "checks": False}
+    return {"device": device, "checks": False}
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,7 @@ def test_a_post_keeps_its_width(options):
 
 @pytest.mark.parametrize("levels", [2, 3])
 def test_bands_give_the_maps_of_one_piece(levels, device):
-    model = stereo.load_model(weights=NEXT_WEIGHTS, settings={"levels": levels, "passes": 1})
+    model = stereo.load_model(settings={"levels": levels, "passes": 1})
     model.for_inference(torch.device(device))
     views = [torch.from_numpy(v[:330, 300:460]).permute(2, 0, 1)[None] for v in sample()[:2]]
     with torch.no_grad():
@@ -74,7 +75,7 @@ def test_bands_give_the_maps_of_one_piece(levels, device):
 
 def test_a_matcher_short_of_memory_takes_bands_and_no_tiles(options, caplog):
     caplog.set_level("INFO", "stereo")
-    pair, model = shifted_noise(5, 600, 64), stereo.load_model(weights=NEXT_WEIGHTS)
+    pair, model = shifted_noise(5, 600, 64), stereo.load_model()
     budget = int(0.8 * model.working_bytes(pair[0].size, 8, options["device"] == "cuda"))
     result = stereo.predict(*pair, disp_max=8, max_memory=budget, **options)
     assert "tiles" not in caplog.text
@@ -85,16 +86,36 @@ def test_a_matcher_short_of_memory_takes_bands_and_no_tiles(options, caplog):
 def test_the_background_is_the_farthest_sure_surface():
     disparity, weight = torch.full((1, 8, 200), 30.0), torch.ones(1, 8, 200)
     disparity[..., :8], disparity[..., 100:110], weight[..., 100:110] = 12, 3, 0.1
-    (anywhere, nearby), _ = farthest_surfaces(torch.stack([disparity, weight]))
+    (anywhere, nearby), _ = _farthest_surfaces(torch.stack([disparity, weight]))
     assert (anywhere == 12).all()
     assert nearby[0, 0, [0, 40, 100, 199]].tolist() == [12, 12, 30, 30]
 
 
+def test_a_plane_is_continued_across_an_area_with_no_confidence():
+    y, x = torch.meshgrid(torch.arange(70.0), torch.arange(122.0), indexing="ij")
+    plane, is_known = 20 + 0.1 * x + 0.2 * y, x < 70
+    current = torch.stack([plane.where(is_known, plane - 3), is_known.float()])[:, None]
+    fit = PlaneFit(8).requires_grad_(False)
+    fit.head.weight.zero_()
+    fit.head.bias.fill_(-4)  # Each cell looks far and wide.
+    disparity, _ = fit(torch.zeros(1, 35, 61, 8), current)
+    assert (disparity[0] - plane).abs().max() < 0.1
+
+
+def test_a_blank_slanted_wall_is_filled_in_between_its_few_marks(options):
+    y, x = np.indices((192, 320), np.float32)
+    truth = 6 + 0.04 * x + 0.03 * y
+    marks = cv2.GaussianBlur(shifted_noise(0, 192, 320)[0].astype(np.float32), (0, 0), 1) - 128
+    left = 128 + 2 * marks * ((x % 130 < 45) & (y % 150 < 40))
+    right = cv2.remap(left, (x + 6 + 0.03 * y) / 0.96, y, cv2.INTER_CUBIC)
+    noise = np.random.default_rng(0).normal(0, 1, (2, 192, 320)).astype(np.float32)
+    disparity = stereo.predict(left + noise[0], right + noise[1], **options).disparity
+    assert np.abs(disparity - truth)[:, 20:300].mean() < 0.25
+
+
 @pytest.mark.gpu
 def test_memory_hardly_grows_with_the_range():
-    matchers = (
-        stereo.Matcher(weights=NEXT_WEIGHTS, disp_max=end, checks=False) for end in (64, 640)
-    )
+    matchers = (stereo.Matcher(disp_max=end, checks=False) for end in (64, 640))
     pair, peaks = shifted_noise(5, 1080, 1920), []
     for matcher in matchers:
         torch.cuda.reset_peak_memory_stats()

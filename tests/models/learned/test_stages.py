@@ -7,17 +7,25 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import stereo
-from stereo.models.learned import candidates, evidence, features, maps, networks, semi_global
+from stereo.models.learned import (
+    candidates,
+    evidence,
+    features,
+    maps,
+    networks,
+    plane_fit,
+    semi_global,
+)
 from stereo.models.learned.config import EVERYWHERE
 from stereo.models.learned.model import Learned
 from stereo.models.learned.stages import Stage
 from stereo.ops._volumes import padded
 from tests.models.small import lively
-from tests.pairs import NEXT_WEIGHTS, sample
+from tests.pairs import sample
 
 STAGES = {
     stage: name
-    for module in (candidates, evidence, features, maps, networks, semi_global)
+    for module in (candidates, evidence, features, maps, networks, plane_fit, semi_global)
     for name, stage in vars(module).items()
     if isinstance(stage, Stage)
 }
@@ -25,6 +33,7 @@ STAGES = {
 CASES = {
     "a batch of odd size": (2, 21, 75, -7, 30, 2),
     "three levels": (1, 40, 90, 0, 41, 3),
+    "many keys, and partners far apart": (1, 92, 400, 0, 300, 2),
     "the least": (1, 1, 1, 0, 1, 2),
     "a range wider than the image": (1, 6, 150, -140, 300, 2),
 }
@@ -37,7 +46,7 @@ def run(model, case, device):
     crops = (
         torch.stack([v[:, y : y + height, 300 : 300 + width] for y in tops]) for v in (left, right)
     )
-    model.configure(None, {"levels": levels, "passes": 1, "coarse_passes": 1})
+    model.configure(None, {"levels": levels, "passes": 1, "coarse_passes": 2})
     with torch.no_grad():
         return model(*crops, disp_min=disp_min, disp_max=disp_max)
 
@@ -67,7 +76,7 @@ def assert_agree(name, found, expected, tolerance, outliers=0.0):
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_every_form_agrees_with_its_plain_function(case, device, compared):
-    model = stereo.load_model(weights=NEXT_WEIGHTS).for_inference(torch.device(device))
+    model = stereo.load_model().for_inference(torch.device(device))
     run(model, case, device)
     with_forms = {name for stage, name in STAGES.items() if device in stage.forms}
     assert compared.keys() == with_forms
@@ -83,9 +92,9 @@ def test_every_form_agrees_with_its_plain_function(case, device, compared):
 
 
 def test_a_finer_level_with_a_volume_is_served_too(device, compared):
-    model = lively(Learned(fine_scales=0, wide_scales=0)).for_inference(torch.device(device))
+    model = lively(Learned(fine_scales=0)).for_inference(torch.device(device))
     run(model, CASES["a batch of odd size"], device)
-    assert len(compared["describe_candidates"]) == 2
+    assert len(compared["describe_candidates"]) == 3
     for name in ("describe_candidates", "sgm_proposals"):
         for found, expected in compared[name]:
             assert_agree(name, found, expected, 0.02 if device == "cuda" else 2e-4)

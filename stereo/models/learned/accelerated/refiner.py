@@ -71,7 +71,7 @@ def _refine(
     if proposals.is_cuda:
         run_input, run_output = _run_input, _run_output
     features, full = run_input(proposals.shape[2:], layers[:2], tensors, numbers)
-    state = refiner.next_state(full, state, evidence.context)
+    state = refiner.next_state(full, state)
     inputs = table, dense(proposals[0]), features, full, dense(state)
     return run_output(inputs, layers[2:], radius, evidence.disparities), state
 
