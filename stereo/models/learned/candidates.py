@@ -144,7 +144,9 @@ def _softmax_near_mode(logits: Tensor, values: Tensor, radius: float) -> Tensor:
     if radius < EVERYWHERE:
         mode = values.gather(-1, logits.argmax(-1, keepdim=True))
         logits = logits.masked_fill((values - mode).abs() > radius, -torch.inf)
-    return logits.softmax(-1)
+    # Over so short an axis, torch's own softmax takes five times as long on a CPU.
+    weights = (logits - logits.detach().amax(-1, keepdim=True)).exp()
+    return weights / weights.sum(-1, keepdim=True)
 
 
 def _read(maps: Tensor, places: Tensor) -> Tensor:

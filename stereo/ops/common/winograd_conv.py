@@ -16,7 +16,7 @@ from stereo.ops._registration import torch_op
 from stereo.ops.normalize import EPSILON
 from stereo.runtime.cpu.floats import HALF, WIDTH, load, load_halves, splat, store, sum_lanes
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
-from stereo.runtime.cpu.matmul import ROWS, dot_rows, pack_panels, store_rows
+from stereo.runtime.cpu.matmul import COLUMNS, ROWS, multiply_rows, pack_panels, store_rows
 from stereo.runtime.cpu.memory import recycled, scratch_floats
 from stereo.runtime.cpu.vectors import prefetch
 from stereo.runtime.cuda.kernel import ceil_div, dense
@@ -119,12 +119,13 @@ def _convolve_tiles(
             _locate(corners[first + tile], dilation, features, pixels[tile])
             _transform(features, pixels[tile], halfway, points[tile])
         for point in range(_POINTS):
-            for channel in range(0, outputs, WIDTH):
-                panel = (point * outputs + channel) * inputs
+            for channel in range(0, outputs, COLUMNS):
+                panels = filters, (point * outputs + channel) * inputs
                 for tile in range(0, count, ROWS):
                     row = tile * _POINTS + point
-                    sums = dot_rows(points, row * pitch, _POINTS * pitch, filters, panel, inputs)
-                    store_rows(products, row * outputs + channel, _POINTS * outputs, sums)
+                    six = points, row * pitch, _POINTS * pitch
+                    sums = products, row * outputs + channel, _POINTS * outputs
+                    multiply_rows(six, panels, sums, inputs, outputs - channel)
         for tile in range(count):
             _transform_back(products[tile], pixels[tile], halfway, bias, residual, floor, output)
             if normalizes:

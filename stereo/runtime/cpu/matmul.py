@@ -7,9 +7,11 @@ from torch import Tensor
 
 from stereo.runtime.cpu.floats import WIDTH, load, load_one, splat, store
 from stereo.runtime.cpu.kernel import cpu_kernel
-from stereo.runtime.cpu.vectors import prefetch
+from stereo.runtime.cpu.vectors import HAS_AVX512, prefetch
 
 ROWS = 6  # Their sums fill 12 of AVX2's 16 registers.
+# With AVX-512 they fill only six, too few to keep its adders busy. So it takes two panels at once.
+COLUMNS = WIDTH * (1 + HAS_AVX512)
 
 
 def pack_panels(weights: Tensor) -> Tensor:
@@ -18,21 +20,40 @@ def pack_panels(weights: Tensor) -> Tensor:
 
 
 @cpu_kernel(inline=True)
-def dot_rows(
-    rows: np.ndarray, first: int, stride: int, panels: np.ndarray, panel: int, depth: int
-) -> Any:
-    """Six rows, `stride` apart from the flat index `first` on, times the panel at a flat index."""
-    a = b = c = d = e = f = splat(0)
-    for k in range(depth):
-        weights, at = load(panels, panel + WIDTH * k), first + k
-        prefetch(panels, panel + WIDTH * (depth + k))  # The next panel.
-        a += weights * load_one(rows, at)
-        b += weights * load_one(rows, at + stride)
-        c += weights * load_one(rows, at + 2 * stride)
-        d += weights * load_one(rows, at + 3 * stride)
-        e += weights * load_one(rows, at + 4 * stride)
-        f += weights * load_one(rows, at + 5 * stride)
-    return a, b, c, d, e, f
+def multiply_rows(rows: Any, panels: Any, output: Any, depth: int, remaining: int) -> None:
+    """Six rows times `COLUMNS` columns, or times those `remaining` if they are fewer.
+
+    `rows` and `output` are each an array, the flat index of the first row, and the rows' stride.
+    `panels` is an array and a flat index.
+    """
+    (weights, panel), (target, at, stride) = panels, output
+    zero, second = splat(0), panel + WIDTH * depth
+    low = high = zero, zero, zero, zero, zero, zero
+    if COLUMNS > WIDTH and remaining > WIDTH:
+        for k in range(depth):
+            prefetch(weights, second + WIDTH * depth + COLUMNS * k)  # The next two panels.
+            prefetch(weights, second + WIDTH * depth + COLUMNS * k + WIDTH)
+            low = _add_products(low, rows, k, load(weights, panel + WIDTH * k))
+            high = _add_products(high, rows, k, load(weights, second + WIDTH * k))
+        store_rows(target, at + WIDTH, stride, high)
+    else:
+        for k in range(depth):
+            prefetch(weights, second + WIDTH * k)
+            low = _add_products(low, rows, k, load(weights, panel + WIDTH * k))
+    store_rows(target, at, stride, low)
+
+
+@cpu_kernel(inline=True)
+def _add_products(sums: Any, rows: Any, k: int, weights: Any) -> Any:
+    array, first, stride = rows
+    return (
+        sums[0] + weights * load_one(array, first + k),
+        sums[1] + weights * load_one(array, first + k + stride),
+        sums[2] + weights * load_one(array, first + k + 2 * stride),
+        sums[3] + weights * load_one(array, first + k + 3 * stride),
+        sums[4] + weights * load_one(array, first + k + 4 * stride),
+        sums[5] + weights * load_one(array, first + k + 5 * stride),
+    )
 
 
 @cpu_kernel(inline=True)
@@ -69,19 +90,20 @@ def _linear(
     floor: float,
 ) -> None:
     (count, depth), outputs = rows.shape, output.shape[1]
-    lines = ROWS * depth // outputs  # Of the next rows, to fetch during each panel.
+    lines = ROWS * depth * COLUMNS // (WIDTH * outputs)  # Of the next rows, to fetch each time.
     # The last six rows overlap those before. If there are not six, each is taken six times.
     step = 1 if count >= ROWS else 0
     for start in range(0, count, ROWS if step else 1):
         row = min(start, count - ROWS) if step else start
-        ahead = (row + ROWS) * depth
-        for channel in range(0, outputs, WIDTH):
+        six, ahead = (rows, row * depth, step * depth), (row + ROWS) * depth
+        for channel in range(0, outputs, COLUMNS):
             for _ in range(lines):
                 prefetch(rows, ahead)
                 ahead += WIDTH
-            sums = dot_rows(rows, row * depth, step * depth, panels, channel * depth, depth)
-            store_rows(output, row * outputs + channel, step * outputs, sums)
-            for i in range(row, row + (ROWS if step else 1)):
+            sums = output, row * outputs + channel, step * outputs
+            multiply_rows(six, (panels, channel * depth), sums, depth, outputs - channel)
+        for i in range(row, row + (ROWS if step else 1)):
+            for channel in range(0, outputs, WIDTH):
                 at = i * outputs + channel
                 total = load(output, at) + load(bias, channel)
                 if len(residual):

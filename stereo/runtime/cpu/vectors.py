@@ -20,6 +20,7 @@ LANES = 32
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # NEON and newer AVX-512 count a byte's bits. AVX2 cannot, but looks up 32 nibbles at once.
 COUNTED_BITS = 4 if "+avx2" in _FEATURES and "+avx512bitalg" not in _FEATURES else 8
+HAS_AVX512 = "+avx512f" in _FEATURES
 INDEX = ir.IntType(32)
 
 
