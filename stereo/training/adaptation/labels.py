@@ -18,6 +18,7 @@ from stereo.training.quick.crops import LoadedPair
 # Each run's scale, and whether it sees the pair upside down.
 _RUNS = (1, False), (0.5, False), (1, True), (1.5, False), (2, False)
 _LEAST_AGREEING, _TOLERANCE = 3, 0.6
+_LEAST_CONFIDENCE = 0.2  # Where nothing matches, all runs can make the same guess.
 
 
 class Labeller:
@@ -41,7 +42,8 @@ class Labeller:
 
     def match(self, left: Tensor, right: Tensor, disparities: range) -> Tensor:
         with self._runner.turn():
-            return self._runner.match(left, right, disparities)["disparity"][None]
+            maps = self._runner.match(left, right, disparities)
+        return maps["disparity"].where(maps["confidence"] >= _LEAST_CONFIDENCE, torch.nan)[None]
 
 
 def consensus(runs: Tensor) -> Tensor:
