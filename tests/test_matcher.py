@@ -173,7 +173,7 @@ def test_numpys_subclasses_and_small_integers_are_taken_as_plain_ones():
         ({"method": "sgbm"}, "Unknown method 'sgbm': choose learned"),
         ({"preset": "eth3d"}, "no preset 'eth3d': choose kitti2012"),
         ({"method": "learned", "preset": "kitti2015"}, "no preset 'kitti2015': choose fast"),
-        ({"method": "learned", "settings": {"runs": 2}}, "runs must be odd"),
+        ({"method": "learned", "settings": {"runs": 4}}, "runs must be 1, 2, 3 or 5"),
         ({"method": "census", "preset": "fast"}, "no preset 'fast': leave it out"),
         ({"method": "resmatch-accurate"}, "`stereo train --method resmatch-accurate --out"),
         ({"weights": "any.safetensors"}, "takes no weights"),

@@ -109,11 +109,15 @@ def test_a_slow_method_gets_no_frame_that_was_read_ahead(monkeypatch):
     scenes = lambda _, stop: (np.hstack(wall(n[0, 0])) for n in numbered(stop))  # noqa: E731
     monkeypatch.setattr(Camera, "images", scenes)
     setting_up = Pipeline.__init__
-    slowly = lambda *a, **k: camera.deliver(3) or setting_up(*a, **k)  # noqa: E731
+
+    def slowly(*arguments, **options):
+        camera._delivered.acquire()  # The first image, which began the setting up.
+        camera.deliver(3)
+        setting_up(*arguments, **options)
+
     monkeypatch.setattr(Pipeline, "__init__", slowly)
     after_each_match(monkeypatch, lambda s: seen.append(s) or camera.deliver(4) or len(seen) == 3)
     camera._wanted.release()
-    threading.Thread(target=camera._delivered.acquire).start()
     succeed("predict", "--side-by-side", "/dev/video99", *QUICK, "--out", "maps")
     assert seen == [4, 8, 12]
 

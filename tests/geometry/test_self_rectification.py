@@ -374,7 +374,7 @@ def test_photographs_that_would_give_wrong_lengths_are_refused(options, message)
 
 @pytest.mark.usefixtures("photographs")
 def test_large_photographs_are_matched_smaller_only_for_a_page(monkeypatch):
-    monkeypatch.setattr("stereo.cli.predict._PIXELS_FOR_A_PAGE", 240 * 180)
+    monkeypatch.setattr("stereo.cli.prediction._PIXELS_FOR_A_PAGE", 240 * 180)
     assert "--scale 0.5" in succeed(*f"{PHOTOGRAPHS} --cloud c.html".split()).stderr
     for more in ("--scale 1", "--depth z.tif"):
         assert "--scale" not in succeed(*f"{PHOTOGRAPHS} --cloud c.html {more}".split()).stderr

@@ -75,7 +75,9 @@ def test_it_compiles_into_one_graph_with_its_gradient(device):
     outcomes = []
     for form in (model, torch.compile(model, fullgraph=True, backend="aot_eager")):
         disparity = form(*pair, disp_max=12).disparity
-        outcomes.append((disparity, torch.autograd.grad(disparity.mean(), model.refiner.head.bias)))
+        outcomes.append(
+            (disparity, torch.autograd.grad(disparity.mean(), model.fine_refiner.head.bias))
+        )
     torch.testing.assert_close(*outcomes, atol=1e-3, rtol=1e-2)
 
 

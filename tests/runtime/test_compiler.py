@@ -17,6 +17,7 @@ NEED_TENSOR_CORES = {
     "common/narrow_conv",
     "common/small_conv",
     "common/up_conv",
+    "learned/candidate_costs",
     "learned/fused_refiner",
     "volumes/correlation_tiles",
 }

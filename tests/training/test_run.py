@@ -51,10 +51,10 @@ def read_weights(path, kind=Learned):
 def test_from_nothing_with_no_data(tmp_path, device):
     out = tmp_path / "new" / "w.safetensors"
     succeed(
-        "train", "--out", out, *SMALL, "--steps", 20, "--descriptor-steps", 5, "--device", device,
+        "train", "--out", out, *SMALL, "--steps", 40, "--descriptor-steps", 5, "--device", device,
         "--set", "refiner_channels=96",
     )  # fmt: skip
-    assert [line["phase"] for line in read_log(out)] == ["descriptors"] * 5 + ["refiner"] * 20
+    assert [line["phase"] for line in read_log(out)] == ["descriptors"] * 5 + ["refiner"] * 40
     assert read_provenance(out)[:2] == ("generated scenes", "unspecified")
     result = library.predict(*shifted_noise(4), weights=out, disp_max=8, device=device)
     assert abs(result.disparity[:, 8:] - 4).mean() < 0.3
@@ -243,7 +243,7 @@ def test_set_changes_the_method_for_training_and_not_for_validation(
     succeed(*command, "--set", "passes=0", "--descriptor-steps", 0)
     before, after = read_weights(start), read_weights(out)
     changed = {name.split(".")[0] for name in before if not before[name].equal(after[name])}
-    assert changed == {"refiner", "upsampler"}
+    assert changed == {"refiner", "plane_fit", "upsampler"}
     assert set(validated) == {Learned.presets["balanced"]}
     assert "no setting 'runs'" in refusal(*command, "--set", "runs=3")
 

@@ -17,7 +17,7 @@ from stereo.models.learned.config import OLDER_CONFIGS, Config
 from stereo.models.learned.model import Learned
 from tests.commands import succeed
 from tests.models.small import lively
-from tests.pairs import sample, shifted_noise
+from tests.pairs import shifted_noise
 from tests.stored import FOLDERS
 
 VERSION_1 = FOLDERS[0] / "learned.safetensors"
@@ -81,15 +81,14 @@ def test_a_widened_network_starts_out_computing_the_same(version, levels, sizes)
 
 
 def test_grey_weights_that_gain_colour_start_out_the_same_on_grey():
-    pair, grey = (
-        [view[200:264, 300:420, 1] for view in sample()[:2]],
-        lively(of_version(2, refiner_channels=12)),
-    )
-    before, after = (
-        stereo.predict(*pair, weights=model, disp_max=64, device="cpu", checks=False).disparity
-        for model in (grey, grey.widened(inputs=3))
-    )
-    assert np.quantile(np.abs(after - before), 0.95) < 0.02
+    grey = lively(of_version(2, descriptor_channels=4, refiner_channels=12)).eval()
+    pair = [torch.from_numpy(view)[None, None] / 64 - 2 for view in shifted_noise(3, 16, 40)]
+    with torch.no_grad():
+        before = grey.match(*pair, range(8), 2)
+        thrice = (view.expand(-1, 3, -1, -1) for view in pair)
+        after = grey.widened(inputs=3).eval().match(*thrice, range(8), 2)
+    assert before[0].std() > 0.1
+    torch.testing.assert_close(after[:2], before[:2], atol=1e-2, rtol=0)
 
 
 def test_narrowing_is_refused():

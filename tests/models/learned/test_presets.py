@@ -109,8 +109,9 @@ def test_a_margin_grows_near_objects_by_so_many_pixels(preset, device):
         stereo.predict(*square_on_a_wall(), settings={"margin": margin}, **options)
         for margin in (0, 3)
     )
-    widths = [(result.disparity[40:80] > 38).sum(1).mean() for result in (plain, grown)]
-    assert widths[1] == pytest.approx(widths[0] + 6, abs=1)
+    is_near = [result.disparity[40:80] > 38 for result in (plain, grown)]
+    for added in np.array_split(is_near[1] & ~is_near[0], [140], 1):  # To the left and the right.
+        assert added.sum(1).min() == 3
     assert np.array_equal(grown.disparity[:20], plain.disparity[:20])
     assert (grown.status[40:80, 170:172] == Status.OK).mean() > 0.8
 

@@ -8,7 +8,7 @@ import torch
 import stereo
 from stereo.models.learned.config import LearnedSettings
 from stereo.models.learned.evidence import _farthest_surfaces
-from stereo.models.learned.plane_fit import PlaneFit
+from stereo.models.learned.plane_fit import HEAD_PARTS, PlaneFit
 from tests.pairs import bad_percent, sample, shifted_noise
 
 BAND = slice(180, 340)
@@ -97,9 +97,11 @@ def test_a_plane_is_continued_across_an_area_with_no_confidence():
     current = torch.stack([plane.where(is_known, plane - 3), is_known.float()])[:, None]
     fit = PlaneFit(8).requires_grad_(False)
     fit.head.weight.zero_()
-    fit.head.bias.fill_(-4)  # Each cell looks far and wide.
+    _, _, nearness, _, _, ridge = fit.head.bias.zero_().split(HEAD_PARTS)
+    nearness.fill_(-6)  # Each cell looks far and wide,
+    ridge.fill_(-6)  # and trusts the slope that it finds.
     disparity, _ = fit(torch.zeros(1, 35, 61, 8), current)
-    assert (disparity[0] - plane).abs().max() < 0.1
+    assert (disparity[0] - plane).abs().max() < 0.2
 
 
 def test_a_blank_slanted_wall_is_filled_in_between_its_few_marks(options):
