@@ -106,8 +106,8 @@ class Matcher:
         doffs: that of a calibration, which says what disparity lies at infinity.
         checks: watch every frame. Faults go to `Result.warnings`, what is too near is marked, and
             a frame that is no pair is left empty.
-        max_memory: bytes, or text such as "4GB". What needs more is matched in tiles. The default
-            is most of what the device has free.
+        max_memory: bytes, or text such as "4GB". What needs more is matched in bands or tiles.
+            The default is most of what the device has free.
         cuda_graphs: replay repeated calls from a CUDA graph. Turn it off if another thread calls
             `torch.cuda.synchronize`, which CUDA refuses while a graph is captured.
     """
@@ -380,6 +380,12 @@ class Matcher:
         self._announced = searched.limits
         if not searched.is_given:
             seen = f"run from about {scene.far} to {scene.near}" if scene else "cannot be told"
+            if not self.runner.model.searches_range:
+                _log.info(
+                    f"The scene's disparities {seen}. Give the network's own limit as "
+                    f"{option('disp_max')}, so that what is too near for it is marked."
+                )
+                return
             _log.info("The scene's disparities %s: searching [%d, %d).", seen, *searched.limits)
         # By the widest range, since a tight one grows as the scene comes nearer.
         depth = self.rig.metres(min(searched.choose(width)[1], width) - 1)

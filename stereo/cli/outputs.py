@@ -53,6 +53,10 @@ OUTPUTS = {
 """By option: what messages call its formats, and their extensions. A folder gets the first."""
 
 _MOST_MILLIMETRES = 2**16 - 1
+NO_UNCERTAINTY = (
+    "--depth-uncertainty needs a method that estimates it, and this one does not. "
+    "Use the method learned with its default weights, or write --confidence."
+)
 _USUAL_UNCERTAINTY = 0.5  # Pixels of disparity, for a method that gives none.
 _IMAGE_DESCRIPTION = 270  # A TIFF tag.
 _MOST_SAMPLES = 100_000  # For the depths that are reported.
@@ -177,10 +181,7 @@ class FrameOutputs:
             case "depth":
                 return self.depth
             case "depth_uncertainty" if self._result.uncertainty is None:
-                raise click.UsageError(
-                    "--depth-uncertainty needs a method that estimates it, and this one does not. "
-                    "Use the method learned with its default weights, or write --confidence."
-                )
+                raise click.UsageError(NO_UNCERTAINTY)  # A user's network shows it only now.
             case "depth_uncertainty":
                 sigma = self.frame.depth_uncertainty
                 return np.where(np.isfinite(self.depth), sigma, np.float32(np.nan))

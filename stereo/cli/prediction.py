@@ -19,7 +19,7 @@ from stereo._utils.progress import listing, tracked
 from stereo.cli.console import echo, filtering_log
 from stereo.cli.geometry_options import GeometryOptions, focal_in_exif
 from stereo.cli.options import network_files
-from stereo.cli.outputs import FrameOutputs, OutputPatterns, check_paths
+from stereo.cli.outputs import NO_UNCERTAINTY, FrameOutputs, OutputPatterns, check_paths
 from stereo.cli.window import Window
 from stereo.errors import InputError
 from stereo.io.files import exists, read_bytes, unused_names, write_files
@@ -89,6 +89,8 @@ class Prediction:
         from stereo.pipeline import Pipeline
 
         matcher = Matcher(**options)
+        if "depth_uncertainty" in self.paths and not matcher.runner.model.may_give_uncertainty:
+            raise click.UsageError(NO_UNCERTAINTY)
         return Pipeline(
             calibration, matcher, self_rectify=rectifier or False, min_depth=geometry.min_depth
         )

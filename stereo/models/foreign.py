@@ -119,7 +119,8 @@ class Foreign(Model):
     """It does not own the network, and so neither copies, moves nor converts it."""
 
     settings = ForeignSettings()
-    has_volumes = is_capturable = False
+    has_volumes = is_capturable = searches_range = False
+    may_give_uncertainty = True
 
     def __init__(self, network: Callable[[Tensor, Tensor], Any], device: torch.device) -> None:
         super().__init__(inputs=3)

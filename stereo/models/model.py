@@ -111,6 +111,8 @@ class Model(Network):
     """Whether it is so fast that the coarse match that checks each frame must be coarser."""
     is_capturable: ClassVar[bool] = True
     """Whether `forward` may be captured in a CUDA graph."""
+    searches_range: ClassVar[bool] = True
+    """Whether `forward` searches the range that it is given, and not one of its own."""
     disparity_count: int | None = None
     """The only length of range that it can search, if there is one."""
 
@@ -122,6 +124,10 @@ class Model(Network):
     def network(self) -> Network:
         """The part that is trained, and that its weights file holds."""
         return self
+
+    @property
+    def may_give_uncertainty(self) -> bool:
+        return bool(self.config.get("uncertainty"))
 
     def configure(self, preset: str | None, changes: Any) -> None:
         """Take the preset with `changes`: a mapping from names to values, or whole settings."""

@@ -71,17 +71,20 @@ def test_what_is_nearer_than_min_depth_is_minus_infinity_and_has_no_point(option
     assert pytest.importorskip("trimesh").load("c.ply").vertices[:, 2].min() > 0.9
 
 
-def test_the_depths_uncertainty_is_the_disparitys_in_metres(monkeypatch):
-    line = f"{CAMERA} --depth-uncertainty sigma.tif"
-    assert "needs a method that estimates it" in predict(line).stderr
-    assert not Path("sigma.tif").exists()
+def test_a_method_without_an_uncertainty_is_refused_before_it_matches():
+    outcome = predict(f"{CAMERA} --depth-uncertainty sigma.tif")
+    assert outcome.exit_code == 2
+    assert "needs a method that estimates it" in outcome.stderr
+    assert "It can see" not in outcome.stderr
 
+
+def test_the_depths_uncertainty_is_the_disparitys_in_metres(monkeypatch):
     def with_uncertainty(*arguments, match=Matcher.__call__):
         result = match(*arguments)
         return replace(result, uncertainty=np.full_like(result.disparity, 0.25))
 
     monkeypatch.setattr(Matcher, "__call__", with_uncertainty)
-    predict(line)
+    predict(f"{CAMERA} --depth-uncertainty sigma.tif", "learned")
     expected = 0.5 * 0.25 / 40, 2 * 0.25 / 10
     assert read_disparity("sigma.tif")[[60, 10], 130] == pytest.approx(expected, rel=0.05)
 

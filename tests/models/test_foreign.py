@@ -85,6 +85,20 @@ def test_its_own_maps_and_holes_are_kept_for_each_pair_of_a_batch():
     assert (result.uncertainty[:, 8:] == 10).all()
 
 
+def test_no_reach_is_promised_for_a_network_until_its_range_is_given(caplog):
+    caplog.set_level(logging.INFO, "stereo")
+    camera = stereo.Calibration(size=(128, 64), focal=100, baseline=0.15)
+    pair = shifted_noise(24, 64, 128)
+    stereo.Pipeline(camera, Matcher(model=constant))(*pair)
+    assert "Give the network's own limit as disp_max" in caplog.text
+    assert "searching" not in caplog.text
+    assert "It can see" not in caplog.text
+
+    frame = stereo.Pipeline(camera, Matcher(model=constant, disp_max=16))(*pair)
+    assert "It can see as near as 1 m." in caplog.messages
+    assert (frame.depth == -np.inf).mean() > 0.7
+
+
 def test_a_faulty_camera_is_noticed_with_any_network():
     left, right = shifted_noise(10, 64, 128)
     result = Matcher(model=constant)(left, 0 * right)
@@ -155,6 +169,8 @@ PREDICT = "predict", "--left", "l.png", "--right", "r.png", "--out", "d.pfm", "-
 def test_the_commands_take_a_function_that_returns_the_network():
     succeed(*PREDICT, "mine:five")
     assert (stereo.read_disparity("d.pfm") == 5).all()
+    camera = "--focal", "100", "--baseline", "0.1m", "--depth-uncertainty", "sigma.tif"
+    assert "needs a method that estimates it" in refusal(*PREDICT, "mine:five", *camera)
     mock.scene(Path("trainingQ/Piano"), (40, 120))
     table = succeed("evaluate", "trainingQ", "--model", "mine:five", "--method", "census").stdout
     assert "mine:five" in table

@@ -297,6 +297,16 @@ def test_raw_images_come_back_rectified_with_the_camera_of_the_depth(robot):
     assert np.isnan(pixels(answer["depth_uncertainty"])).all()  # census has no estimate.
 
 
+def test_the_default_method_gives_an_uncertainty_wherever_there_is_a_depth(robot):
+    for topic in ("depth", "depth_uncertainty"):
+        robot.subscribe(topic)
+    node = node_beside(robot, "-p", "method:=learned", "-p", "preset:=fast")
+    answer = robot.answers(2, 8, step=node.step)
+    depth, sigma = pixels(answer["depth"]), pixels(answer["depth_uncertainty"])
+    np.testing.assert_array_equal(np.isfinite(sigma), np.isfinite(depth))
+    assert 0 < np.nanmedian(sigma / depth) < 0.05
+
+
 def test_the_cloud_takes_its_colours_from_image_rect_color(robot):
     robot.subscribe("points2")
     node, blue = node_beside(robot), np.full((HEIGHT, WIDTH, 3), (1, 2, 250), np.uint8)
