@@ -28,19 +28,19 @@ class Result(Generic[Map]):
     """Maps of the left view, (H, W) or (B, H, W): tensors for tensors, else NumPy arrays."""
 
     disparity: Map
-    """float32 pixels, x_left - x_right. NaN only where the left image has no data."""
+    """float32 pixels, x_left - x_right. NaN where the status is `NO_DATA`."""
     confidence: Map
     """float32 from 0 to 1; higher is more reliable."""
     status: Map
     """uint8, a `stereo.Status` for each pixel."""
     uncertainty: Map | None = None
-    """One standard deviation of the disparity, in pixels; None if the method has no estimate."""
+    """One standard deviation in pixels, inf where too near; None if the method has no estimate."""
     warnings: tuple[str, ...] = ()
-    """Faults of the set-up, and of a matcher's first pair. They also go to the logger `stereo`."""
+    """The current faults of the set-up and the camera. They also go to the logger `stereo`."""
     right_disparity: Map | None = None
     """The right view's map, with the same sign, if `right_view` asked for it."""
     cost_volume: Map | None = None
-    """If asked for: the float32 costs ([B, ]H, W, D) that the winners were picked from."""
+    """If asked for: the float32 costs ([B, ]H, W, D) after semi-global matching."""
     right_cost_volume: Map | None = None
     """The same, indexed by the right view's pixels."""
     disparities: range = range(0)

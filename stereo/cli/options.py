@@ -202,7 +202,7 @@ def _matcher_options(is_repeatable: bool, *more: Any) -> Callable[[Command], Com
         click.option(
             "--max-memory",
             metavar="SIZE",
-            help="Match in tiles to stay within this, such as 512MB or 4GB.  "
+            help="Match in bands or tiles to stay within this, such as 512MB or 4GB.  "
             "[default: most of what the device has free]",
         ),
         graphs_option,
