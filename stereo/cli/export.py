@@ -33,8 +33,16 @@ from stereo.errors import DependencyError
 @click.option("--weights", type=PATH, help="A .safetensors file.  [default: the shipped weights]")
 @click.option("--preset", type=click.Choice(["fast", "balanced"]), help="[default: balanced]")
 @set_option
+@click.option("--colour", "--color", is_flag=True, help="Take RGB images, (1, 3, H, W).")
+@click.option("--uncertainty", is_flag=True, help="Give that map too, as a third output.")
 def command(
-    size: tuple[int, int], disp_min: int, disp_max: int, out: Path | None, **options: Any
+    size: tuple[int, int],
+    disp_min: int,
+    disp_max: int,
+    out: Path | None,
+    colour: bool,
+    uncertainty: bool,
+    **options: Any,
 ) -> None:
     """Write the learned method as one ONNX file.
 
@@ -60,7 +68,7 @@ def command(
         from stereo.export.tracing import to_onnx
         from stereo.models.loading import load_model
 
-        content = to_onnx(load_model(**options), size, disp_min, disp_max)
+        content = to_onnx(load_model(**options), size, disp_min, disp_max, colour, uncertainty)
     write_files({out: content})
     echo(f"Wrote {out}", err=True)
 

@@ -30,27 +30,39 @@ _LARGEST_FOLDED = 1024  # Elements. Larger tables are left for the runtime to co
 
 
 class _Maps(nn.Module):
-    def __init__(self, model: Learned, disparities: range) -> None:
+    def __init__(self, model: Learned, disparities: range, names: Sequence[str]) -> None:
         super().__init__()
-        self.model, self._disparities = deepcopy(model), disparities
+        self.model, self._disparities, self._names = deepcopy(model), disparities, names
 
-    def forward(self, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, left: Tensor, right: Tensor) -> list[Tensor]:
         limits = {"disp_min": self._disparities.start, "disp_max": self._disparities.stop}
         with Translating():
             result = self.model(left, right, **limits)
-        return result.disparity[:, None], result.confidence[:, None]
+        return [getattr(result, name)[:, None] for name in self._names]
 
 
-def to_onnx(model: Any, size: tuple[int, int], disp_min: int, disp_max: int) -> bytes:
+def to_onnx(
+    model: Any,
+    size: tuple[int, int],
+    disp_min: int,
+    disp_max: int,
+    colour: bool = False,
+    uncertainty: bool = False,
+) -> bytes:
     """The file for a learned model, and for images of this width and height."""
     for name, side in zip(("The width", "The height"), size, strict=True):
         check_whole(name, side, _LEAST_SIDE, _MOST_SIDE)
     if model.settings.runs > 1:
         raise InputError("Only a single run can be exported. Leave out runs.")
+    if uncertainty and not model.layout.uncertainty:
+        raise InputError(
+            "These weights give no uncertainty. Take the default ones, or leave it out."
+        )
     disparities = SearchRange(disp_min, disp_max, 0).within(width=size[0])
     _log.info("Tracing the model, which takes up to a minute.")
-    views = {name: torch.empty(1, 1, *size[::-1]) for name in ("left", "right")}
-    converted = convert(_Maps(model, disparities), views, ["disparity", "confidence"])
+    views = {name: torch.empty(1, 3 if colour else 1, *size[::-1]) for name in ("left", "right")}
+    names = ["disparity", "confidence", *["uncertainty"] * uncertainty]
+    converted = convert(_Maps(model, disparities, names), views, names)
     stated = {"disp_min": disparities.start, "disp_max": disparities.stop}
     stated |= {name: getattr(model.provenance, name) for name in ("training_data", "licence")}
     for key, value in stated.items():

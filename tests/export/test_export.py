@@ -33,7 +33,7 @@ def assert_tensorrt_can_parse(model):
 
 
 def test_the_file_stands_alone_and_gives_the_maps_of_predict(tmp_path, capfd):
-    words = "--size 371 125 --disp-min -3 --disp-max 38 --preset fast --set coarse_passes=1"
+    words = "--size 371 125 --disp-min -3 --disp-max 38 --preset fast --colour --uncertainty"
     succeed("export", *words.split())
     (path,) = tmp_path.iterdir()
     model, weights = onnx.load(path), stereo.load_model().parameters()
@@ -46,13 +46,12 @@ def test_the_file_stands_alone_and_gives_the_maps_of_predict(tmp_path, capfd):
 
     session = onnxruntime.InferenceSession(path)
     assert not capfd.readouterr().err
-    left, right = (view[::2, ::2][60:185].mean(2, np.float32) for view in sample()[:2])
+    left, right = (view[::2, ::2][60:185].astype(np.float32) for view in sample()[:2])
     left[:3], left[40:50, 200:220], right[:, -9:] = np.nan, np.nan, np.nan
-    feed = {"left": left[None, None], "right": right[None, None]}
-    maps = session.run(["disparity", "confidence"], feed)
-    options = {"preset": "fast", "settings": {"coarse_passes": 1}, "device": "cpu"}
-    result = stereo.predict(left, right, disp_min=-3, disp_max=38, **options)
-    for found, expected in zip(maps, (result.disparity, result.confidence), strict=True):
+    feed = {"left": left.transpose(2, 0, 1)[None], "right": right.transpose(2, 0, 1)[None]}
+    result = stereo.predict(left, right, disp_min=-3, disp_max=38, preset="fast", device="cpu")
+    for name in ("disparity", "confidence", "uncertainty"):
+        (found,), expected = session.run([name], feed), getattr(result, name)
         assert (found.shape, found.dtype) == ((1, 1, 125, 371), np.float32)
         assert np.isclose(found[0, 0], expected, 0, 0.1, equal_nan=True).mean() >= 0.99
         assert np.nanmedian(np.abs(found - expected)) < 0.001
