@@ -1,3 +1,4 @@
+import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -31,6 +32,16 @@ def test_nothing_is_held_afterwards(monkeypatch):
     assert [block() is not None for block in blocks] == [True, False]
     del result
     assert blocks[0]() is None
+
+
+def test_blocks_of_other_sizes_do_not_add_up():
+    tracemalloc.start()
+    with recycling():
+        for rows in (256, 600, 1300, 2800):
+            recycled((rows, 1024))
+        held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 1.1 * 4 * 2800 * 1024
 
 
 def test_scratch_memory_is_reused_by_its_own_thread_only():

@@ -52,5 +52,6 @@ def in_bands(
         band = match_level(views[:, :, top:bottom].contiguous(), cut(coarser, top, bottom, height))
         kept = cut(band, first - top, min(first + rows, height) - top, bottom - top)
         bands.append([tensor.clone() for tensor in (*kept.estimate, kept.brighter_by, kept.state)])
+        del band, kept  # Else they would live through the next band.
     *estimate, brighter_by, state = (torch.cat(parts, 1) for parts in zip(*bands, strict=True))
     return Level(estimate, brighter_by, state, coarser.match)

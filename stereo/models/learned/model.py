@@ -73,7 +73,7 @@ class Learned(Model):
         _band_pixels: int | None = None,
         _losses: Sequence[LevelLoss] = (),
     ) -> Result[Tensor]:
-        """Gradients reach refiners and upsampler. The descriptors have a loss of their own."""
+        """Gradients reach the refiners. Training gives all other parts losses of their own."""
         pair, settings = standardized(left, right, disp_min, disp_max, self.inputs), self.settings
         images = pair.left.values, pair.right.values
         levels = len(_losses) or settings.levels_for(images[0].shape[2] * images[0].shape[3])

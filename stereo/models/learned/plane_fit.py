@@ -53,8 +53,8 @@ def attention_inputs(head: Tensor, current: Tensor) -> tuple[Tensor, Tensor, Ten
     weight = F.pad(current[1] * current[1] + LEAST_WEIGHT, margins, value=PADDING_WEIGHT)
     d = F.pad(current[0], margins) / DISPARITY_UNIT
     x, y = _places(d, height, width)
-    terms = [weight * each for each in (x, y, d, x * x, y * y, d * d, x * y, x * d, y * d, 1)]
-    sums = channels_last(F.avg_pool2d(torch.stack(terms, 1), CELL))
+    terms = [weight * each for each in (x, y, d, x * x, y * y, d * d, x * y, x * d, y * d)]
+    sums = channels_last(F.avg_pool2d(torch.stack([*terms, weight], 1), CELL))
     moments = torch.cat([sums[..., :-1] / sums[..., -1:], sums[..., -1:]], 3)
 
     padded = F.pad(head.float(), (0, 0, 0, columns % 2, 0, rows % 2))
@@ -76,7 +76,7 @@ def attention_inputs(head: Tensor, current: Tensor) -> tuple[Tensor, Tensor, Ten
 
 @Stage
 def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    one_head = (each[:, None] for each in (queries, keys, values))
+    one_head = queries[:, None], keys[:, None], values[:, None]
     return F.scaled_dot_product_attention(*one_head, scale=1.0)[:, 0]
 
 

@@ -42,6 +42,10 @@ def recycled(shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Tensor
     if fits:
         block = free.pop(min(fits, key=lambda index: len(free[index])))
     else:
+        # Blocks of other sizes make room, the oldest first. Else those of all levels would add up.
+        needed = size
+        while free and needed > 0:
+            needed -= len(free.pop(0))
         block = np.empty(size + _CACHE_LINE, np.uint8)  # NumPy asks for huge pages.
         block = block[-block.ctypes.data % _CACHE_LINE :]
     lent = block[:size]

@@ -31,7 +31,7 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor | None:
     if queries.requires_grad:
         return None
     (batch, count, _), means = queries.shape, queries.new_empty(queries.shape)
-    arguments = *map(dense, (queries, keys, values)), means, count, keys.shape[1]
+    arguments = dense(queries), dense(keys), dense(values), means, count, keys.shape[1]
     _ATTEND(
         *arguments, blocks=batch * ceil_div(count, LANE_QUERIES * WARP), block=(WARPS * WARP, 1)
     )
