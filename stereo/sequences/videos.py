@@ -60,11 +60,13 @@ def pyav() -> ModuleType:
 
 def open_container(source: Path | str) -> Any:
     """A file, or a URL as text. Raises PyAV's errors."""
+    av = pyav()
+    # Before version 19, PyAV by default refuses a file whose title is not UTF-8.
+    lenient = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     if isinstance(source, Path):  # The prefix keeps FFmpeg from taking "a:b.mp4" for a protocol.
-        return pyav().open(f"file:{source}", metadata_errors="ignore")
+        return av.open(f"file:{source}", **lenient)
     # Over UDP, which FFmpeg tries first for RTSP, lost packets smear the images.
-    options = {"rtsp_flags": "prefer_tcp"}
-    return pyav().open(source, options=options, timeout=TIMEOUT, metadata_errors="ignore")
+    return av.open(source, options={"rtsp_flags": "prefer_tcp"}, timeout=TIMEOUT, **lenient)
 
 
 def packets_in(container: Any, stream: Any) -> Iterator[Any]:
@@ -110,7 +112,7 @@ class Video:
         if isinstance(source, Path):
             read_bytes(source, limit=1)  # For the usual messages.
         with self._opened() as (container, stream):
-            check_size(stream.width * stream.height, self)
+            check_size(stream.codec_context.width * stream.codec_context.height, self)
             self.rate = float(stream.guessed_rate or _USUAL_RATE)
             seconds = (container.duration or 0) / pyav().time_base
             self.stated_count = stream.frames or round(seconds * self.rate)
@@ -281,7 +283,8 @@ class _Encoder:
         self.count, self._path = 0, path
         container, codec, pixel_format = WRITTEN_VIDEOS[path.suffix.lower()]
         # An MP4 in fragments can be played even if its end could not be written.
-        options = {"movflags": "frag_keyframe+empty_moov"} if is_live else {}
+        is_in_fragments = is_live and container in ("mp4", "mov")
+        options = {"movflags": "frag_keyframe+empty_moov"} if is_in_fragments else {}
         self._file = _WatchedFile(file)
         self._container = pyav().open(self._file, "w", container, container_options=options)
         self._stream = self._container.add_stream(
@@ -289,7 +292,8 @@ class _Encoder:
             Fraction(max(rate, 0.1)).limit_denominator(100),
             options={"qmin": _QUANTISER, "qmax": _QUANTISER},
         )
-        self._stream.pix_fmt = pixel_format
+        self._codec = self._stream.codec_context
+        self._codec.pix_fmt = pixel_format
 
     def __enter__(self) -> "_Encoder":
         return self
@@ -301,7 +305,7 @@ class _Encoder:
 
     def add(self, picture: np.ndarray) -> None:
         if not self.count:  # The codecs need even sides.
-            self._stream.height, self._stream.width = (n // 2 * 2 for n in picture.shape[:2])
+            self._codec.height, self._codec.width = (n // 2 * 2 for n in picture.shape[:2])
         frame = pyav().VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
         with self._reporting_errors():
             self._container.mux(self._stream.encode(frame))

@@ -112,6 +112,14 @@ def test_a_video_gives_its_frames_in_rgb_order_from_any_path(name):
     np.testing.assert_array_equal([frame.read()[0] for frame in frames], IMAGES)
 
 
+def test_a_tag_that_is_not_utf_8_does_no_harm():
+    video = write_video("v.mkv", IMAGES)
+    content = video.read_bytes()
+    assert b"Lavf" in content  # The encoder's name.
+    video.write_bytes(content.replace(b"Lavf", b"L\xe9vf"))
+    assert len(list(open_frames(video))) == len(IMAGES)
+
+
 def test_a_grey_video_keeps_16_bits():
     deep = IMAGES[..., 0].astype(np.uint16) * 16 + 3
     video = Video(write_video("v.mkv", deep))

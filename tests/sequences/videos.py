@@ -11,9 +11,10 @@ def write_video(name, images, rate=30, *, moments=None, codec="ffv1", turn=0):
     is_grey = images[0].ndim == 2
     with av.open(f"file:{name}", "w") as container:
         stream = container.add_stream(codec, rate)
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt = "gray16le" if is_grey else "bgr0" if codec == "ffv1" else "yuv420p"
-        stream.codec_context.time_base = Fraction(1, rate)
+        context = stream.codec_context
+        context.height, context.width = images[0].shape[:2]
+        context.pix_fmt = "gray16le" if is_grey else "bgr0" if codec == "ffv1" else "yuv420p"
+        context.time_base = Fraction(1, rate)
         if turn:
             if not hasattr(stream, "set_display_rotation"):
                 pytest.skip("this PyAV cannot write a rotation tag")
