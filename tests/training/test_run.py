@@ -228,6 +228,20 @@ def test_the_manuals_example_of_changing_the_model_runs(tmp_path, monkeypatch):
     assert abs(library.read_disparity("d.pfm")[:, 8:] - 4).mean() < 0.1
 
 
+@pytest.mark.parametrize(
+    ("setting", "trained"),
+    [
+        ("levels=1", {"refiner", "plane_fit"}),
+        ("coarse_passes=1", {"refiner", "upsampler", "fine_refiner"}),
+    ],
+)
+def test_only_the_parts_that_run_are_trained(setting, trained, tiny, tmp_path):
+    out = tmp_path / "w.safetensors"
+    succeed("train", "--out", out, *tiny, "--steps", 1, "--descriptor-steps", 0, "--set", setting)
+    before, after = read_weights(tiny[1]), read_weights(out)
+    assert {name.split(".")[0] for name in before if not before[name].equal(after[name])} == trained
+
+
 def test_set_changes_the_method_for_training_and_not_for_validation(
     tiny, pairs_folder, tmp_path, monkeypatch
 ):

@@ -207,7 +207,9 @@ class Learned(Model):
     def objectives(self) -> list[Objective]:
         upsampler = self.upsampler if self.settings.levels != 1 else None
         fine = self.fine_refiner if upsampler and self.settings.passes else None
-        others = [each for each in (self.refiner, self.plane_fit, upsampler, fine) if each]
+        coarsest_passes = self.settings.coarse_passes if upsampler else self.settings.passes
+        plane_fit = self.plane_fit if coarsest_passes > 1 else None  # It runs between passes.
+        others = [each for each in (self.refiner, plane_fit, upsampler, fine) if each]
         levels = _TRAINED_LEVELS if fine else (self.settings.levels or 2,)
         of_descriptors = partial(losses.descriptor_loss, [self.local] * levels[0] + [self.wide])
         by_levels = {
