@@ -140,7 +140,8 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            weights, rate = group["params"], group["lr"]
+            # A layer may be unused, as the refiner's recall is with a single pass.
+            weights, rate = [each for each in group["params"] if each.grad is not None], group["lr"]
             gradients = [weight.grad for weight in weights]
             for weight in weights:
                 if not self.state[weight]:
