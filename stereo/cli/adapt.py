@@ -8,7 +8,7 @@ import click
 from stereo.cli.console import WithoutNotes, echo, filtering_log
 from stereo.cli.geometry_options import GeometryOptions, camera_options
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
-from stereo.cli.options import PATH, device_option, heading, pair_options, range_options
+from stereo.cli.options import device_option, heading, pair_options, path_option, range_options
 from stereo.cli.train import stopping_options
 from stereo.errors import without_secrets
 from stereo.io.files import NETS
@@ -18,14 +18,10 @@ from stereo.training.adaptation import DEFAULT_STEPS
 @click.command("adapt", cls=InputCommand)
 @input_options
 @heading("Tuning")
-@click.option(
-    "--out",
-    type=PATH,
-    help="The tuned weights.  [default: adapted.safetensors, in the current folder]",
+@path_option(
+    "--out", help="The tuned weights.  [default: adapted.safetensors, in the current folder]"
 )
-@click.option(
-    "--weights", type=PATH, help="The weights to start from.  [default: the shipped weights]"
-)
+@path_option("--weights", help="The weights to start from.  [default: the shipped weights]")
 @click.option(
     "--preset",
     metavar="NAME",

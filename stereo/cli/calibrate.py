@@ -10,9 +10,8 @@ import click
 from stereo._utils.concurrency import stop_requests
 from stereo._utils.progress import tracked
 from stereo.cli.console import echo, print_table
-from stereo.cli.geometry_options import parse_length
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
-from stereo.cli.options import PATH, heading
+from stereo.cli.options import heading, length_option, path_option
 from stereo.cli.scoring import refuse_options
 from stereo.geometry import LENS_MODELS
 
@@ -41,20 +40,15 @@ _DISTANCES = [step * 10.0**power for power in range(-3, 4) for step in (1, 2, 5)
     help="A chessboard's inner corners (9x6, if it has 10 x 7 squares), a ChArUco's squares, an "
     "AprilGrid's tags or a grid's circles.",
 )
-@click.option(
+@length_option(
     "--square",
     required=True,
-    metavar="LENGTH",
-    callback=parse_length,
     help="A square's or a tag's side as printed, such as 25mm; for circles, from centre to centre.",
 )
-@click.option(
-    "--marker",
-    metavar="LENGTH",
-    callback=parse_length,
-    help="A marker's side, which makes the board a ChArUco. Its dictionary is found.",
+@length_option(
+    "--marker", help="A marker's side, which makes the board a ChArUco. Its dictionary is found."
 )
-@click.option("--write-board", type=PATH, help="Only write the board, to print: .pdf or .png.")
+@path_option("--write-board", help="Only write the board, to print: .pdf or .png.")
 @heading("Calibration")
 @click.option(
     "--lens",
@@ -63,21 +57,17 @@ _DISTANCES = [step * 10.0**power for power in range(-3, 4) for step in (1, 2, 5)
     help="five-coefficient, rational, fisheye, or pinhole for the better of the first two.  "
     "[default: the best on views left out of the fit]",
 )
-@click.option(
+@path_option(
     "--out",
-    type=PATH,
     help="The calibration: .yaml, .xml or .json, which cv2.FileStorage reads too.  "
     "[default: rig.yaml, in the current folder]",
 )
-@click.option(
+@path_option(
     "--preview",
-    type=PATH,
     help="A picture of the coverage and a rectified pair: .png or .jpg.  [default: OUT-views.png]",
 )
-@click.option(
-    "--camera-info",
-    type=PATH,
-    help="A folder for left.yaml and right.yaml, which ROS's camera drivers load.",
+@path_option(
+    "--camera-info", help="A folder for left.yaml and right.yaml, which ROS's camera drivers load."
 )
 def command(write_board: Path | None, **options: Any) -> None:
     """Calibrate a rig from views of a board.

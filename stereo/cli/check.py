@@ -8,7 +8,7 @@ import click
 from stereo.cli.console import echo
 from stereo.cli.geometry_options import GeometryOptions, camera_options
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
-from stereo.cli.options import PATH, alignment_options, heading, pair_range_options
+from stereo.cli.options import alignment_options, heading, pair_range_options, path_option
 
 if TYPE_CHECKING:
     import numpy as np
@@ -23,9 +23,8 @@ _RADIUS = 6
 @click.command("check", cls=InputCommand)
 @input_options
 @heading("Output")
-@click.option(
+@path_option(
     "--out",
-    type=PATH,
     help="A picture of both views with their rows drawn: .png or .jpg.  "
     "[default: LEFT-rows.png, in the current folder]",
 )

@@ -16,6 +16,7 @@ from stereo.cli.options import (
     dataset_range_options,
     heading,
     matcher_options,
+    path_option,
 )
 
 _track = functools.partial(tracked, title="Scoring")
@@ -36,14 +37,11 @@ _track = functools.partial(tracked, title="Scoring")
 @click.option("--skip-broken", is_flag=True, help="Name the pairs that fail, and score the rest.")
 @scoring.table_options
 @click.option("--per-pair", is_flag=True, help="Also print a row for each pair.")
-@click.option("--csv", "csv_path", type=PATH, help="Write all figures as CSV.")
-@click.option("--report", "report_path", type=PATH, help="Write one HTML page with pictures.")
-@click.option(
-    "--save", type=PATH, help="Keep the estimates as PFM files in this new or empty folder."
-)
-@click.option(
+@path_option("--csv", "csv_path", help="Write all figures as CSV.")
+@path_option("--report", "report_path", help="Write one HTML page with pictures.")
+@path_option("--save", help="Keep the estimates as PFM files in this new or empty folder.")
+@path_option(
     "--preview",
-    type=PATH,
     help="Keep disparity, error and truth in colour, at full size, in this new or empty folder.",
 )
 def evaluate(
@@ -158,9 +156,9 @@ def summarize(
 
 
 @click.command("score")
-@click.option("--estimate", type=PATH, required=True, help="A .pfm, KITTI .png, .npy or .tif.")
-@click.option("--truth", type=PATH, required=True, help="The true disparity, in any such format.")
-@click.option("--mask", type=PATH, help="An image that is white where pixels are to be scored.")
+@path_option("--estimate", required=True, help="A .pfm, KITTI .png, .npy or .tif.")
+@path_option("--truth", required=True, help="The true disparity, in any such format.")
+@path_option("--mask", help="An image that is white where pixels are to be scored.")
 @click.option(
     "--benchmark",
     type=scoring.benchmark_choice,
@@ -171,7 +169,7 @@ def summarize(
 )
 @truth_options
 @scoring.json_option
-@click.option("--error-map", type=PATH, help="Draw the errors in KITTI's colours, as a .png.")
+@path_option("--error-map", help="Draw the errors in KITTI's colours, as a .png.")
 def score(
     estimate: Path,
     truth: Path,
@@ -219,7 +217,7 @@ def score(
 @image_options
 @scoring.resolution_option
 @heading("Archive")
-@click.option("--out", type=PATH, required=True, help="The .zip file to write.")
+@path_option("--out", required=True, help="The .zip file to write.")
 @click.option("--name", help="Middlebury: the NAME in disp0NAME.pfm.  [default: stereo]")
 @click.option("--sparse", is_flag=True, help="Middlebury: the maps may have holes.")
 @click.option(

@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from stereo.cli.console import echo
-from stereo.cli.options import PATH, set_option
+from stereo.cli.options import path_option, set_option
 from stereo.errors import DependencyError
 
 
@@ -29,8 +29,8 @@ from stereo.errors import DependencyError
     help="The smallest disparity searched; may be negative.",
 )
 @click.option("--disp-max", type=int, required=True, help="One past the largest one searched.")
-@click.option("--out", type=PATH, help="[default: model.onnx, in the current folder]")
-@click.option("--weights", type=PATH, help="A .safetensors file.  [default: the shipped weights]")
+@path_option("--out", help="[default: model.onnx, in the current folder]")
+@path_option("--weights", help="A .safetensors file.  [default: the shipped weights]")
 @click.option("--preset", type=click.Choice(["fast", "balanced"]), help="[default: balanced]")
 @set_option
 @click.option("--colour", "--color", is_flag=True, help="Take RGB images, (1, 3, H, W).")

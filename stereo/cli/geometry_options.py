@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stereo._utils.spelling import flag
-from stereo.cli.options import PATH, combined, heading
+from stereo.cli.options import combined, heading, length_option, path_option
 from stereo.errors import InputError
 from stereo.geometry import LENSES, METRES_PER
 
@@ -26,22 +25,10 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-def parse_length(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
-    if text is None:
-        return None
-    length = re.fullmatch(rf"\s*(\d+\.?\d*|\.\d+)\s*({'|'.join(METRES_PER)})\s*", text)
-    if not length or not float(length[1]):
-        raise click.BadParameter(
-            f"give a positive length with its unit, such as 120mm, 12cm or 0.12m, not {text!r}."
-        )
-    return float(length[1]) * METRES_PER[length[2]]
-
-
 camera_options = combined(
     heading("Calibration"),
-    click.option(
+    path_option(
         "--calib",
-        type=PATH,
         multiple=True,
         help="A calibration from `stereo calibrate`, OpenCV, ROS, Kalibr, Basalt, ORB-SLAM, a ZED, "
         "an OAK, EuRoC, KITTI or Middlebury; raw images are then rectified. Repeat it for two "
@@ -82,10 +69,8 @@ camera_options = combined(
         help="Instead of --calib, for rectified images or --self-rectify: the focal length in "
         "pixels.  [default with --self-rectify: from EXIF]",
     ),
-    click.option(
+    length_option(
         "--baseline",
-        metavar="LENGTH",
-        callback=parse_length,
         help="With --focal or --self-rectify: the distance between the cameras, or the step "
         "between the photographs, such as 120mm or 0.12m.",
     ),
@@ -108,21 +93,18 @@ camera_options = combined(
 )
 geometry_options = combined(
     heading("Depth and clouds"),
-    click.option(
+    path_option(
         "--depth",
-        type=PATH,
         help="The depth: metres in .tif, .pfm or .npy, or millimetres in a 16-bit .png, where 0 is "
         "unknown. It is dense, unless you add --drop-doubtful.",
     ),
-    click.option(
+    path_option(
         "--depth-uncertainty",
-        type=PATH,
         help="One standard deviation of the depth, in metres: .tif, .pfm or .npy. Only the method "
         "learned estimates it.",
     ),
-    click.option(
+    path_option(
         "--cloud",
-        type=PATH,
         help="A coloured point cloud in metres, with x right, y down and z ahead: .ply or .pcd, or "
         ".html for a page in which to look and measure. It leaves out doubtful pixels: occluded, "
         "mismatched, blank and flying ones, and specks.",
@@ -137,16 +119,11 @@ geometry_options = combined(
         metavar="FRACTION",
         help="Leave less confident pixels out of the cloud and, with --drop-doubtful, the depth.",
     ),
-    click.option(
-        "--max-depth",
-        metavar="LENGTH",
-        callback=parse_length,
-        help="The same for pixels that are farther than this, such as 20m.",
+    length_option(
+        "--max-depth", help="The same for pixels that are farther than this, such as 20m."
     ),
-    click.option(
+    length_option(
         "--min-depth",
-        metavar="LENGTH",
-        callback=parse_length,
         help="Search no nearer than this, such as 0.3m, to save time. Nearer pixels get the status "
         "5 and a depth of -inf.  [default: where the disparity is a third of the width]",
     ),

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stereo._utils.spelling import exchanging_by, flag
-from stereo.cli.geometry_options import GeometryOptions, parse_length
-from stereo.cli.options import PATH, SectionedCommand, combined, heading
+from stereo.cli.geometry_options import GeometryOptions
+from stereo.cli.options import PATH, SectionedCommand, combined, heading, length_option, path_option
 from stereo.geometry import METRES_PER
 from stereo.io.files import ReadOptions
 
@@ -58,9 +58,8 @@ truth_options = combined(
         is_flag=True,
         help="The truth's files hold the left image's depth, as from a lidar or a depth camera.",
     ),
-    click.option(
+    path_option(
         "--calib",
-        type=PATH,
         multiple=True,
         help="With --truth-depth: the calibration. Raw images and their depth are then rectified.",
     ),
@@ -69,9 +68,7 @@ truth_options = combined(
     ),
     click.option("--rectified", is_flag=True, help="Images and depth are rectified already."),
     click.option("--focal", type=float, help="Instead of --calib: the focal length in pixels."),
-    click.option(
-        "--baseline", metavar="LENGTH", callback=parse_length, help="With --focal, such as 120mm."
-    ),
+    length_option("--baseline", help="With --focal, such as 120mm."),
     image_options,
 )
 
@@ -179,10 +176,8 @@ input_options = combined(
         type=click.Choice(["rggb", "bggr", "gbrg", "grbg"], case_sensitive=False),
         help="The images are mosaics, whose first 2 x 2 pixels have these colours.",
     ),
-    click.option(
-        "--left-mask", type=PATH, help="An image that is black where the view has no data."
-    ),
-    click.option("--right-mask", type=PATH, help="The same for the right view."),
+    path_option("--left-mask", help="An image that is black where the view has no data."),
+    path_option("--right-mask", help="The same for the right view."),
     image_options,
 )
 

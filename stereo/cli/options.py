@@ -6,11 +6,13 @@ import re
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from stereo.geometry import METRES_PER
 from stereo.io.files import NETS
 from stereo.models import DEFAULT_METHOD, METHODS, PRESETS
 
@@ -84,8 +86,21 @@ class _Network(_Path):
         return Path(super().convert(value, param, ctx)) if is_file else value
 
 
+def _parse_length(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    length = re.fullmatch(rf"\s*(\d+\.?\d*|\.\d+)\s*({'|'.join(METRES_PER)})\s*", text)
+    if not length or not float(length[1]):
+        raise click.BadParameter(
+            f"give a positive length with its unit, such as 120mm, 12cm or 0.12m, not {text!r}."
+        )
+    return float(length[1]) * METRES_PER[length[2]]
+
+
 # The library checks paths itself, so that the command and Python give the same messages.
 PATH = _Path(path_type=Path)
+path_option = partial(click.option, type=PATH)
+length_option = partial(click.option, metavar="LENGTH", callback=_parse_length)
 
 device_option = click.option(
     "--device",
@@ -160,9 +175,8 @@ def method_options(is_repeatable: bool = False) -> Callable[[Command], Command]:
     """Those that say which form of a method runs."""
     note = " Repeatable." if is_repeatable else ""
     return combined(
-        click.option(
+        path_option(
             "--weights",
-            type=PATH,
             multiple=is_repeatable,
             help=f"A .safetensors file, or a .t7 of MC-CNN or ResMatch.{note}  "
             "[default: the shipped weights]",
@@ -175,9 +189,8 @@ def method_options(is_repeatable: bool = False) -> Callable[[Command], Command]:
             help=PRESET_HELP + note,
         ),
         set_option,
-        click.option(
+        path_option(
             "--gdn",
-            type=PATH,
             help="The weights of a global disparity network, which picks the disparities for an "
             "mc-cnn or resmatch network. They fix the range's length.",
         ),

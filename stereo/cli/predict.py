@@ -7,7 +7,13 @@ import click
 
 from stereo.cli.geometry_options import GeometryOptions, geometry_options
 from stereo.cli.input_options import InputCommand, input_options, take_inputs
-from stereo.cli.options import PATH, heading, matcher_options, pair_options, pair_range_options
+from stereo.cli.options import (
+    heading,
+    matcher_options,
+    pair_options,
+    pair_range_options,
+    path_option,
+)
 from stereo.cli.scoring import refuse_options
 
 
@@ -20,15 +26,13 @@ def _check_scale(_context: click.Context, _option: click.Parameter, scale: Any) 
 @click.command("predict", cls=InputCommand)
 @input_options
 @heading("Output")
-@click.option(
+@path_option(
     "--out",
-    type=PATH,
     help="The disparity, x_left - x_right in pixels: .pfm, .png (KITTI's 16 bits), .npy or .tif.  "
     "[default for one pair, if no output is named: LEFT-disparity.pfm and LEFT-preview.png]",
 )
-@click.option(
+@path_option(
     "--preview",
-    type=PATH,
     help="A colour picture of the disparity, pale where it is guessed, above a scale of pixels or "
     "metres: .png or .jpg. For a sequence also one video: .mp4, .mov, .mkv or .avi.",
 )
@@ -42,21 +46,19 @@ def _check_scale(_context: click.Context, _option: click.Parameter, scale: Any) 
 @click.option(
     "--show", is_flag=True, help="Show the image, the depth and the rate in a window. Q closes it."
 )
-@click.option("--confidence", type=PATH, help="The confidence, from 0 to 1: .pfm, .npy or .tif.")
-@click.option(
+@path_option("--confidence", help="The confidence, from 0 to 1: .pfm, .npy or .tif.")
+@path_option(
     "--status",
-    type=PATH,
     help="For each pixel 0 (OK), 1 (occluded), 2 (mismatched), 3 (out of frame), 4 (no data) or "
     "5 (too near): .png, .npy or .tif.",
 )
-@click.option("--right-out", type=PATH, help="The right view's disparity, in the formats of --out.")
-@click.option(
+@path_option("--right-out", help="The right view's disparity, in the formats of --out.")
+@path_option(
     "--cost-volume",
-    type=PATH,
     help="The cost of each disparity, (H, W, D): .npy, or .npz with the disparities.",
 )
-@click.option("--rectified-left", type=PATH, help="The left image as matched: .png or .tif.")
-@click.option("--rectified-right", type=PATH, help="The right image as matched.")
+@path_option("--rectified-left", help="The left image as matched: .png or .tif.")
+@path_option("--rectified-right", help="The right image as matched.")
 @geometry_options
 @heading("Method")
 @matcher_options

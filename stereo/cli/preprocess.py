@@ -9,12 +9,12 @@ import click
 from stereo._utils.progress import tracked
 from stereo.cli.console import echo, print_table
 from stereo.cli.input_options import image_options, take_read_options, truth_scale_option
-from stereo.cli.options import PATH, combined, device_option
+from stereo.cli.options import PATH, combined, device_option, path_option
 from stereo.cli.scoring import resolution_option
 
 _common_options = combined(
     click.argument("root", type=PATH),
-    click.option("--out", type=PATH, required=True, help="The new or empty folder to write."),
+    path_option("--out", required=True, help="The new or empty folder to write."),
     click.option(
         "--format",
         "output_format",

@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from stereo.cli.console import echo, print_table
-from stereo.cli.options import PATH, combined, compared_options, heading, network_files
+from stereo.cli.options import combined, compared_options, heading, network_files, path_option
 from stereo.evaluation import BENCHMARK_NAMES
 from stereo.models import DEFAULT_METHOD, TRAINED_METHODS
 
@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 benchmark_choice = click.Choice(BENCHMARK_NAMES)
-json_option = click.option("--json", "json_path", type=PATH, help="Write all figures as JSON.")
+json_option = path_option("--json", "json_path", help="Write all figures as JSON.")
 RESULTS_HELP = (
     "A folder of another program's disparities, named as the pairs are: .pfm, .png (KITTI's 16 "
     "bits), .npy or .tif."
 )
-results_option = click.option("--results", type=PATH, help=f"{RESULTS_HELP} No method runs then.")
+results_option = path_option("--results", help=f"{RESULTS_HELP} No method runs then.")
 resolution_option = click.option(
     "--resolution",
     type=click.Choice(["Q", "H", "F"]),
@@ -37,7 +37,7 @@ resolution_option = click.option(
 source_options = combined(
     heading("What to score"),
     compared_options,
-    click.option("--results", type=PATH, multiple=True, help=f"{RESULTS_HELP} Repeatable."),
+    path_option("--results", multiple=True, help=f"{RESULTS_HELP} Repeatable."),
     click.option(
         "--name",
         multiple=True,
@@ -47,8 +47,8 @@ source_options = combined(
 table_options = combined(
     heading("Output"),
     json_option,
-    click.option("--markdown", "markdown_path", type=PATH, help="Write the table as Markdown."),
-    click.option("--latex", "latex_path", type=PATH, help="Write the table as LaTeX."),
+    path_option("--markdown", "markdown_path", help="Write the table as Markdown."),
+    path_option("--latex", "latex_path", help="Write the table as LaTeX."),
 )
 
 
