@@ -218,8 +218,9 @@ class GeometryOptions:
         if self.files:
             calibration = read_calibration(*self.files, image=image, **self.for_files)
         elif bag and bag.camera_infos and not self.for_camera:
+            infos = (frame and frame.camera_infos) or bag.camera_infos
             try:
-                calibration = bag.calibration(image, frame, **self.for_files)
+                calibration = infos.calibration(image, **self.for_files)
             except InputError as error:
                 raise InputError(f"{error} To pass over camera_info, {_GIVE_A_CAMERA}") from error
         elif self.self_rectify:

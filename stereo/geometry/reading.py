@@ -38,7 +38,7 @@ _NOT_READ = {
 
 
 def read_calibration(
-    *paths: AnyPath,
+    *paths: AnyPath | Fields,
     image: Image,
     calib_unit: str | None = None,
     cameras: tuple[int, int] | None = None,
@@ -60,23 +60,10 @@ def read_calibration(
         fov: the rectified views' horizontal field of view in degrees. By default, the middle of
             the image keeps its resolution.
     """
-    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+    if not paths or not all(isinstance(path, str | os.PathLike | Fields) for path in paths):
         raise InputTypeError("Give each calibration file as a path, in an argument of its own.")
-    files = [read_fields(path) for path in paths]
-    return calibration_in(files, image, calib_unit, cameras, lens, rectified, resized, fov)
-
-
-def calibration_in(
-    fields: list[Fields],
-    image: Image,
-    calib_unit: str | None = None,
-    cameras: tuple[int, int] | None = None,
-    lens: str | None = None,
-    rectified: bool = False,
-    resized: bool = False,
-    fov: float | None = None,
-) -> Calibration:
-    """`read_calibration` for values that are read already, such as ROS's messages."""
+    # The values in ROS's messages are read already.
+    fields = [path if isinstance(path, Fields) else read_fields(path) for path in paths]
     _check_choice("calib_unit", calib_unit, tuple(METRES_PER))
     _check_choice("lens", lens, LENSES)
     image, (kind, merged, files) = as_image(image), _recognised(fields)
@@ -127,8 +114,9 @@ def _format_of(fields: CalibrationFile) -> Format:
 
 def _recognised(fields: list[Fields]) -> tuple[Format, CalibrationFile, list[CalibrationFile]]:
     """The files' format, all of them as one, and each of them."""
-    parts = [*fields, Fields.merged(fields)]
-    *files, merged = (CalibrationFile(part.source, part.entries) for part in parts)
+    files = [CalibrationFile(part.source, part.entries) for part in fields]
+    source = " with ".join(file.source for file in files)
+    merged = CalibrationFile(source, (entry for file in files for entry in file.entries))
     kind = _format_of(files[0])
     for file in files[1:]:
         if _format_of(file) is not kind:

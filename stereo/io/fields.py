@@ -50,11 +50,6 @@ class Fields:
         for name, value in self.entries:
             self._values.setdefault(_key(name), set()).add(" ".join(value.split()))
 
-    @classmethod
-    def merged(cls, files: list["Fields"]) -> "Fields":
-        source = " with ".join(fields.source for fields in files)
-        return cls(source, (entry for fields in files for entry in fields.entries))
-
     def find(self, *names: str) -> str | None:
         """The first of the names that is there, as a plain value or as a matrix with `data`."""
         return next((n for n in names if {_key(n), _key(f"{n}.data")} & self._values.keys()), None)

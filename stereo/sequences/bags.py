@@ -23,7 +23,6 @@ import numpy as np
 import yaml
 
 from stereo.errors import DependencyError, InputError, StereoError
-from stereo.geometry.calibration import Calibration
 from stereo.io.files import exists, read_bytes, read_text, reporting_write_errors
 from stereo.sequences.frames import (
     SIMULTANEOUS,
@@ -241,14 +240,6 @@ class BagFrames:
         self._first_infos = _first_camera_infos(bag, self._topics, has_poses=bool(self._transforms))
         self.camera_infos = self._camera_infos(self._first_infos)
         """The first ones; None unless both cameras are calibrated."""
-
-    def calibration(
-        self, image: np.ndarray, frame: Frame | None = None, **options: Any
-    ) -> Calibration:
-        """The bag's own, for a frame or else for its start. It must have `camera_infos`."""
-        infos = (frame and frame.camera_infos) or self.camera_infos
-        assert infos
-        return infos.calibration(image, **options)
 
     def __iter__(self) -> Iterator[Frame]:
         latest, count, drift = 0, 0, DriftWatch(self._tolerance)

@@ -10,7 +10,7 @@ import numpy as np
 
 from stereo.errors import InputError
 from stereo.geometry.calibration import Calibration
-from stereo.geometry.reading import calibration_in
+from stereo.geometry.reading import read_calibration
 from stereo.io.fields import Fields
 from stereo.io.images import decode_image, demosaic
 from stereo.io.opencv import cv2
@@ -117,8 +117,8 @@ class CameraInfos:
 
     def calibration(self, image: np.ndarray, **options: Any) -> Calibration:
         """The arguments are those of `read_calibration`."""
-        files = list(map(Fields, self.topics, self.entries))
-        return calibration_in(files, image, **{"rectified": self.is_rectified, **options})
+        files = map(Fields, self.topics, self.entries)
+        return read_calibration(*files, image=image, **{"rectified": self.is_rectified, **options})
 
 
 def _entries(info: Any, transform: Any) -> tuple[tuple[str, str], ...]:
