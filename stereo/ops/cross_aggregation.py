@@ -114,69 +114,46 @@ def _cross_aggregate(
 
     # A partner outside the image gets arms of length 0, which keeps its cell as it is.
     partner_arms = partner_rows(other_arms.transpose(2, 3), disp_min, count, sign, outside=0)
-    inputs = dense(volume.float()), dense(own_arms), partner_arms
-    areas = volume.new_empty(volume.shape, dtype=torch.int16)
-    output = like_first(segments)
-    parallel_for(_sum_segments, batch * height, *inputs, segments, areas, sign)
-    parallel_for(_average_segments, batch * height, *inputs[1:], segments, areas, output, sign)
+    areas, output = volume.new_empty(volume.shape, dtype=torch.int16), like_first(segments)
+    shared = areas, dense(own_arms), partner_arms, sign
+    parallel_for(_sum_arms, batch * height, dense(volume.float()), segments, *shared, False)
+    parallel_for(_sum_arms, batch * height, segments, output, *shared, True)
     return output.to(volume.dtype)
 
 
 @cpu_kernel(stage="cross_aggregate")
-def _sum_segments(
+def _sum_arms(
     start: int,
     stop: int,
     volume: np.ndarray,
+    output: np.ndarray,
+    areas: np.ndarray,
     own_arms: np.ndarray,
     partner_arms: np.ndarray,
-    segments: np.ndarray,
-    areas: np.ndarray,
     sign: int,
+    vertical: bool,
 ) -> None:
+    """Along rows it gives sums and their `areas`. Along columns it takes those, and gives means."""
     _, height, width, count = volume.shape
+    back, ahead, length = (_UP, _DOWN, height) if vertical else (_LEFT, _RIGHT, width)
+    area = np.empty(count, np.int32)
     for row in range(start, stop):
         image, y = divmod(row, height)
         for x in range(width):
-            sums, area = segments[image, y, x], areas[image, y, x]
+            sums, arms = output[image, y, x], own_arms[image, y, x]
             sums[:] = 0
             area[:] = 0
-            arms, first = own_arms[image, y, x], width - 1 - x if sign > 0 else x
-            for dx in range(-min(int(arms[_LEFT]), x), min(int(arms[_RIGHT]), width - 1 - x) + 1):
-                reach = partner_arms[image, y, _LEFT if dx < 0 else _RIGHT, first:]
-                costs, distance = volume[image, y, x + dx], np.uint8(abs(dx))
+            at, first = y if vertical else x, width - 1 - x if sign > 0 else x
+            for step in range(-min(int(arms[back]), at), min(int(arms[ahead]) + 1, length - at)):
+                reach = partner_arms[image, y, back if step < 0 else ahead, first:]
+                source = (image, y + step, x) if vertical else (image, y, x + step)
+                costs, sizes, distance = volume[source], areas[source], np.uint8(abs(step))
                 for cell in range(count):
                     is_shared, cost = reach[cell] >= distance, costs[cell]
                     sums[cell] += cost if is_shared else np.float32(0)
-                    area[cell] += np.int16(is_shared)
-
-
-@cpu_kernel(stage="cross_aggregate")
-def _average_segments(
-    start: int,
-    stop: int,
-    own_arms: np.ndarray,
-    partner_arms: np.ndarray,
-    segments: np.ndarray,
-    areas: np.ndarray,
-    output: np.ndarray,
-    sign: int,
-) -> None:
-    _, height, width, count = segments.shape
-    total_area = np.empty(count, np.float32)
-    for row in range(start, stop):
-        image, y = divmod(row, height)
-        for x in range(width):
-            means = output[image, y, x]
-            means[:] = 0
-            total_area[:] = 0
-            arms, first = own_arms[image, y, x], width - 1 - x if sign > 0 else x
-            for dy in range(-min(int(arms[_UP]), y), min(int(arms[_DOWN]), height - 1 - y) + 1):
-                reach = partner_arms[image, y, _UP if dy < 0 else _DOWN, first:]
-                sums, area = segments[image, y + dy, x], areas[image, y + dy, x]
-                distance = np.uint8(abs(dy))
-                for cell in range(count):
-                    is_shared, cost = reach[cell] >= distance, sums[cell]
-                    means[cell] += cost if is_shared else np.float32(0)
-                    total_area[cell] += np.float32(area[cell]) * np.float32(is_shared)
+                    area[cell] += (sizes[cell] if vertical else 1) * is_shared
             for cell in range(count):
-                means[cell] /= total_area[cell]
+                if vertical:
+                    sums[cell] /= np.float32(area[cell])
+                else:
+                    areas[image, y, x, cell] = area[cell]
