@@ -8,7 +8,8 @@ from itertools import islice
 
 import numpy as np
 
-from stereo._utils.concurrency import map_ahead
+from stereo._utils.concurrency import map_ahead, stop_requests
+from stereo._utils.progress import tracked
 from stereo._utils.spelling import how_to_exchange, option
 from stereo.errors import InputError
 from stereo.geometry import LENS_MODELS, MODEL_NAMES
@@ -21,8 +22,9 @@ from stereo.geometry.cameras import Size, position_of
 from stereo.geometry.rectification import RectifiedCamera, undistort
 from stereo.io.files import AnyPath
 from stereo.io.images import Image, as_image, check_same_size
-from stereo.sequences.frames import Frame
-from stereo.sequences.inputs import frames_of
+from stereo.sequences.frames import Frame, Frames
+from stereo.sequences.inputs import Inputs, frames_of
+from stereo.sequences.live import LiveFrames
 
 _log = logging.getLogger(__name__)
 
@@ -68,7 +70,7 @@ def calibrate(
         raise InputError(f"lens must be one of {', '.join(LENS_MODELS)}, not {lens!r}.")
     collection = Collection(Board.checked(board, square, marker))
     frames, _ = sample(*frames_of(left, right, NEEDS, sync_tolerance))
-    collect(collection, frames, _read)
+    _collect(collection, frames, _read)
     calibration, _ = calibrate_collection(collection, lens)
     for warning in calibration.warnings:
         _log.warning("%s", warning)
@@ -83,7 +85,27 @@ def sample(frames: Iterable[Frame], count: int) -> tuple[Iterable[Frame], int]:
     return islice(frames, 0, None, step), -(-count // step)
 
 
-def collect(
+def collect_views(board: Board, inputs: Inputs, frames: Frames) -> Collection:
+    """From the command's inputs: a recording, or live cameras until Ctrl-C."""
+    collection = Collection(board)
+    if not isinstance(frames, LiveFrames):
+        if inputs.bag and inputs.bag.is_rectified:
+            _log.warning("These topics seem to be rectified. If there is image_raw, take that.")
+        sampled, count = sample(frames, frames.expected_count)
+        _collect(collection, tracked(sampled, "Finding the board", count), inputs.views)
+        return collection
+
+    _log.info("Hold the board still at one place and tilt after another. Ctrl-C then calibrates.")
+    with frames.connected(), stop_requests() as interrupted:
+        for number, frame in enumerate(frames.until(interrupted.is_set)):
+            before = len(collection.views)
+            collection.add(str(number), read_greys(partial(inputs.views, frame)))
+            if len(collection.views) > before:
+                _log.info("View %d.", len(collection.views))
+    return collection
+
+
+def _collect(
     collection: Collection, frames: Iterable[Frame], views: Callable[[Frame], Iterable[np.ndarray]]
 ) -> None:
     """Add the frames in order. Other threads decode the next ones, which takes as long."""

@@ -6,12 +6,11 @@ from typing import Any
 import click
 
 from stereo.cli.console import WithoutNotes, echo, filtering_log
-from stereo.cli.geometry_options import GeometryOptions, camera_options
-from stereo.cli.input_options import InputCommand, input_options, take_inputs
+from stereo.cli.input_options import InputCommand, camera_options, input_options
 from stereo.cli.options import device_option, heading, pair_options, path_option, range_options
 from stereo.cli.train import stopping_options
 from stereo.errors import without_secrets
-from stereo.io.files import NETS
+from stereo.io.files import NETS, unused_names
 from stereo.training.adaptation import DEFAULT_STEPS
 
 
@@ -61,7 +60,7 @@ def command(out: Path | None, time_limit: float | None, resume: bool, **options:
       stereo adapt --side-by-side drive.mp4 --calib rig.yaml --out tuned.safetensors
       stereo adapt --bag run.mcap --out tuned.safetensors
     """
-    from stereo.io.files import unused_names
+    from stereo.cli.inputs import GeometryOptions, take_inputs
     from stereo.training.adaptation.frames import pairs_in
     from stereo.training.checkpoint import Clock, checkpoint_beside, file_digest
 

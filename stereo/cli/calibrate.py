@@ -1,27 +1,23 @@
 """`stereo calibrate`."""
 
 import logging
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stereo._utils.concurrency import stop_requests
-from stereo._utils.progress import tracked
 from stereo.cli.console import echo, print_table
-from stereo.cli.input_options import InputCommand, input_options, take_inputs
+from stereo.cli.input_options import InputCommand, input_options
 from stereo.cli.options import heading, length_option, path_option
 from stereo.cli.scoring import refuse_options
 from stereo.geometry import LENS_MODELS
+from stereo.io.files import check_outputs, unused_names, write_files
 
 if TYPE_CHECKING:
     from stereo.geometry.boards import Board
     from stereo.geometry.boards.fitting import Fit
     from stereo.geometry.boards.result import BoardCalibration
     from stereo.geometry.boards.views import Collection
-    from stereo.sequences.frames import Frames
-    from stereo.sequences.inputs import Inputs
 
 _log = logging.getLogger(__name__)
 
@@ -86,7 +82,6 @@ def command(write_board: Path | None, **options: Any) -> None:
     """
     from stereo.geometry.boards import Board
     from stereo.geometry.boards.drawing import encode_board
-    from stereo.io.files import write_files
 
     board = Board.checked(*(options.pop(name) for name in ("board", "square", "marker")))
     if not write_board:
@@ -100,9 +95,9 @@ def command(write_board: Path | None, **options: Any) -> None:
 
 
 def _calibrate_rig(board: "Board", options: dict[str, Any]) -> None:
-    from stereo.calibrating import NEEDS, calibrate_collection
+    from stereo.calibrating import NEEDS, calibrate_collection, collect_views
+    from stereo.cli.inputs import take_inputs
     from stereo.geometry.boards import drawing, result
-    from stereo.io.files import check_outputs, unused_names, write_files
     from stereo.io.images import encode_image
     from stereo.io.preview import check_preview_path
     from stereo.sequences.inputs import no_sequence
@@ -119,7 +114,7 @@ def _calibrate_rig(board: "Board", options: dict[str, Any]) -> None:
     for_ros = [folder / "left.yaml", folder / "right.yaml"] if folder else []
     check_outputs([out, preview, *for_ros], [*frames.files, *inputs.masks])
 
-    collection = _collect_views(board, inputs, frames)
+    collection = collect_views(board, inputs, frames)
     calibration, fit = calibrate_collection(collection, options["lens"])
     _report(calibration, fit, collection)
 
@@ -132,29 +127,6 @@ def _calibrate_rig(board: "Board", options: dict[str, Any]) -> None:
     write_files(contents)
     for path in contents:
         echo(f"Wrote {path}", err=True)
-
-
-def _collect_views(board: "Board", inputs: "Inputs", frames: "Frames") -> "Collection":
-    from stereo.calibrating import collect, sample
-    from stereo.geometry.boards.views import Collection, read_greys
-    from stereo.sequences.live import LiveFrames
-
-    collection = Collection(board)
-    if not isinstance(frames, LiveFrames):
-        if inputs.bag and inputs.bag.is_rectified:
-            _log.warning("These topics seem to be rectified. If there is image_raw, take that.")
-        sampled, count = sample(frames, frames.expected_count)
-        collect(collection, tracked(sampled, "Finding the board", count), inputs.views)
-        return collection
-
-    _log.info("Hold the board still at one place and tilt after another. Ctrl-C then calibrates.")
-    with frames.connected(), stop_requests() as interrupted:
-        for number, frame in enumerate(frames.until(interrupted.is_set)):
-            before = len(collection.views)
-            collection.add(str(number), read_greys(partial(inputs.views, frame)))
-            if len(collection.views) > before:
-                _log.info("View %d.", len(collection.views))
-    return collection
 
 
 def _report(calibration: "BoardCalibration", fit: "Fit", collection: "Collection") -> None:

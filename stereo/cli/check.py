@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stereo.cli.console import echo
-from stereo.cli.geometry_options import GeometryOptions, camera_options
-from stereo.cli.input_options import InputCommand, input_options, take_inputs
+from stereo.cli.input_options import InputCommand, camera_options, input_options
 from stereo.cli.options import alignment_options, heading, pair_range_options, path_option
 
 if TYPE_CHECKING:
@@ -46,6 +45,7 @@ def command(context: click.Context, /, out: Path | None, **options: Any) -> None
       stereo check --left raw0.png --right raw1.png --calib camchain.yaml --out rows.png
       stereo check --bag run.mcap
     """
+    from stereo.cli.inputs import GeometryOptions, take_inputs
     from stereo.io.files import check_outputs, unused_names, write_files
     from stereo.io.images import encode_image
     from stereo.io.preview import check_preview_path

@@ -18,6 +18,7 @@ from stereo.cli.options import (
     matcher_options,
     path_option,
 )
+from stereo.io.files import check_distinct, check_outputs, check_suffix, write_files
 
 _track = functools.partial(tracked, title="Scoring")
 
@@ -79,7 +80,6 @@ def evaluate(
     from stereo.evaluation.comparison import benchmark_for, compare
     from stereo.evaluation.estimates import MethodRun
     from stereo.evaluation.report import Report
-    from stereo.io.files import check_distinct, check_outputs
 
     dataset = open_dataset(root, resolution, options=take_read_options(options))
     files = [json_path, markdown_path, latex_path, csv_path, report_path]
@@ -138,7 +138,6 @@ def summarize(
     from stereo.datasets import find_datasets
     from stereo.evaluation import summary, tables
     from stereo.evaluation.records import write_texts
-    from stereo.io.files import check_outputs
 
     reading = take_read_options(options)
     files = [json_path, markdown_path, latex_path]
@@ -189,7 +188,6 @@ def score(
     from stereo.evaluation.maps import evaluate_files
     from stereo.evaluation.pictures import draw_error
     from stereo.evaluation.records import to_json
-    from stereo.io.files import check_outputs, check_suffix, write_files
     from stereo.io.images import encode_image
 
     check_outputs([json_path, error_map], inputs=[estimate, truth, mask])
@@ -250,7 +248,6 @@ def submit(
     from stereo.datasets import open_dataset
     from stereo.evaluation.estimates import MethodRun, ResultFiles, Source
     from stereo.evaluation.submission import SubmissionOptions, write_submission
-    from stereo.io.files import check_outputs
 
     dataset = open_dataset(root, resolution, options=take_read_options(matcher))
     check_outputs([out], scoring.input_files([dataset], matcher | {"results": results}))

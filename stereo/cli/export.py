@@ -15,6 +15,7 @@ import click
 from stereo.cli.console import echo
 from stereo.cli.options import path_option, set_option
 from stereo.errors import DependencyError
+from stereo.io.files import check_outputs, check_suffix, unused_names, write_files
 
 
 @click.command("export")
@@ -53,8 +54,6 @@ def command(
     Example:
       stereo export --size 1242 375 --disp-max 192 --out model.onnx
     """
-    from stereo.io.files import check_outputs, check_suffix, unused_names, write_files
-
     out = out or unused_names("model", ".onnx")[0]
     check_suffix(out, [".onnx"], "ONNX")
     check_outputs([out], [options["weights"]])

@@ -1,27 +1,21 @@
-"""The options that say where the two views are, and how images and truth are read."""
+"""The options that say where the views are, which camera took them, and how files are read."""
 
 import math
 import re
-from collections.abc import Iterable
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from stereo._utils.spelling import exchanging_by, flag
-from stereo.cli.geometry_options import GeometryOptions
-from stereo.cli.options import PATH, SectionedCommand, combined, heading, length_option, path_option
-from stereo.geometry import METRES_PER
+from stereo._utils.spelling import flag
+from stereo.cli.options import SectionedCommand, combined, heading, length_option, path_option
+from stereo.geometry import LENSES, METRES_PER
 from stereo.io.files import ReadOptions
-
-if TYPE_CHECKING:
-    from stereo.sequences.inputs import Inputs
-    from stereo.sequences.live import Camera
 
 # Kept as text, since it may also be a URL or a bag's topic.
 _SOURCE = click.Path(readable=False)
-_FORMS = (("left", "right"), ("side_by_side",), ("top_bottom",))
-_GIVE_INPUTS = "Give --left and --right, or --side-by-side, or --top-bottom, or --bag."
+FORMS = (("left", "right"), ("side_by_side",), ("top_bottom",))
+GIVE_INPUTS = "Give --left and --right, or --side-by-side, or --top-bottom, or --bag."
 
 
 def _check_scale(_context: click.Context, _option: click.Parameter, scale: float | None) -> Any:
@@ -83,6 +77,7 @@ def take_read_options(options: dict[str, Any]) -> ReadOptions:
 
 
 def _take_depth_truth(options: dict[str, Any]) -> Any:
+    from stereo.cli.inputs import GeometryOptions
     from stereo.datasets.truth import DepthTruth
 
     names = "calib", "calib_unit", "rectified", "focal", "baseline"
@@ -113,8 +108,8 @@ class InputCommand(SectionedCommand):
     def invoke(self, ctx: click.Context) -> Any:
         if ctx.args:
             remedy = "Put a glob, or a path with blanks, in quotes."
-            if not any(ctx.params.get(name) for name in (*chain(*_FORMS), "bag")):
-                remedy = _GIVE_INPUTS
+            if not any(ctx.params.get(name) for name in (*chain(*FORMS), "bag")):
+                remedy = GIVE_INPUTS
             word = re.sub(".*@", "...@", ctx.args[0])  # A blank may have split a URL's password.
             ctx.fail(f"{word} follows no option. {remedy}")
         return super().invoke(ctx)
@@ -180,82 +175,69 @@ input_options = combined(
     path_option("--right-mask", help="The same for the right view."),
     image_options,
 )
-
-
-def take_inputs(options: dict[str, Any]) -> "Inputs":
-    """Remove them from a command's `options`, and refuse what does not go together."""
-    from stereo.sequences.inputs import Inputs
-
-    sources: dict[str, str] = {
-        name: text for form in _FORMS for name in form if (text := options.pop(name)) is not None
-    }
-    bag = options.pop("bag")
-    if tuple(sources) not in _FORMS and (sources or not bag):
-        raise click.UsageError(_GIVE_INPUTS)
-    layout = next(iter(sources)).replace("_", "-") if len(sources) == 1 else None
-    if (right_first := options.pop("right_first")) and not layout:
-        raise click.UsageError("--right-first needs --side-by-side or --top-bottom.")
-    if layout:
-        remedy = "Leave out --right-first" if right_first else "Add --right-first"
-        click.get_current_context().with_resource(exchanging_by(remedy))
-    tolerance = options.pop("sync_tolerance")
-    inputs = Inputs(
-        **_places(list(sources.values()), bag, _take_cameras(options, sources.values(), layout)),
-        layout=layout,
-        right_first=right_first,
-        masks=(options.pop("left_mask"), options.pop("right_mask")),
-        options=take_read_options(options),
-        bayer=options.pop("bayer"),
-        tolerance=math.inf if tolerance is None else tolerance,
-    )
-    if tolerance is not None and (layout or not inputs.is_sequence):
-        raise click.UsageError("--sync-tolerance needs a sequence from each of two cameras.")
-    return inputs
-
-
-def _take_cameras(
-    options: dict[str, Any], sources: Iterable[str], layout: str | None
-) -> tuple["Camera", ...]:
-    """Those of the sources that are live."""
-    from stereo.geometry.reading import calibrated_size
-    from stereo.sequences.live import Camera, Capture, camera_address
-
-    asked = {name: options.pop(f"capture_{name}") for name in ("size", "rate", "format")}
-    cameras = [Camera(address) for address in map(camera_address, sources) if address]
-    if not (cameras and all(camera.is_device for camera in cameras)):
-        if name := next(filter(asked.get, asked), None):
-            raise click.UsageError(f"--capture-{name} needs a device, such as /dev/video0.")
-        return tuple(cameras)
-    if size := calibrated_size(options.get("calib", ()), options.get("cameras")):
-        size = size[0] * (1 + (layout == "side-by-side")), size[1] * (1 + (layout == "top-bottom"))
-    capture = Capture(asked["size"], asked["rate"], asked["format"], calibrated_size=size)
-    return tuple(Camera(camera.address, capture) for camera in cameras)
-
-
-def _places(sources: list[str], bag: str | None, cameras: tuple["Camera", ...]) -> dict[str, Any]:
-    """Those fields of `Inputs` that say where the images are."""
-    from stereo.io.files import exists
-    from stereo.sequences.bags import BAG_SUFFIXES
-    from stereo.sequences.live import camera_address
-
-    if cameras:
-        if bag or len(set(cameras)) < len(sources):
-            raise click.UsageError(
-                f"{cameras[0]} is live. Give a second camera beside it, or this one alone as "
-                "--side-by-side or --top-bottom."
-            )
-        return {"sources": (), "cameras": cameras}
-    if bag:
-        if camera_address(bag) and not bag.isdigit():
-            raise click.UsageError(
-                "--bag takes a file or a folder. Give a camera as --side-by-side."
-            )
-        return {"sources": (PATH.convert(bag, None, None),), "topics": tuple(sources)}
-    paths = tuple(PATH.convert(source, None, None) for source in sources)
-    for path in paths:
-        glob, numbers = re.subn(r"%\d*d(?![A-Za-z])", "*", path.name)
-        if numbers and not exists(path):
-            raise click.UsageError(f"Name a sequence by a glob: '{path.with_name(glob)}'.")
-        if path.suffix in BAG_SUFFIXES:
-            raise click.UsageError(f"{path} is a bag. Give it as --bag.")
-    return {"sources": paths}
+camera_options = combined(
+    heading("Calibration"),
+    path_option(
+        "--calib",
+        multiple=True,
+        help="A calibration from `stereo calibrate`, OpenCV, ROS, Kalibr, Basalt, ORB-SLAM, a ZED, "
+        "an OAK, EuRoC, KITTI or Middlebury; raw images are then rectified. Repeat it for two "
+        "files, the left camera's first.",
+    ),
+    click.option(
+        "--calib-unit",
+        type=click.Choice(list(METRES_PER)),
+        help="The unit of the calibration's lengths. OpenCV's files need it.",
+    ),
+    click.option(
+        "--cameras",
+        type=(int, int),
+        metavar="LEFT RIGHT",
+        help="The two cameras' numbers in a calibration that has more, or starts on the right.",
+    ),
+    click.option(
+        "--lens",
+        type=click.Choice(LENSES),
+        help="The lens model, if the calibration leaves it open.",
+    ),
+    click.option(
+        "--rectified",
+        is_flag=True,
+        help="The images are rectified already, though the calibration is for raw ones.",
+    ),
+    click.option("--resized", is_flag=True, help="Scale the calibration to resized images."),
+    click.option(
+        "--fov",
+        type=float,
+        metavar="DEGREES",
+        help="The rectified views' horizontal field of view, to keep more of a wide lens.  "
+        "[default: what keeps the resolution in the middle]",
+    ),
+    click.option(
+        "--focal",
+        type=float,
+        help="Instead of --calib, for rectified images or --self-rectify: the focal length in "
+        "pixels.  [default with --self-rectify: from EXIF]",
+    ),
+    length_option(
+        "--baseline",
+        help="With --focal or --self-rectify: the distance between the cameras, or the step "
+        "between the photographs, such as 120mm or 0.12m.",
+    ),
+    click.option(
+        "--principal-point",
+        type=(float, float),
+        metavar="CX CY",
+        help="With --focal: the left view's, in pixels.  [default: the middle]",
+    ),
+    click.option(
+        "--doffs", type=float, help="With --focal: the right cx minus the left cx.  [default: 0]"
+    ),
+    click.option(
+        "--self-rectify",
+        is_flag=True,
+        help="Find the cameras' pose from the pair's own matches: for two photographs, the second "
+        "taken after a step to the right, or with --calib for a rig that was knocked. Without "
+        "--baseline or --calib, lengths are in units of that step.",
+    ),
+)

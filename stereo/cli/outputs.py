@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import numpy as np
 
-from stereo.cli.geometry_options import GeometryOptions
+from stereo.cli.inputs import GeometryOptions
 from stereo.errors import InputError
 from stereo.io.arrays import encode_npz
 from stereo.io.clouds import CLOUD_SUFFIXES, UNIT_NAMES, Cloud, encode_cloud

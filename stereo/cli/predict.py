@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from stereo.cli.geometry_options import GeometryOptions, geometry_options
-from stereo.cli.input_options import InputCommand, input_options, take_inputs
+from stereo.cli.input_options import InputCommand, camera_options, input_options
 from stereo.cli.options import (
     heading,
+    length_option,
     matcher_options,
     pair_options,
     pair_range_options,
@@ -59,7 +59,40 @@ def _check_scale(_context: click.Context, _option: click.Parameter, scale: Any) 
 )
 @path_option("--rectified-left", help="The left image as matched: .png or .tif.")
 @path_option("--rectified-right", help="The right image as matched.")
-@geometry_options
+@heading("Depth and clouds")
+@path_option(
+    "--depth",
+    help="The depth: metres in .tif, .pfm or .npy, or millimetres in a 16-bit .png, where 0 is "
+    "unknown. It is dense, unless you add --drop-doubtful.",
+)
+@path_option(
+    "--depth-uncertainty",
+    help="One standard deviation of the depth, in metres: .tif, .pfm or .npy. Only the method "
+    "learned estimates it.",
+)
+@path_option(
+    "--cloud",
+    help="A coloured point cloud in metres, with x right, y down and z ahead: .ply or .pcd, or "
+    ".html for a page in which to look and measure. It leaves out doubtful pixels: occluded, "
+    "mismatched, blank and flying ones, and specks.",
+)
+@click.option(
+    "--drop-doubtful", is_flag=True, help="Leave out of the depth what a cloud leaves out."
+)
+@click.option("--keep-doubtful", is_flag=True, help="Keep the doubtful pixels in the cloud.")
+@click.option(
+    "--min-confidence",
+    type=click.FloatRange(0, 1),
+    metavar="FRACTION",
+    help="Leave less confident pixels out of the cloud and, with --drop-doubtful, the depth.",
+)
+@length_option("--max-depth", help="The same for pixels that are farther than this, such as 20m.")
+@length_option(
+    "--min-depth",
+    help="Search no nearer than this, such as 0.3m, to save time. Nearer pixels get the status "
+    "5 and a depth of -inf.  [default: where the disparity is a third of the width]",
+)
+@camera_options
 @heading("Method")
 @matcher_options
 @heading("Range and checks")
@@ -94,6 +127,7 @@ def command(
       stereo predict --side-by-side /dev/video0 --calib rig.yaml --show
     """
     from stereo import distributed
+    from stereo.cli.inputs import GeometryOptions, take_inputs
     from stereo.cli.outputs import OUTPUTS
     from stereo.cli.prediction import Prediction, predict_pair, predict_sequence
     from stereo.cli.window import Window

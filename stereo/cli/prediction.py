@@ -17,7 +17,7 @@ from stereo import __version__, distributed
 from stereo._utils.concurrency import stop_requests
 from stereo._utils.progress import listing, tracked
 from stereo.cli.console import echo, filtering_log
-from stereo.cli.geometry_options import GeometryOptions, focal_in_exif
+from stereo.cli.inputs import GeometryOptions, focal_in_exif
 from stereo.cli.options import network_files
 from stereo.cli.outputs import NO_UNCERTAINTY, FrameOutputs, OutputPatterns, check_paths
 from stereo.cli.window import Window

@@ -1,134 +1,36 @@
-"""The options that describe a camera and a cloud, and what they stand for."""
+"""What the options of `input_options.py` stand for: the frames, and the camera that took them.
+
+Commands import it in their body, since it loads NumPy and OpenCV.
+"""
 
 import logging
 import math
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+import numpy as np
 
-from stereo._utils.spelling import flag
-from stereo.cli.options import combined, heading, length_option, path_option
+from stereo._utils.spelling import exchanging_by, flag
+from stereo.cli.input_options import FORMS, GIVE_INPUTS, take_read_options
+from stereo.cli.options import PATH
 from stereo.errors import InputError
-from stereo.geometry import LENSES, METRES_PER
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from stereo.geometry.calibration import Calibration
-    from stereo.geometry.self_rectification import SelfRectifier
-    from stereo.sequences.bags import BagFrames
-    from stereo.sequences.frames import Frame
+from stereo.geometry.calibration import Calibration
+from stereo.geometry.reading import calibrated_size, read_calibration
+from stereo.geometry.self_rectification import SelfRectifier
+from stereo.io.files import exists, read_bytes
+from stereo.io.images import IMAGE_SUFFIXES, describe_size, size_of
+from stereo.io.jpeg import focal_length
+from stereo.sequences.bags import BAG_SUFFIXES, BagFrames
+from stereo.sequences.frames import Frame
+from stereo.sequences.inputs import Inputs
+from stereo.sequences.live import Camera, Capture, camera_address
 
 _log = logging.getLogger(__name__)
 
-
-camera_options = combined(
-    heading("Calibration"),
-    path_option(
-        "--calib",
-        multiple=True,
-        help="A calibration from `stereo calibrate`, OpenCV, ROS, Kalibr, Basalt, ORB-SLAM, a ZED, "
-        "an OAK, EuRoC, KITTI or Middlebury; raw images are then rectified. Repeat it for two "
-        "files, the left camera's first.",
-    ),
-    click.option(
-        "--calib-unit",
-        type=click.Choice(list(METRES_PER)),
-        help="The unit of the calibration's lengths. OpenCV's files need it.",
-    ),
-    click.option(
-        "--cameras",
-        type=(int, int),
-        metavar="LEFT RIGHT",
-        help="The two cameras' numbers in a calibration that has more, or starts on the right.",
-    ),
-    click.option(
-        "--lens",
-        type=click.Choice(LENSES),
-        help="The lens model, if the calibration leaves it open.",
-    ),
-    click.option(
-        "--rectified",
-        is_flag=True,
-        help="The images are rectified already, though the calibration is for raw ones.",
-    ),
-    click.option("--resized", is_flag=True, help="Scale the calibration to resized images."),
-    click.option(
-        "--fov",
-        type=float,
-        metavar="DEGREES",
-        help="The rectified views' horizontal field of view, to keep more of a wide lens.  "
-        "[default: what keeps the resolution in the middle]",
-    ),
-    click.option(
-        "--focal",
-        type=float,
-        help="Instead of --calib, for rectified images or --self-rectify: the focal length in "
-        "pixels.  [default with --self-rectify: from EXIF]",
-    ),
-    length_option(
-        "--baseline",
-        help="With --focal or --self-rectify: the distance between the cameras, or the step "
-        "between the photographs, such as 120mm or 0.12m.",
-    ),
-    click.option(
-        "--principal-point",
-        type=(float, float),
-        metavar="CX CY",
-        help="With --focal: the left view's, in pixels.  [default: the middle]",
-    ),
-    click.option(
-        "--doffs", type=float, help="With --focal: the right cx minus the left cx.  [default: 0]"
-    ),
-    click.option(
-        "--self-rectify",
-        is_flag=True,
-        help="Find the cameras' pose from the pair's own matches: for two photographs, the second "
-        "taken after a step to the right, or with --calib for a rig that was knocked. Without "
-        "--baseline or --calib, lengths are in units of that step.",
-    ),
-)
-geometry_options = combined(
-    heading("Depth and clouds"),
-    path_option(
-        "--depth",
-        help="The depth: metres in .tif, .pfm or .npy, or millimetres in a 16-bit .png, where 0 is "
-        "unknown. It is dense, unless you add --drop-doubtful.",
-    ),
-    path_option(
-        "--depth-uncertainty",
-        help="One standard deviation of the depth, in metres: .tif, .pfm or .npy. Only the method "
-        "learned estimates it.",
-    ),
-    path_option(
-        "--cloud",
-        help="A coloured point cloud in metres, with x right, y down and z ahead: .ply or .pcd, or "
-        ".html for a page in which to look and measure. It leaves out doubtful pixels: occluded, "
-        "mismatched, blank and flying ones, and specks.",
-    ),
-    click.option(
-        "--drop-doubtful", is_flag=True, help="Leave out of the depth what a cloud leaves out."
-    ),
-    click.option("--keep-doubtful", is_flag=True, help="Keep the doubtful pixels in the cloud."),
-    click.option(
-        "--min-confidence",
-        type=click.FloatRange(0, 1),
-        metavar="FRACTION",
-        help="Leave less confident pixels out of the cloud and, with --drop-doubtful, the depth.",
-    ),
-    length_option(
-        "--max-depth", help="The same for pixels that are farther than this, such as 20m."
-    ),
-    length_option(
-        "--min-depth",
-        help="Search no nearer than this, such as 0.3m, to save time. Nearer pixels get the status "
-        "5 and a depth of -inf.  [default: where the disparity is a third of the width]",
-    ),
-    camera_options,
-)
 # Each option, and those that mean something only beside it.
 _DEPENDENTS = {
     "calib": ("calib_unit", "cameras", "lens", "rectified", "resized", "fov"),
@@ -146,6 +48,76 @@ _OR = {
 _EXIF_UNCERTAINTY = 0.01  # The equivalent focal length is rounded to whole millimetres.
 _MOST_FOCUS_BREATHING = 0.05  # Focusing changes the focal length that some cameras record.
 _GIVE_A_CAMERA = "give --calib, or --focal and --baseline."
+
+
+def take_inputs(options: dict[str, Any]) -> Inputs:
+    """Remove them from a command's `options`, and refuse what does not go together."""
+    sources: dict[str, str] = {
+        name: text for form in FORMS for name in form if (text := options.pop(name)) is not None
+    }
+    bag = options.pop("bag")
+    if tuple(sources) not in FORMS and (sources or not bag):
+        raise click.UsageError(GIVE_INPUTS)
+    layout = next(iter(sources)).replace("_", "-") if len(sources) == 1 else None
+    if (right_first := options.pop("right_first")) and not layout:
+        raise click.UsageError("--right-first needs --side-by-side or --top-bottom.")
+    if layout:
+        remedy = "Leave out --right-first" if right_first else "Add --right-first"
+        click.get_current_context().with_resource(exchanging_by(remedy))
+    tolerance = options.pop("sync_tolerance")
+    inputs = Inputs(
+        **_places(list(sources.values()), bag, _take_cameras(options, sources.values(), layout)),
+        layout=layout,
+        right_first=right_first,
+        masks=(options.pop("left_mask"), options.pop("right_mask")),
+        options=take_read_options(options),
+        bayer=options.pop("bayer"),
+        tolerance=math.inf if tolerance is None else tolerance,
+    )
+    if tolerance is not None and (layout or not inputs.is_sequence):
+        raise click.UsageError("--sync-tolerance needs a sequence from each of two cameras.")
+    return inputs
+
+
+def _take_cameras(
+    options: dict[str, Any], sources: Iterable[str], layout: str | None
+) -> tuple[Camera, ...]:
+    """Those of the sources that are live."""
+    asked = {name: options.pop(f"capture_{name}") for name in ("size", "rate", "format")}
+    cameras = [Camera(address) for address in map(camera_address, sources) if address]
+    if not (cameras and all(camera.is_device for camera in cameras)):
+        if name := next(filter(asked.get, asked), None):
+            raise click.UsageError(f"--capture-{name} needs a device, such as /dev/video0.")
+        return tuple(cameras)
+    if size := calibrated_size(options.get("calib", ()), options.get("cameras")):
+        size = size[0] * (1 + (layout == "side-by-side")), size[1] * (1 + (layout == "top-bottom"))
+    capture = Capture(asked["size"], asked["rate"], asked["format"], calibrated_size=size)
+    return tuple(Camera(camera.address, capture) for camera in cameras)
+
+
+def _places(sources: list[str], bag: str | None, cameras: tuple[Camera, ...]) -> dict[str, Any]:
+    """Those fields of `Inputs` that say where the images are."""
+    if cameras:
+        if bag or len(set(cameras)) < len(sources):
+            raise click.UsageError(
+                f"{cameras[0]} is live. Give a second camera beside it, or this one alone as "
+                "--side-by-side or --top-bottom."
+            )
+        return {"sources": (), "cameras": cameras}
+    if bag:
+        if camera_address(bag) and not bag.isdigit():
+            raise click.UsageError(
+                "--bag takes a file or a folder. Give a camera as --side-by-side."
+            )
+        return {"sources": (PATH.convert(bag, None, None),), "topics": tuple(sources)}
+    paths = tuple(PATH.convert(source, None, None) for source in sources)
+    for path in paths:
+        glob, numbers = re.subn(r"%\d*d(?![A-Za-z])", "*", path.name)
+        if numbers and not exists(path):
+            raise click.UsageError(f"Name a sequence by a glob: '{path.with_name(glob)}'.")
+        if path.suffix in BAG_SUFFIXES:
+            raise click.UsageError(f"{path} is a bag. Give it as --bag.")
+    return {"sources": paths}
 
 
 @dataclass(frozen=True)
@@ -208,13 +180,9 @@ class GeometryOptions:
         )
 
     def calibration(
-        self, image: "np.ndarray", bag: "BagFrames | None" = None, frame: "Frame | None" = None
-    ) -> "Calibration | None":
+        self, image: np.ndarray, bag: BagFrames | None = None, frame: Frame | None = None
+    ) -> Calibration | None:
         """For the left `image` of a `frame`. Its figures are logged, so that a wrong one shows."""
-        from stereo.geometry.calibration import Calibration
-        from stereo.geometry.reading import read_calibration
-        from stereo.io.images import size_of
-
         if self.files:
             calibration = read_calibration(*self.files, image=image, **self.for_files)
         elif bag and bag.camera_infos and not self.for_camera:
@@ -238,10 +206,8 @@ class GeometryOptions:
         return calibration
 
     def self_rectifier(
-        self, calibration: "Calibration | None", vertical: bool, follows: bool = True
-    ) -> "SelfRectifier | None":
-        from stereo.geometry.self_rectification import SelfRectifier
-
+        self, calibration: Calibration | None, vertical: bool, follows: bool = True
+    ) -> SelfRectifier | None:
         if not self.self_rectify:
             return None
         hand_held = bool(self.for_camera) or not (calibration and calibration.unit == "m")
@@ -255,10 +221,8 @@ class GeometryOptions:
             follows=follows,
         )
 
-    def _of_photographs(self, size: tuple[int, int], files: Sequence[Path]) -> "Calibration | None":
+    def _of_photographs(self, size: tuple[int, int], files: Sequence[Path]) -> Calibration | None:
         """The camera that took two photographs. It has no unit if nothing asks for depth."""
-        from stereo.geometry.calibration import Calibration
-
         camera = {"baseline": 1.0, **self.for_camera}
         is_metric = bool(self.camera_user or self.for_camera)
         if "focal" not in camera:
@@ -287,10 +251,6 @@ class GeometryOptions:
 
 def focal_in_exif(files: Sequence[Path]) -> float | None:
     """In pixels, if `files` are two photographs that state it."""
-    from stereo.io.files import read_bytes
-    from stereo.io.images import IMAGE_SUFFIXES
-    from stereo.io.jpeg import focal_length
-
     photographs = [p for p in files if p.suffix.lower() in IMAGE_SUFFIXES and p.is_file()]
     if len(photographs) != 2:
         return None
@@ -303,9 +263,7 @@ def focal_in_exif(files: Sequence[Path]) -> float | None:
     return left or right
 
 
-def _report(calibration: "Calibration") -> None:
-    from stereo.io.images import describe_size
-
+def _report(calibration: Calibration) -> None:
     cx, cy = calibration.principal_point
     _log.info(
         f"Rectified camera: {describe_size(calibration.size)}, focal {calibration.focal:g} px, "
