@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from stereo import StereoError, read_calibration
+from stereo.geometry.reading import calibrated_size
 from tests.geometry import files
 from tests.geometry.files import FISHEYE, PINHOLE, SAMPLE, save
 from tests.geometry.test_formats import RESAVED, assert_is_the_samples, edit
@@ -95,6 +96,11 @@ def test_an_oaks_400p_is_the_middle_of_its_480p(tmp_path):
     [path] = files.oak(tmp_path, replace(SAMPLE, size=(640, 480), k=k))
     camera = read_calibration(path, image=blank(640, 400))
     assert (camera.focal, camera.principal_point) == (450, (320, 200))
+
+
+@pytest.mark.parametrize("size", [(1280, 800), (1280, 720), (640, 480)])
+def test_an_oak_is_asked_for_the_mode_that_it_was_calibrated_in(tmp_path, size):
+    assert calibrated_size(files.oak(tmp_path, replace(SAMPLE, size=size)), None) == size
 
 
 @pytest.mark.parametrize(

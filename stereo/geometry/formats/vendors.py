@@ -122,7 +122,8 @@ def _read_oak(fields: CalibrationFile, socket: int, size: Size) -> Camera:
     matrix = fields.camera_matrix(f"{prefix}intrinsicMatrix")
     [width], [height] = (fields.whole_numbers(prefix + n, 1, least=1) for n in ("width", "height"))
     other = _OTHER_OAK_MODE.get((width, height))
-    if other and has_size(other, size, resized=True):
+    is_as_calibrated = has_size((width, height), size, resized=True)
+    if other and has_size(other, size, resized=True) and not is_as_calibrated:
         matrix, height = camera_matrix(1, 1, 0, (other[1] - height) / 2) @ matrix, other[1]
     end, pose = _oak_pose(fields, socket)
     return Camera(
