@@ -10,7 +10,6 @@ from typing import Any
 
 from stereo.evaluation.benchmarks import Scores
 from stereo.evaluation.comparison import Comparison, Evaluation, PairResult
-from stereo.evaluation.measures import Sparsification
 from stereo.io.files import write_files
 
 _JSON_VERSION = 1
@@ -30,11 +29,12 @@ def json_by_method(documents: Mapping[str, Any]) -> str:
 
 def to_csv(comparison: Comparison) -> str:
     """For each method, a row for each pair and mask, and then a row of totals for each mask."""
-    rows = [
-        ({"method": _as_text(name)} if len(comparison) > 1 else {}) | row
-        for name, evaluation in comparison.items()
-        for row in _csv_rows(evaluation)
-    ]
+    rows: list[dict[str, Any]] = []
+    for name, evaluation in comparison.items():
+        method = {"method": _as_text(name)} if len(comparison) > 1 else {}
+        document = _document(evaluation)
+        for record in (*document["pairs"], document["total"]):
+            rows += (method | row for row in _csv_rows(record))
     text = StringIO()
     writer = csv.DictWriter(text, rows[0])
     writer.writeheader()
@@ -62,10 +62,6 @@ def without_nan(figures: Mapping[str, float]) -> dict[str, float | None]:
 
 
 def _document(evaluation: Evaluation) -> dict[str, Any]:
-    def figures(owner: Evaluation | PairResult, scores: Scores) -> dict[str, Any]:
-        regions = {region: without_nan(each) for region, each in as_numbers(scores).items()}
-        return {**_areas(owner.sparsification), "scores": regions}
-
     return {
         "version": _JSON_VERSION,
         "benchmark": evaluation.benchmark.title,
@@ -74,47 +70,37 @@ def _document(evaluation: Evaluation) -> dict[str, Any]:
         "estimates": evaluation.source,
         "notes": evaluation.notes,
         "skipped": evaluation.skipped,
-        "total": {**_total_facts(evaluation), **figures(evaluation, evaluation.total)},
-        "pairs": [
-            {"name": pair.name, **_pair_facts(pair), **figures(pair, pair.scores)}
-            for pair in evaluation.pairs
-        ],
+        "total": {"pairs": len(evaluation.pairs), **_figures(evaluation, evaluation.total)},
+        "pairs": [_pair_record(pair) for pair in evaluation.pairs],
     }
 
 
-def _csv_rows(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
-    def rows(
-        start: dict[str, str], facts: dict[str, Any], scores: Scores, curve: Sparsification | None
-    ) -> Iterator[dict[str, Any]]:
-        for index, (region, figures) in enumerate(as_numbers(scores).items()):
-            areas = {} if index else _areas(curve)
-            yield {**start, "mask": region, **facts, **without_nan(figures), **areas}
+def _pair_record(pair: PairResult) -> dict[str, Any]:
+    disp_min, disp_max = pair.searched or (None, None)
+    facts = {"resolution": pair.resolution, "disp_min": disp_min, "disp_max": disp_max}
+    return {"name": pair.name, **facts, **_figures(pair, pair.scores)}
 
-    for pair in evaluation.pairs:
-        start = {"scope": "pair", "name": _as_text(pair.name)}
-        yield from rows(start, {"pairs": 1, **_pair_facts(pair)}, pair.scores, pair.sparsification)
-    facts = _total_facts(evaluation)
-    yield from rows({"scope": "total"}, facts, evaluation.total, evaluation.sparsification)
+
+def _figures(owner: Evaluation | PairResult, scores: Scores) -> dict[str, Any]:
+    curve = owner.sparsification
+    return {
+        "seconds": owner.seconds,
+        "auc": curve and curve.auc,
+        "optimal_auc": curve and curve.optimal_auc,
+        "scores": {region: without_nan(each) for region, each in as_numbers(scores).items()},
+    }
+
+
+def _csv_rows(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Of a pair or the total in the JSON document. Confidence is judged in the first mask only."""
+    facts, start = {"pairs": 1, **record}, {"scope": "total"}
+    if "name" in facts:
+        start = {"scope": "pair", "name": _as_text(facts.pop("name"))}
+    scores, areas = facts.pop("scores"), {key: facts.pop(key) for key in ("auc", "optimal_auc")}
+    for index, (region, figures) in enumerate(scores.items()):
+        yield {**start, "mask": region, **facts, **figures, **({} if index else areas)}
 
 
 def _as_text(name: str) -> str:
     """A spreadsheet would run a name that looks like a formula."""
     return f"'{name}" if name.startswith(_FORMULA_STARTS) else name
-
-
-def _areas(curve: Sparsification | None) -> dict[str, float | None]:
-    return {"auc": curve and curve.auc, "optimal_auc": curve and curve.optimal_auc}
-
-
-def _pair_facts(pair: PairResult) -> dict[str, Any]:
-    disp_min, disp_max = pair.searched or (None, None)
-    return {
-        "resolution": pair.resolution,
-        "disp_min": disp_min,
-        "disp_max": disp_max,
-        "seconds": pair.seconds,
-    }
-
-
-def _total_facts(evaluation: Evaluation) -> dict[str, Any]:
-    return {"pairs": len(evaluation.pairs), "seconds": evaluation.seconds}
