@@ -1,8 +1,8 @@
 """The zip files that the benchmarks' servers take."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -32,8 +32,13 @@ class SubmissionOptions:
     """Whether to write an archive that lacks some of the benchmark's pairs."""
 
 
-_Names = Sequence[str]
-_Files = Callable[[Pair, Estimate, SubmissionOptions], dict[str, bytes]]
+# Each server's training pairs and test pairs.
+_SERVERS: dict[str, tuple[Sequence[str], Sequence[str]]] = {
+    "kitti2012": ((), official.KITTI_2012_TEST),
+    "kitti2015": ((), official.KITTI_2015_TEST),
+    "middeval3": (official.MIDDEVAL3_TRAINING, official.MIDDEVAL3_TEST),
+    "eth3d": (official.ETH3D_TRAINING, official.ETH3D_TEST),
+}
 
 
 def write_submission(
@@ -51,22 +56,27 @@ def write_submission(
             f"{options.method_name!r} cannot name a method. Use letters, digits and _+.- only, "
             "and not GT, which marks the truth."
         )
-    training, test, files_of = _SERVERS[dataset.kind]
-    pairs = _choose_pairs(dataset, training, test, options.partial)
+    pairs = _choose_pairs(dataset, options.partial)
     check_present((pair, {pair.left, *source.files_needed(pair)}) for pair in pairs)
 
     with staged_file(path) as stage, ZipFile(stage, "w", ZIP_DEFLATED) as archive:
         for pair in track(pairs):
             estimate = source.estimate(pair)
             with naming(pair):
-                estimate = replace(estimate, disparity=pair.at_original_size(estimate.disparity))
-                for name, content in files_of(pair, estimate, options).items():
-                    archive.writestr(name, content)
+                disparity = pair.at_original_size(estimate.disparity)
+                if dataset.kind == "middeval3" and not options.sparse and np.isnan(disparity).any():
+                    remedy = f"Fill them, or submit it with {option('sparse', True)}."
+                    raise InputError(f"The estimate has holes. {remedy}")
+                map_name, texts = _files(dataset.kind, pair, estimate, options)
+                archive.writestr(map_name, encode_disparity(map_name, disparity))
+                for name, text in texts.items():
+                    archive.writestr(name, text)
     return len(pairs)
 
 
-def _choose_pairs(dataset: Dataset, training: _Names, test: _Names, partial: bool) -> list[Pair]:
+def _choose_pairs(dataset: Dataset, partial: bool) -> list[Pair]:
     """The pairs that the server takes, checked against its list of names."""
+    training, test = _SERVERS[dataset.kind]
     pairs = [*(dataset.pairs if training else ()), *dataset.test_pairs]
     if not pairs:
         raise InputError(f"{dataset.root} holds no test pairs. Unpack its testing folder too.")
@@ -84,46 +94,20 @@ def _choose_pairs(dataset: Dataset, training: _Names, test: _Names, partial: boo
     return pairs
 
 
-def _kitti_files(folder: str) -> _Files:
-    return lambda pair, estimate, options: _map_file(f"{folder}{pair.name}.png", estimate)
-
-
-def _middlebury_files(
-    pair: Pair, estimate: Estimate, options: SubmissionOptions
-) -> dict[str, bytes]:
-    if not options.sparse and np.isnan(estimate.disparity).any():
-        raise InputError(
-            f"The estimate has holes. Fill them, or submit it with {option('sparse', True)}."
-        )
-    scene = f"{pair.collection}/{pair.name}"  # Such as trainingQ/Teddy.
-    name = options.method_name + ("_s" if options.sparse else "")
-    time = {f"{scene}/time{options.method_name}.txt": f"{_seconds(estimate, options)}\n".encode()}
-    return _map_file(f"{scene}/disp0{name}.pfm", estimate) | time
-
-
-def _eth3d_files(pair: Pair, estimate: Estimate, options: SubmissionOptions) -> dict[str, bytes]:
-    stem = f"low_res_two_view/{pair.name}"
-    time = {f"{stem}.txt": f"runtime {_seconds(estimate, options)}\n".encode()}
-    return _map_file(f"{stem}.pfm", estimate) | time
-
-
-def _map_file(name: str, estimate: Estimate) -> dict[str, bytes]:
-    return {name: encode_disparity(name, estimate.disparity)}
-
-
-def _seconds(estimate: Estimate, options: SubmissionOptions) -> str:
+def _files(
+    kind: str, pair: Pair, estimate: Estimate, options: SubmissionOptions
+) -> tuple[str, dict[str, str]]:
+    """The name of the pair's map in the archive, and the text files that go with it."""
+    if kind.startswith("kitti"):
+        return f"disp_0/{pair.name}.png" if kind == "kitti2015" else f"{pair.name}.png", {}
     seconds = options.seconds if estimate.seconds is None else estimate.seconds
     if seconds is None:
         raise InputError(
             f"The server needs its time, and no file gives it. Pass {option('seconds')}."
         )
-    return f"{seconds:.6f}"
-
-
-# Each server's training pairs and test pairs, and the files that it takes for a pair.
-_SERVERS: dict[str, tuple[_Names, _Names, _Files]] = {
-    "kitti2012": ((), official.KITTI_2012_TEST, _kitti_files("")),
-    "kitti2015": ((), official.KITTI_2015_TEST, _kitti_files("disp_0/")),
-    "middeval3": (official.MIDDEVAL3_TRAINING, official.MIDDEVAL3_TEST, _middlebury_files),
-    "eth3d": (official.ETH3D_TRAINING, official.ETH3D_TEST, _eth3d_files),
-}
+    if kind == "eth3d":
+        stem = f"low_res_two_view/{pair.name}"
+        return f"{stem}.pfm", {f"{stem}.txt": f"runtime {seconds:.6f}\n"}
+    scene = f"{pair.collection}/{pair.name}"  # Such as trainingQ/Teddy.
+    method, ending = options.method_name, "_s" if options.sparse else ""
+    return f"{scene}/disp0{method}{ending}.pfm", {f"{scene}/time{method}.txt": f"{seconds:.6f}\n"}
