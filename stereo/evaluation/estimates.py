@@ -63,16 +63,15 @@ def match_with(**options: Any) -> Match:
     from stereo.matcher import Matcher  # Imports torch, which scoring files does not need.
     from stereo.models.loading import choose_model
 
-    has_gdn = bool(options.get("gdn"))
     of_model = {name: options.pop(name) for name in _OF_MODEL if name in options}
     # Read, and warned about, only once.
-    options["model"] = choose_model(**of_model, device=options.get("device", "auto"))
+    model = choose_model(**of_model, device=options.get("device", "auto"))
 
     def build(disp_min: int | None, disp_max: int | None) -> Matcher:
-        return Matcher(disp_min=disp_min, disp_max=disp_max, checks=False, **options)
+        return Matcher(model=model, disp_min=disp_min, disp_max=disp_max, checks=False, **options)
 
     match = match_by(build)
-    if has_gdn:
+    if model.disparity_count:
         return lambda left, right, disp_min, disp_max: match(left, right, disp_min, None)
     return match
 

@@ -60,9 +60,8 @@ def rehearse(scorer: Scorer) -> None:
 
 def validate(model: Model, scorer: Scorer, device: torch.device, settings: Any = None) -> Scores:
     match = match_with(weights=model, settings=settings, device=device)
-    is_free = model.disparity_count is None  # A gdn searches only its own length of range.
     with torch.backends.cudnn.flags(enabled=True):
-        return scorer(lambda left, right, a, b: match(left, right, a, b if is_free else None))
+        return scorer(match)
 
 
 def describe(scores: Scores) -> str:
