@@ -33,13 +33,14 @@ class Truth:
     """Whether Middlebury's kit rounds estimates, because the truth is whole numbers."""
 
     @classmethod
-    def masked(cls, disparity: np.ndarray, unoccluded: np.ndarray | None) -> "Truth":
-        """The truth with the usual regions: 'nonocc', if occlusions are known, and 'all'."""
+    def masked(
+        cls, disparity: np.ndarray, mask: np.ndarray | None, name: str = "nonocc"
+    ) -> "Truth":
+        """The truth with the usual regions: the mask's, if there is one, and 'all'."""
         known = np.isfinite(disparity)
-        if unoccluded is None:
+        if mask is None:
             return cls(disparity, known, {"all": disparity})
-        regions = {"nonocc": keep_only(disparity, unoccluded), "all": disparity}
-        return cls(disparity, known & unoccluded, regions)
+        return cls(disparity, known & mask, {name: keep_only(disparity, mask), "all": disparity})
 
 
 @dataclass(frozen=True)

@@ -261,8 +261,5 @@ def _read_item(item: Any, factor: float) -> _Loaded:
     if isinstance(item, Mapping):
         return left, right, Truth.masked(disparity, chosen)
     # torchvision keeps a PNG's 0 for unknown. Only some of its masks leave out occluded pixels.
-    if chosen is None:
-        return left, right, Truth.masked(keep_only(disparity, disparity != 0), None)
-    disparity = keep_only(disparity, chosen | (disparity != 0))
-    regions = {"valid": keep_only(disparity, chosen), "all": disparity}
-    return left, right, Truth(disparity, chosen & np.isfinite(disparity), regions)
+    is_known = disparity != 0 if chosen is None else chosen | (disparity != 0)
+    return left, right, Truth.masked(keep_only(disparity, is_known), chosen, "valid")

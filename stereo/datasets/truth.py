@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stereo.datasets.pairs import keep_only
+from stereo.datasets.pairs import Truth, keep_only
 from stereo.geometry.calibration import Calibration, check_size
 from stereo.io.disparity import read_truth
 from stereo.io.fields import read_fields
@@ -17,15 +17,15 @@ _AGREEMENT = 1.0  # Pixels, as in the Middlebury SDK's computemask.
 _Reader = Callable[[Path, ReadOptions], np.ndarray]
 
 
-def read_unoccluded(
+def with_occlusions(
     disparity: np.ndarray,
     options: ReadOptions,
     mask: Path | None,
     right_truth: Path | None = None,
     vertical_truth: Path | None = None,
     read: _Reader = read_truth,
-) -> np.ndarray | None:
-    """The mask if that file exists; else what the right view's truth implies; else None."""
+) -> Truth:
+    """By the mask if that file exists; else as the right view's truth implies; else with none."""
 
     def read_if_present(path: Path | None, reader: _Reader) -> np.ndarray | None:
         if path is None or not (path := as_stored(path)).exists():
@@ -34,11 +34,10 @@ def read_unoccluded(
         check_same_size({path: values, "the left view's truth": disparity})
         return values
 
-    if (unoccluded := read_if_present(mask, read_mask)) is not None:
-        return unoccluded
-    if (right := read_if_present(right_truth, read)) is not None:
-        return cross_check(disparity, right, read_if_present(vertical_truth, read))
-    return None
+    unoccluded = read_if_present(mask, read_mask)
+    if unoccluded is None and (right := read_if_present(right_truth, read)) is not None:
+        unoccluded = cross_check(disparity, right, read_if_present(vertical_truth, read))
+    return Truth.masked(disparity, unoccluded)
 
 
 def cross_check(

@@ -76,8 +76,7 @@ def _read_masked_truth(path: Path, mask: Path | None, options: ReadOptions) -> T
     check_same_size({mask: white, path: values})
     if not white.any():
         raise InputError(f"{mask} has no white pixel. Paint the pixels to score white (255).")
-    regions = {"masked": keep_only(values, white), "all": values}
-    return Truth(values, white & np.isfinite(values), regions)
+    return Truth.masked(values, white, "masked")
 
 
 def _as_batch(source: str, maps: Any, read: Any) -> list[np.ndarray]:

@@ -22,7 +22,7 @@ from stereo.datasets.official import (
     MIDDLEBURY_2005_TEST,
 )
 from stereo.datasets.pairs import Dataset, Pair, Truth, keep_only
-from stereo.datasets.truth import read_calib, read_unoccluded
+from stereo.datasets.truth import read_calib, with_occlusions
 from stereo.errors import InputError
 from stereo.io.disparity import read_truth
 from stereo.io.files import ReadOptions, as_stored
@@ -37,8 +37,7 @@ class ScenePair(Pair):
     def read_truth(self) -> Truth:
         disparity = read_truth(self.truth, self.options)
         vertical = self.truth.with_name("disp0y.pfm")
-        unoccluded = read_unoccluded(disparity, self.options, *self._occlusion_files, vertical)
-        return Truth.masked(disparity, unoccluded)
+        return with_occlusions(disparity, self.options, *self._occlusion_files, vertical)
 
     def notes(self) -> tuple[str, ...]:
         if any(as_stored(path).exists() for path in self._occlusion_files):
@@ -163,12 +162,9 @@ class EarlyPair(Pair):
         return self._levels_per_pixel(read_image(self.truth, self.options), self.truth)
 
     def read_truth(self) -> Truth:
-        disparity = self._read_scaled(self.truth, self.options)
+        disparity = self._scaled(self.truth, self.options)
         mask = first_existing(self.truth.with_name("nonocc.png"), self.truth.with_name("occl.png"))
-        unoccluded = read_unoccluded(
-            disparity, self.options, mask, self.right_truth, read=self._read_scaled
-        )
-        return Truth.masked(disparity, unoccluded)
+        return with_occlusions(disparity, self.options, mask, self.right_truth, read=self._scaled)
 
     def default_disp_max(self) -> int:
         """All that the truth's 8 bits can hold."""
@@ -182,7 +178,7 @@ class EarlyPair(Pair):
         ]
         return found or super().lightings()
 
-    def _read_scaled(self, path: Path, options: ReadOptions) -> np.ndarray:
+    def _scaled(self, path: Path, options: ReadOptions) -> np.ndarray:
         levels = np.atleast_3d(read_image(path, options))[..., 0]
         if levels.dtype != np.uint8:
             raise InputError(f"{path} holds {levels.dtype}, not 8 bits. Restore the original.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from stereo.datasets.layouts import entries, files_by_stem
 from stereo.datasets.pairs import Dataset, Pair, Truth, Views
-from stereo.datasets.truth import depth_scale, read_any_truth, read_calib, read_unoccluded
+from stereo.datasets.truth import depth_scale, read_any_truth, read_calib, with_occlusions
 from stereo.io.disparity import DISPARITY_SUFFIXES
 from stereo.io.files import as_stored
 from stereo.io.images import HEIC_SUFFIXES, IMAGE_SUFFIXES, read_mask
@@ -51,7 +51,7 @@ class PlainPair(Pair):
         disparity, sensor = read_any_truth(self.truth, self.options), self.options.truth_depth
         if sensor and self.mask:
             return Truth.masked(disparity, sensor.rectified(read_mask(self.mask, self.options)))
-        return Truth.masked(disparity, read_unoccluded(disparity, self.options, self.mask))
+        return with_occlusions(disparity, self.options, self.mask)
 
     def default_disp_max(self) -> int | None:
         return read_calib(self.calib).ndisp if self.calib.exists() else None

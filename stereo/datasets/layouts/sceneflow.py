@@ -7,7 +7,7 @@ from pathlib import Path
 
 from stereo.datasets.layouts import entries, files_by_stem
 from stereo.datasets.pairs import Dataset, Pair, Truth, keep_only
-from stereo.datasets.truth import read_unoccluded
+from stereo.datasets.truth import with_occlusions
 from stereo.io.disparity import read_truth
 from stereo.io.files import as_stored
 
@@ -21,8 +21,7 @@ class SceneFlowPair(Pair):
 
     def read_truth(self) -> Truth:
         disparity = read_truth(self.truth, self.options)
-        unoccluded = read_unoccluded(disparity, self.options, None, self.right_truth)
-        truth = Truth.masked(disparity, unoccluded)
+        truth = with_occlusions(disparity, self.options, None, self.right_truth)
         in_range = {f"under {_DISP_MAX}": keep_only(disparity, disparity < _DISP_MAX)}
         return replace(truth, regions={**in_range, **truth.regions})
 
