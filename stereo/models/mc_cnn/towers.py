@@ -41,11 +41,10 @@ class HighwayTower(nn.Module):
 
     def __init__(self, inputs: int, layers: int, channels: int, has_outer_blocks: bool) -> None:
         super().__init__()
-        block = OuterBlock if has_outer_blocks else InnerBlock
         self.transitions = nn.ModuleList(
             Convolution(channels if i else inputs, channels) for i in range(layers)
         )
-        self.blocks = nn.ModuleList(block(channels) for _ in range(layers))
+        self.blocks = nn.ModuleList(HighwayBlock(channels, has_outer_blocks) for _ in range(layers))
         self.radius = layers
 
     def forward(self, images: Tensor) -> Tensor:
@@ -66,30 +65,20 @@ class HighwayTower(nn.Module):
         return list(zip(cast(Sequence[Convolution], self.transitions), self.blocks, strict=True))
 
 
-class _ConstantHighway(nn.Module):
-    """A residual sum whose shortcut is scaled by one learned number."""
+class HighwayBlock(nn.Module):
+    """A residual sum whose shortcut is scaled by one learned number.
 
-    def __init__(self) -> None:
+    An inner block's branch is two convolutions, and an outer one's is two inner blocks.
+    """
+
+    def __init__(self, channels: int, is_outer: bool = False) -> None:
         super().__init__()
         self.shortcut = nn.Parameter(torch.ones(()))
-
-    def _joined(self, branch: Tensor, features: Tensor) -> Tensor:
-        return branch.addcmul_(features, self.shortcut.to(features.dtype))
-
-
-class InnerBlock(_ConstantHighway):
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.first, self.second = Convolution(channels, channels), Convolution(channels, channels)
+        self.first, self.second = (
+            HighwayBlock(channels) if is_outer else Convolution(channels, channels)
+            for _ in range(2)
+        )
 
     def forward(self, features: Tensor) -> Tensor:
-        return self._joined(self.second(self.first.relu(features)), features)
-
-
-class OuterBlock(_ConstantHighway):
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.first, self.second = InnerBlock(channels), InnerBlock(channels)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self._joined(self.second(self.first(features)), features)
+        first = self.first.relu if isinstance(self.first, Convolution) else self.first
+        return self.second(first(features)).addcmul_(features, self.shortcut.to(features.dtype))
