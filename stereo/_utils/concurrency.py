@@ -37,16 +37,23 @@ def draw_ahead(items: Iterable[Item]) -> Iterator[Item]:
 
 
 @contextmanager
+def handling(numbers: Iterable[int], handler: Callable[..., None]) -> Iterator[None]:
+    """Meanwhile, these signals go to the handler. Only the main thread can ask for that."""
+    is_main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handler) for number in numbers if is_main}
+    try:
+        yield
+    finally:
+        for number in previous:
+            if signal.getsignal(number) is handler:  # It may have put another in its place.
+                signal.signal(number, previous[number])
+
+
+@contextmanager
 def stop_requests() -> Iterator[threading.Event]:
     """Meanwhile, Ctrl-C, SIGTERM and a terminal that closes only set this event."""
-    requested = threading.Event()
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
-    if is_main and hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+    requested, numbers = threading.Event(), [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)  # Not under `nohup`, which asks to go on.
-    previous = {number: signal.signal(number, lambda *_: requested.set()) for number in numbers}
-    try:
+    with handling(numbers, lambda *_: requested.set()):
         yield requested
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -4,9 +4,7 @@ import atexit
 import gc
 import os
 import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from difflib import get_close_matches
 from importlib import import_module
 from itertools import chain
@@ -16,6 +14,7 @@ from typing import Any
 import click
 
 from stereo import __version__
+from stereo._utils.concurrency import handling
 from stereo._utils.spelling import as_flags
 from stereo.cli.console import dispensable_stderr, printable, show_log
 from stereo.cli.options import warn_of_repeats
@@ -48,26 +47,16 @@ def tune_process() -> None:
     atexit.register(gc.freeze)
 
 
-@contextmanager
-def exiting_on_signals() -> Iterator[None]:
+def exiting_on_signals() -> AbstractContextManager[None]:
     """Let SIGTERM and SIGHUP unwind the stack as Ctrl-C does, so that staged files are removed."""
 
     def leave(number: int, _frame: object) -> None:
         signal.signal(number, signal.SIG_IGN)  # `timeout` sends it twice.
         raise SystemExit(128 + number)
 
-    is_main = threading.current_thread() is threading.main_thread()
     known = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
     # Not one that `nohup` or a host program has taken.
-    numbers = [n for n in known if is_main and signal.getsignal(n) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, leave)
-    try:
-        yield
-    finally:
-        for number in numbers:
-            if signal.getsignal(number) is leave:
-                signal.signal(number, signal.SIG_DFL)
+    return handling([n for n in known if signal.getsignal(n) == signal.SIG_DFL], leave)
 
 
 def _load(name: str) -> click.Command:

@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +11,7 @@ from typing import Any
 
 import click
 
+from stereo._utils.concurrency import handling
 from stereo.cli.console import echo
 from stereo.cli.options import path_option, set_option
 from stereo.errors import DependencyError
@@ -82,8 +82,7 @@ def _without_torchs_remarks() -> Iterator[None]:
 
     is_usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
     with ExitStack() as restore, warnings.catch_warnings():
-        if is_usual and threading.current_thread() is threading.main_thread():
-            restore.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, abort))
+        restore.enter_context(handling([signal.SIGINT] if is_usual else [], abort))
         import torch  # noqa: F401  It sets its loggers' levels.
 
         warnings.simplefilter("ignore")
