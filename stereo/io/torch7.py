@@ -47,7 +47,7 @@ def decode_torch7(content: bytes, source: object) -> Any:
     elif content[1:2] == b"\n":
         readers = [_AsciiReader(content)]
     else:  # Nothing in the file tells the size of its writer's `long`.
-        readers = [_BinaryReader(content, "<i8"), _BinaryReader(content, "<i4")]
+        readers = [_Reader(content, "<i8"), _Reader(content, "<i4")]
     faults = []
     for reader in readers:
         try:
@@ -60,17 +60,15 @@ def decode_torch7(content: bytes, source: object) -> Any:
 
 
 class _Reader:
-    """The structure of a file. Subclasses know how numbers and bytes are spelled."""
+    """Of a binary file. An ASCII one has the same structure, but spells its `numbers` out."""
 
-    long = "<i8"
-
-    def __init__(self, content: bytes) -> None:
-        self.content = content
+    def __init__(self, content: bytes, long: str = "<i8") -> None:
+        self.content, self.long = content, long
         self.position = 0
         self._seen: dict[int, Any] = {}
 
     def numbers(self, count: int, dtype: str) -> np.ndarray:
-        raise NotImplementedError
+        return np.frombuffer(self.take(count * np.dtype(dtype).itemsize), dtype)
 
     def take(self, count: int) -> bytes:
         if not 0 <= count <= len(self.content) - self.position:
@@ -171,15 +169,6 @@ class _Reader:
         return np.lib.stride_tricks.as_strided(
             storage[offset:], sizes, byte_strides, writeable=False
         )
-
-
-class _BinaryReader(_Reader):
-    def __init__(self, content: bytes, long: str) -> None:
-        super().__init__(content)
-        self.long = long
-
-    def numbers(self, count: int, dtype: str) -> np.ndarray:
-        return np.frombuffer(self.take(count * np.dtype(dtype).itemsize), dtype)
 
 
 class _AsciiReader(_Reader):

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,36 +24,23 @@ def _recognises(fields: CalibrationFile) -> bool:
     return bool(is_message or is_ini or fields.find("rectification_matrix", "projection_matrix"))
 
 
-def _read_camera(fields: CalibrationFile, number: int, size: Size) -> Camera:
+def _read_camera(
+    fields: CalibrationFile, _number: int, size: Size, is_rectified: bool = False
+) -> Camera:
+    """The projection P describes rectified images in full, so for those nothing else is read."""
+    if fields.find("realsense.translation"):
+        return _read_realsense(fields)
     matrix, coefficients, rotation, projection = (fields.find(*n) or n[-1] for n in _NAMES)
-    if fields.find("realsense.translation"):
-        return _read_realsense(fields)
-    if _has_only_a_view(fields, matrix, coefficients, rotation, projection):
-        return _read_view(fields, number, size)
-    # Melodic's calibrator writes the second name.
-    model = fields.text("distortion_model") or fields.text("camera_model")
     window, cropping = _window(fields)
-    lens = fields.lens(cropping @ fields.camera_matrix(matrix), coefficients, model)
-    if not fields.numbers(projection, 12).any():
-        raise fields.error(f"has only zeros in {projection}. Calibrate the cameras as a pair.")
-    camera = Camera(
-        fields.source,
-        window,
-        lens,
-        rotation=fields.rotation(rotation),
-        projection=cropping @ fields.camera_matrix(projection, 4),
-        projection_field=projection,
-    )
-    return _binned(fields, camera, size)
-
-
-def _read_view(fields: CalibrationFile, _number: int, size: Size) -> Camera:
-    """For rectified images, which the projection P describes in full."""
-    if fields.find("realsense.translation"):
-        return _read_realsense(fields)
-    name, (window, cropping) = fields.find(*_NAMES[-1]) or _NAMES[-1][-1], _window(fields)
-    projection = cropping @ fields.camera_matrix(name, 4)
-    camera = Camera(fields.source, window, projection=projection, projection_field=name)
+    camera = Camera(fields.source, window, projection_field=projection)
+    if not (is_rectified or _has_only_a_view(fields, matrix, coefficients, rotation, projection)):
+        # Melodic's calibrator writes the second name.
+        model = fields.text("distortion_model") or fields.text("camera_model")
+        lens = fields.lens(cropping @ fields.camera_matrix(matrix), coefficients, model)
+        if not fields.numbers(projection, 12).any():
+            raise fields.error(f"has only zeros in {projection}. Calibrate the cameras as a pair.")
+        camera = replace(camera, lens=lens, rotation=fields.rotation(rotation))
+    camera = replace(camera, projection=cropping @ fields.camera_matrix(projection, 4))
     return _binned(fields, camera, size)
 
 
@@ -136,7 +124,7 @@ FORMAT = Format(
     _recognises,
     _read_camera,
     file_per_camera=True,
-    read_view=_read_view,
+    read_view=partial(_read_camera, is_rectified=True),
     settle_pair=_settle_pair,
 )
 
