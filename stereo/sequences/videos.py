@@ -5,7 +5,7 @@ import logging
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -265,7 +265,7 @@ def writing_video(
     with staged_file(path) as stage:
         encoder = None
         try:
-            with stage.open("wb") as file, _Encoder(file, path, rate, is_live) as encoder:
+            with stage.open("wb") as file, closing(_Encoder(file, path, rate, is_live)) as encoder:
                 yield encoder.add
         except BaseException:
             if is_live and encoder and encoder.count:
@@ -295,10 +295,7 @@ class _Encoder:
         self._codec = self._stream.codec_context
         self._codec.pix_fmt = pixel_format
 
-    def __enter__(self) -> "_Encoder":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         with self._reporting_errors(), self._container:
             if self.count:
                 self._container.mux(self._stream.encode(None))

@@ -131,17 +131,7 @@ def _projections(calibration: Calibration) -> list[np.ndarray]:
 
 
 def _reprojection(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The Q of cv2.reprojectImageTo3D."""
-    (focal, _, cx, _), (_, focal_y, cy, _), _ = left
-    position = position_of(right)
-    axis = int(position.argmax())
-    doffs, aspect = (right - left)[axis, 2], focal / focal_y
-    per_pixel = focal / (left[axis, axis] * position[axis])
-    return np.array(
-        [
-            [1, 0, 0, -cx],
-            [0, aspect, 0, -cy * aspect],
-            [0, 0, 0, focal],
-            [0, 0, per_pixel, doffs * per_pixel],
-        ]
-    )
+    """The Q of cv2.reprojectImageTo3D, which undoes the projection to x, y and disparity."""
+    axis = int(position_of(right).argmax())
+    to_pixel = np.array([left[0], left[1], (left - right)[axis], left[2]])
+    return np.linalg.inv(to_pixel / left[0, 0]) + 0.0
