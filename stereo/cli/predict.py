@@ -14,7 +14,7 @@ from stereo.cli.options import (
     pair_range_options,
     path_option,
 )
-from stereo.cli.scoring import refuse_options
+from stereo.cli.scoring import is_given, refuse_options
 
 
 def _check_scale(_context: click.Context, _option: click.Parameter, scale: Any) -> Any:
@@ -147,7 +147,7 @@ def command(
     with distributed.process_group(options["device"]) as device:
         options["device"] = device
         window = context.with_resource(Window()) if show and distributed.rank() == 0 else None
-        has_scale = context.get_parameter_source("scale") is not click.core.ParameterSource.DEFAULT
+        has_scale = is_given("scale")
         prediction = Prediction(inputs, paths, geometry, preview_scale, options, window, has_scale)
         if is_many:
             predict_sequence(prediction, recheck)

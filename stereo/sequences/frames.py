@@ -191,16 +191,12 @@ class Synchronizer(Generic[Item]):
     def period(self) -> float:
         return frame_period(*self._stamps, default=self._period)
 
-    @property
-    def tolerance(self) -> float:
-        return min(self._tolerance, self.period / 2)
-
     def add(self, side: int, seconds: float, item: Item) -> tuple[Item, Item] | None:
         """The left and the right item, if this one completes a pair. Older ones are then let go."""
         own, others = self._queues[side], self._queues[1 - side]
         self._stamps[side].append(seconds)
         gaps = [abs(stamp - seconds) for stamp, _ in others]
-        if not gaps or min(gaps) > self.tolerance + _ROUNDING:
+        if not gaps or min(gaps) > min(self._tolerance, self.period / 2) + _ROUNDING:
             own.append((seconds, item))
             return None
         own.clear()

@@ -62,8 +62,8 @@ TIMED_SIZES = {
     "tiny": (320, 240, 32),
 }
 """Width, height and disparities."""
-# What -print_args calls each setting.
 
+# What -print_args calls each setting.
 _PAPERS_NAMES = {
     "patch_size": "arch_patch_size",
     "layers": "arch1_num_layers",

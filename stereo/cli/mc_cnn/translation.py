@@ -22,8 +22,6 @@ from stereo.training.recipes import make_plan
 
 _log = logging.getLogger(__name__)
 _MOST_GPUS = 127
-
-
 _SUFFIX = ".safetensors"
 
 
