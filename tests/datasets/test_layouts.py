@@ -103,6 +103,16 @@ def test_early_middlebury_scales(tmp_path, files, width, levels):
     np.testing.assert_array_equal(known.disparity[:, 0], [48 / levels, np.nan])
 
 
+def test_a_lighting_without_shots_is_left_out(tmp_path):
+    views = tmp_path / "Illum2/Exp0/view1.png", tmp_path / "Illum2/Exp0/view5.png"
+    mock.save_views(*views)
+    mock.save_views(tmp_path / "view1.png", tmp_path / "view5.png")
+    mock.save_image(tmp_path / "disp1.png", np.ones(mock.SHAPE, np.uint8))
+    (tmp_path / "Illum1").mkdir()
+    (tmp_path / "Illum2.zip").write_bytes(b"x")
+    assert open_dataset(tmp_path).pairs[0].lightings() == [[views]]
+
+
 def test_early_middlebury_at_an_unknown_size_is_not_guessed(tmp_path):
     mock.save_views(tmp_path / "view1.png", tmp_path / "view5.png")
     mock.save_image(tmp_path / "disp1.png", np.ones(mock.SHAPE, np.uint8))

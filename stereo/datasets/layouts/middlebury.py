@@ -173,8 +173,9 @@ class EarlyPair(Pair):
 
     def lightings(self) -> list[list[tuple[Path, Path]]]:
         found = [
-            [(shot / self.left.name, shot / self.right.name) for shot in entries(lighting)]
+            [(shot / self.left.name, shot / self.right.name) for shot in shots]
             for lighting in sorted(self.truth.parent.glob("Illum*"))
+            if (shots := entries(lighting))
         ]
         return found or super().lightings()
 
