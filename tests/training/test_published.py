@@ -16,7 +16,6 @@ from stereo.training.published.batches import (
     Augmentation,
     Bank,
     PatchBatches,
-    Shots,
     Uniform,
     WindowBatches,
     draw_augmentations,
@@ -117,7 +116,7 @@ def test_the_processes_visit_each_pixel_once_an_epoch_in_a_new_order(pairs, monk
 
 def test_a_right_view_may_have_another_exposure_or_the_lighting_before(pairs):
     batches = PatchBatches(published(preset="middlebury"), small_network("mc-cnn-fast"), pairs, CPU)
-    batches._shots = Shots.of([[1], [3, 3]])
+    batches._exposures = np.array([[1, 0], [3, 3]])
     left, right = batches._draw_views(np.ones(50_000, int), np.random.default_rng(0))
     assert (set(left), set(right)) == (set(range(2, 14, 2)), set(range(3, 15, 2)))
     (lighting, exposure), (of_right, other) = (divmod(v // 2 - 1, 3) for v in (left, right))

@@ -8,6 +8,7 @@ import math
 import threading
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -153,23 +154,6 @@ def draw_augmentations(
     )
 
 
-class Shots(NamedTuple):
-    """Where the pairs' views lie in the bank. Each shot is a left view and then a right one."""
-
-    first_lighting: np.ndarray
-    lightings: np.ndarray
-    """For each pair: the number of its first lighting, and how many it has."""
-    first_shot: np.ndarray
-    exposures: np.ndarray
-    """For each lighting: the number of its first shot, and how many it has."""
-
-    @classmethod
-    def of(cls, exposures: Sequence[Sequence[int]]) -> "Shots":
-        """From the number of exposures of each lighting of each pair."""
-        lightings, shots = np.array(list(map(len, exposures))), np.concatenate(exposures)
-        return cls(lightings.cumsum() - lightings, lightings, shots.cumsum() - shots, shots)
-
-
 class _PixelBatches(Batches):
     """Each epoch takes every pixel with truth once, and the processes share each step's pixels."""
 
@@ -220,7 +204,9 @@ class PatchBatches(_PixelBatches):
             exposures.append(list(map(len, lightings)))
             for views in (views for lighting in lightings for views in lighting):
                 images += [view[0] for view in standardized(*views, model.inputs)]
-        self._bank, self._shots = Bank(images, device), Shots.of(exposures)
+        self._bank = Bank(images, device)
+        self._exposures = np.array([*zip_longest(*exposures, fillvalue=0)]).T
+        """By pair and lighting, how many shots the bank holds: each a left and a right view."""
 
     def draw(self, step: int, rank: int) -> dict[str, np.ndarray]:
         pixels = self._pixels_of(step, rank)
@@ -245,15 +231,15 @@ class PatchBatches(_PixelBatches):
 
     def _draw_views(self, pairs: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
         """The right view may have another exposure than the left, or the lighting before."""
-        shots, settings = self._shots, self._plan.settings
-        lighting = random.integers(shots.lightings[pairs])
+        counts, settings = self._exposures, self._plan.settings
+        first_shots = counts.cumsum().reshape(counts.shape) - counts
+        lighting = random.integers(np.count_nonzero(counts[pairs], axis=1))
         exposure, fresh, for_exposure, for_lighting = random.random((4, len(pairs)))
         right_exposure = np.where(for_exposure < settings.other_exposure, fresh, exposure)
         right_lighting = np.maximum(lighting - (for_lighting < settings.other_lighting), 0)
 
         def shot(lighting: np.ndarray, exposure: np.ndarray) -> np.ndarray:
-            index = shots.first_lighting[pairs] + lighting
-            return shots.first_shot[index] + (exposure * shots.exposures[index]).astype(int)
+            return first_shots[pairs, lighting] + (exposure * counts[pairs, lighting]).astype(int)
 
         return [2 * shot(lighting, exposure), 2 * shot(right_lighting, right_exposure) + 1]
 
