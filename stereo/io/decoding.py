@@ -1,10 +1,12 @@
 """What all image decoders share: the size limit, damage, the orientation and the nodata value."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+from PIL import Image
 
 from stereo._utils.spelling import by_caller
 from stereo.errors import InputError, StereoError
@@ -13,6 +15,7 @@ _log = logging.getLogger(__name__)
 
 MAX_PIXELS = 2**30  # OpenCV's limit, applied to every format.
 _HUGE = 3.4e38
+_limit_lock = threading.Lock()
 
 # EXIF orientation: whether to mirror, then how many quarter turns anticlockwise.
 _ORIENTATIONS = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
@@ -55,6 +58,17 @@ def check_size(pixels: int, source: object) -> None:
         raise _too_large(source)
 
 
+@contextmanager
+def reading_header() -> Iterator[None]:
+    """Meanwhile Pillow has our size limit. Its own is global, and below a phone's largest size."""
+    with _limit_lock:
+        own, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = own
+
+
 def _too_large(source: object) -> InputError:
     return InputError(
         f"{source} claims a size beyond the limit of {MAX_PIXELS:,} pixels. "
@@ -69,6 +83,6 @@ def reporting_damage(source: object) -> Iterator[None]:
     except (StereoError, ImportError, MemoryError):
         raise
     except Exception as error:  # Damage surfaces from the codecs as any type.
-        if "CV_IO_MAX_IMAGE" in str(error):
+        if isinstance(error, Image.DecompressionBombError) or "CV_IO_MAX_IMAGE" in str(error):
             raise _too_large(source) from error
         raise InputError(f"{source} is truncated or damaged. Copy or save it again.") from error

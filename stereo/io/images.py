@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags
 from PIL.Image import Image as PillowImage
+from PIL.ImageFile import ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
@@ -19,7 +20,7 @@ from PIL.WebPImagePlugin import WebPImageFile
 from stereo.errors import InputError, InputTypeError
 from stereo.io import jpeg, tiff
 from stereo.io.arrays import PFM_SIGNATURES, decode_pfm
-from stereo.io.decoding import check_size, mask_nodata, reporting_damage, upright
+from stereo.io.decoding import check_size, mask_nodata, reading_header, reporting_damage, upright
 from stereo.io.files import AS_TAGGED, AnyPath, ReadOptions, read_bytes
 from stereo.io.opencv import cv2, silenced, swap_red_and_blue
 from stereo.io.tiff import TIFF_SUFFIXES, encode_tiff
@@ -238,15 +239,14 @@ def _decode(content: bytes, source: object) -> tuple[np.ndarray, int]:
     if content.startswith(b"\x89PNG"):
         from imagecodecs import png_decode
 
-        orientation = _orientation(PngImageFile(BytesIO(content)), source)
+        _, orientation = _opened(PngImageFile, content, source)
         return png_decode(content), orientation
-    # Not Image.open, which has a size limit of its own and warns well below it.
     if content.startswith(jpeg.SIGNATURE):
-        orientation = _orientation(photo := JpegImageFile(BytesIO(content)), source)
+        photo, orientation = _opened(JpegImageFile, content, source)
         jpeg.check_whole(content, photo.width * photo.height)
         return np.array(photo.convert("RGB") if photo.mode == "CMYK" else photo), orientation
     if content.startswith(b"RIFF") and content[8:12] == b"WEBP":
-        orientation = _orientation(picture := WebPImageFile(BytesIO(content)), source)
+        picture, orientation = _opened(WebPImageFile, content, source)
         return np.array(picture), orientation
     with silenced():
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
@@ -260,7 +260,10 @@ def _decode(content: bytes, source: object) -> tuple[np.ndarray, int]:
     return swap_red_and_blue(pixels), 1
 
 
-def _orientation(header: PillowImage, source: object) -> int:
-    check_size(header.width * header.height, source)
+def _opened(kind: type[ImageFile], content: bytes, source: object) -> tuple[ImageFile, int]:
+    """Pillow's image, not yet decoded, and its EXIF orientation."""
+    with reading_header():
+        image = kind(BytesIO(content))
+    check_size(image.width * image.height, source)
     # The base class's method, since a PNG's own would decode the pixels.
-    return PillowImage.getexif(header).get(ExifTags.Base.Orientation, 1)
+    return image, PillowImage.getexif(image).get(ExifTags.Base.Orientation, 1)

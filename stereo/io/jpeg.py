@@ -10,6 +10,8 @@ from PIL.ExifTags import IFD, Base
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.MpoImagePlugin import MpoImageFile
 
+from stereo.io.decoding import reading_header
+
 SIGNATURE = b"\xff\xd8"
 
 _MARKER = re.compile(rb"\xff([\xc0-\xfe])(..)", re.DOTALL)
@@ -52,6 +54,7 @@ def _tables_and_scans(content: bytes) -> tuple[bytes, bytes]:
     return b"".join(tables), content[marker.start() :] if marker else b""
 
 
+@reading_header()
 def second_view(content: bytes) -> bytes | None:
     """The JPEG of an MPO's next frame that is like its first, and so no thumbnail or gain map."""
     try:
@@ -68,10 +71,11 @@ def second_view(content: bytes) -> bytes | None:
     return None
 
 
+@reading_header()
 def focal_length(content: bytes) -> float | None:
     """In pixels, by a photograph's EXIF. None if that has none, or is of the uncropped picture."""
     with suppress(Exception):  # Missing or damaged metadata surfaces as any type.
-        # Not Image.open for a JPEG, since it warns of the size of a phone's largest pictures.
+        # Not Image.open for a JPEG, since it warns of a flawed index of further frames.
         photo = (JpegImageFile if content.startswith(SIGNATURE) else Image.open)(BytesIO(content))
         tags, size = photo.getexif().get_ifd(IFD.Exif), photo.size
         as_taken = (

@@ -8,7 +8,8 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from stereo import StereoError
-from stereo.io.images import encode_image, read_image
+from stereo.io.files import AS_TAGGED
+from stereo.io.images import encode_image, read_image, read_joined
 from stereo.io.opencv import cv2
 
 RGBA = np.random.default_rng(0).integers(0, 256, (24, 32, 4), dtype=np.uint8)
@@ -117,6 +118,16 @@ def test_absurd_size_is_refused(tmp_path, content):
     (tmp_path / "a").write_bytes(content)
     with pytest.raises(StereoError, match="beyond the limit"):
         read_image(tmp_path / "a")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("limit", [100, 500], ids=["refuses", "warns"])
+@pytest.mark.parametrize("suffix", [".jpg", ".webp", ".png"])
+def test_pillows_lower_limit_neither_applies_nor_changes(tmp_path, monkeypatch, suffix, limit):
+    Image.fromarray(RGB).save(path := tmp_path / f"a{suffix}")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
+    assert read_joined(path, "side-by-side", AS_TAGGED).shape == RGB.shape
+    assert limit == Image.MAX_IMAGE_PIXELS
 
 
 def test_a_flaw_outside_the_pixels_makes_no_noise(tmp_path, capfd):
