@@ -1,6 +1,7 @@
 // Types and index helpers for every kernel. No NVIDIA header is included, because the pip wheels
 // ship none. The compiler defines SCALAR, the element type of this build, SIZE for a file that
 // asks for it, and FEATURES, the newest architecture whose instructions may be used (86 is sm_86).
+// HAS_WARPGROUPS is 1 if those of sm_90a may be used too.
 #pragma once
 
 #include "common/instructions.cuh"

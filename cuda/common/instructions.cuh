@@ -77,6 +77,12 @@ __device__ inline float log_of_normal(float value) {
     return value * 0.69314718f;
 }
 
+// As sqrtf, within two units of the last place.
+__device__ inline float root_of_normal(float value) {
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+}
+
 // As __expf, without the steps that it spends on denormal results.
 __device__ inline float exp_to_normal(float value) {
     value *= 1.44269504f;
@@ -219,5 +225,83 @@ __device__ inline void multiply_tile(float (&sums)[4], uint2 top, uint2 bottom, 
     half_depth(top.x, bottom.x, column.x);
     half_depth(top.y, bottom.y, column.y);
 #endif
+}
+#endif
+
+// Hopper's own tensor cores. A warpgroup of four warps feeds them straight from shared memory.
+#if HAS_WARPGROUPS
+constexpr int WARPGROUP = 4 * WARP;
+
+// As copy_async<16>, past the first cache. Unless the source `exists`, it writes zeros.
+__device__ inline void copy_or_clear_async(uint4* target, const void* source, bool exists) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :
+                 : "r"(u32(__cvta_generic_to_shared(target))), "l"(source), "r"(exists ? 16 : 0)
+                 : "memory");
+}
+
+// Waits for this thread's copies, and lets the tensor cores see them after the next barrier.
+__device__ inline void await_operands() {
+    asm volatile("cp.async.wait_all; fence.proxy.async.shared::cta;" : : : "memory");
+}
+
+// For blocks whose threadIdx.y counts the warpgroups.
+__device__ inline void sync_warpgroup() {
+    asm volatile("bar.sync %0, %1;" : : "r"(threadIdx.y + 1), "n"(WARPGROUP) : "memory");
+}
+
+// An operand with 16 halves in each row, as two chunks of 16 bytes. The first chunks of eight rows
+// follow each other. All three numbers count chunks: where it starts, how much further on a row's
+// second chunk lies, and how much further the next eight rows.
+using Operand = unsigned long long;
+__device__ inline Operand operand_at(const uint4* base, int start, int to_second, int to_rows) {
+    const u32 address = u32(__cvta_generic_to_shared(base)) / sizeof(uint4);
+    Operand operand;
+    asm("mov.b64 %0, {%1, %2};"
+        : "=l"(operand)
+        : "r"(address + start + (to_second << 16)), "r"(to_rows));
+    return operand;
+}
+
+// Begins sums (64 x N) += a (64 x 16) b^T (N x 16). Each warp gets 16 rows, as from multiply_tile.
+template <int N>
+__device__ inline void start_product(float (&sums)[N / 8][4], Operand a, Operand b) {
+#define FOUR(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
+    if constexpr (N == 32)
+        asm volatile(
+            "wgmma.mma_async.sync.aligned.m64n32k16.f32.f16.f16 {%0, %1, %2, %3, %4, %5, %6, %7, "
+            "%8, %9, %10, %11, %12, %13, %14, %15}, %16, %17, 1, 1, 1, 0, 0;"
+            : FOUR(0), FOUR(1), FOUR(2), FOUR(3)
+            : "l"(a), "l"(b));
+    if constexpr (N == 48)
+        asm volatile(
+            "wgmma.mma_async.sync.aligned.m64n48k16.f32.f16.f16 {%0, %1, %2, %3, %4, %5, %6, %7, "
+            "%8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23}, %24, "
+            "%25, 1, 1, 1, 0, 0;"
+            : FOUR(0), FOUR(1), FOUR(2), FOUR(3), FOUR(4), FOUR(5)
+            : "l"(a), "l"(b));
+    if constexpr (N == 64)
+        asm volatile(
+            "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {%0, %1, %2, %3, %4, %5, %6, %7, "
+            "%8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, "
+            "%25, %26, %27, %28, %29, %30, %31}, %32, %33, 1, 1, 1, 0, 0;"
+            : FOUR(0), FOUR(1), FOUR(2), FOUR(3), FOUR(4), FOUR(5), FOUR(6), FOUR(7)
+            : "l"(a), "l"(b));
+#undef FOUR
+}
+
+// These two enclose a run of products. Between them the sums are the tensor cores'.
+__device__ inline void open_products() { asm volatile("wgmma.fence.sync.aligned;" : : : "memory"); }
+__device__ inline void await_products() {
+    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+                 :
+                 :
+                 : "memory");
+}
+
+// Keeps the compiler from moving a use of the sums across those two.
+template <int N> __device__ inline void pin(float (&sums)[N][4]) {
+#pragma unroll
+    for (int i = 0; i < 4 * N; ++i) asm volatile("" : "+f"(sums[i / 4][i % 4]) : : "memory");
 }
 #endif

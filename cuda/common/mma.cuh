@@ -9,6 +9,7 @@
 #include "common/common.cuh"
 
 FROM_PYTHON(stereo.ops.common.mma, TILE_PIXELS);
+FROM_PYTHON(stereo.ops.normalize, EPSILON);
 
 __device__ inline int tile_pixel(int side) { return lane_index() / 4 + 8 * side; }
 __device__ inline int quarter_index() { return lane_index() % 4; }
@@ -21,6 +22,14 @@ __device__ inline float sum_of_quarters(float value) {
 __device__ inline float max_of_quarters(float value) {
     value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, 1));
     return fmaxf(value, __shfl_xor_sync(ALL_LANES, value, 2));
+}
+
+// A load leaves words in other registers than a product wants them in, and the compiler would move
+// them again for every product. Multiplying by a 1 that it cannot foresee moves them just once.
+template <int N> __device__ inline Words<N> settled(Words<N> words) {
+#pragma unroll
+    for (u32& word : words.words) word *= gridDim.z;
+    return words;
 }
 
 // A lane's quarter of one pixel's channels, in pieces of WIDTH pairs of halves.
@@ -62,6 +71,15 @@ template <int CHANNELS> struct TileSums {
         for (int i = 0; i < COUNT; ++i) at(side, i) = fmaxf(at(side, i), 0);
     }
 
+    __device__ void normalize(int side) {
+        float squares = 0;
+#pragma unroll
+        for (int i = 0; i < COUNT; ++i) squares += at(side, i) * at(side, i);
+        const float scale = rsqrtf(sum_of_quarters(squares) + EPSILON);
+#pragma unroll
+        for (int i = 0; i < COUNT; ++i) at(side, i) *= scale;
+    }
+
     __device__ typename Layout::Piece pack(int side, int piece) {
         typename Layout::Piece words;
 #pragma unroll
@@ -98,6 +116,18 @@ __device__ inline void multiply_piece(TileSums<CHANNELS>* tiles, const Words<WID
             for (int tile = 0; tile < TILES; ++tile)
                 multiply_tile(tiles[tile].sums[eighth], four(inputs[tile][0], i),
                               four(inputs[tile][1], i), four(column, i));
+    }
+}
+
+// Adds what a whole layer gives, whose input is another's output.
+template <int CHANNELS, int INPUTS>
+__device__ inline void multiply_layer(TileSums<CHANNELS>& tile, TileSums<INPUTS>& inputs,
+                                      const half* weights) {
+#pragma unroll
+    for (int piece = 0; piece < Quarter<INPUTS>::PIECES; ++piece) {
+        const typename Quarter<INPUTS>::Piece words[] = {inputs.pack(0, piece),
+                                                         inputs.pack(1, piece)};
+        multiply_piece<1>(&tile, &words, weights, piece);
     }
 }
 #endif

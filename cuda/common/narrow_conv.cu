@@ -9,7 +9,6 @@
 FROM_PYTHON(stereo.ops.common.narrow_conv, WARPS, ROWS, FIRST_INPUTS, BLOCKS_PER_PROCESSOR);
 constexpr int MIN_BLOCKS = SIZE < 64 ? BLOCKS_PER_PROCESSOR : 1;
 constexpr int MAX_SHARED_BYTES = 48 * 1024;
-FROM_PYTHON(stereo.ops.normalize, EPSILON);
 
 #if FEATURES >= 75
 template <int INPUTS>
@@ -61,16 +60,7 @@ __device__ void convolve_tiles(Pixel job, const half* __restrict__ input, const 
             const i64 place = corner * SIZE + (row * dilation * width + tile_pixel(side)) * SIZE;
             if (bias) tile.add(side, bias);
             if (residual && exists) tile.add(side, residual + place);
-            if (normalizes) {
-                float squares = 0;
-#pragma unroll
-                for (int i = 0; i < tile.COUNT; ++i) squares += tile.at(side, i) * tile.at(side, i);
-                const float scale = rsqrtf(sum_of_quarters(squares) + EPSILON);
-#pragma unroll
-                for (int i = 0; i < tile.COUNT; ++i) tile.at(side, i) *= scale;
-            } else {
-                tile.relu(side);
-            }
+            normalizes ? tile.normalize(side) : tile.relu(side);
             if (exists) tile.store(side, output + place);
         }
     }

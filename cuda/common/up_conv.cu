@@ -39,7 +39,8 @@ __device__ void enlarge(const half* __restrict__ coarse, const half* __restrict_
         Input::Piece inputs[TILES][2];
 #pragma unroll
         for (int i = 0; i < 2 * TILES; ++i)
-            inputs[i / 2][i % 2] = Input::load(coarse + i64(sources[i / 2][i % 2]) * SIZE, piece);
+            inputs[i / 2][i % 2] =
+                settled(Input::load(coarse + i64(sources[i / 2][i % 2]) * SIZE, piece));
         multiply_piece<TILES>(tiles, inputs, weights, piece);
     }
 

@@ -14,6 +14,7 @@ from stereo.ops._registration import is_direct
 from stereo.ops.common.narrow_conv import narrow_conv, pack_filters
 from stereo.ops.common.pointwise_conv import can_fuse, pointwise_conv
 from stereo.ops.common.small_conv import pack_taps, small_conv
+from stereo.ops.common.staged_conv import pack_chunks, staged_conv
 from stereo.ops.common.up_conv import pack_members, up_conv
 from stereo.ops.common.winograd_conv import transform_filters, winograd_conv
 
@@ -44,6 +45,7 @@ class Convolution(nn.Conv2d, Packable):
         super().__init__(inputs, outputs, size, stride, padding, dilation, bias=bias)
         self.packed: Tensor | None = None
         self.taps: Tensor | None = None
+        self.chunks: Tensor | None = None
 
     def unpadded(self, features: Tensor) -> Tensor:
         return F.conv2d(features, self.weight, self.bias, dilation=self.dilation)
@@ -53,13 +55,16 @@ class Convolution(nn.Conv2d, Packable):
             self.packed = (pack_filters if self.weight.is_cuda else transform_filters)(self.weight)
         if self.dilation == (1, 1):
             self.taps = pack_taps(self.weight)
+        if self.stride == self.dilation == (1, 1):
+            self.chunks = pack_chunks(self.weight)
 
     def relu(self, features: Tensor, residual: Tensor | None = None) -> Tensor:
         if self.taps is not None and is_direct():
             stride = self.stride[0]
             if features.numel() < _FEW_PIXELS * self.in_channels * stride**2:
                 return small_conv(features, self.taps, self.bias, residual, stride)
-        if self.packed is None or (features.is_cuda and self.in_channels >= _CUDNN_IS_FASTER_FROM):
+        is_wide = features.is_cuda and self.in_channels >= _CUDNN_IS_FASTER_FROM
+        if self.packed is None or (is_wide and self.chunks is None):
             return conv_relu(self, features, residual)
         return self._fused(features, self.packed, residual, normalizes=False)
 
@@ -71,6 +76,8 @@ class Convolution(nn.Conv2d, Packable):
     def _fused(
         self, features: Tensor, filters: Tensor, residual: Tensor | None, normalizes: bool
     ) -> Tensor:
+        if self.chunks is not None and is_direct():
+            return staged_conv(features, self.chunks, self.bias, residual, normalizes)
         conv = narrow_conv if features.is_cuda else winograd_conv
         return conv(features, filters, self.bias, residual, self.dilation[0], normalizes)
 

@@ -17,6 +17,7 @@ NEED_TENSOR_CORES = {
     "common/narrow_conv",
     "common/small_conv",
     "common/up_conv",
+    "learned/blend_neighbours",
     "learned/candidate_costs",
     "learned/fused_refiner",
     "volumes/correlation_tiles",
@@ -47,8 +48,11 @@ def test_every_kernel_compiles_to_a_cubin(target, pytestconfig, monkeypatch):
         cubin = compiler.compile_source(source, variant, target)
         assert cubin.startswith(b"\x7fELF")
         assert source.kernels
-        if source.name not in NEED_TENSOR_CORES or target.features >= 75:
-            assert all(f".text.{kernel}\0".encode() in cubin for kernel in source.kernels)
+        for kernel in source.kernels:
+            needs_tensor_cores = source.name in NEED_TENSOR_CORES or kernel == "attend"
+            exists = target.features >= 75 or not needs_tensor_cores
+            exists &= target.has_warpgroups or source.name != "common/staged_conv"
+            assert (f".text.{kernel}\0".encode() in cubin) == exists, kernel
 
 
 def test_ptx_is_text_for_the_architecture_asked_for():

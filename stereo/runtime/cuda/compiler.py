@@ -89,10 +89,11 @@ def compile_source(source: Source, variant: str, target: Target) -> bytes:
 
 def _flags(source: Source, variant: str, target: Target) -> list[str]:
     return [
-        f"--gpu-architecture={target.name}",
+        f"--gpu-architecture={target.name}{'a' * target.has_warpgroups}",
         "--std=c++17",
         "--generate-line-info",
         f"-DFEATURES={target.features}",
+        f"-DHAS_WARPGROUPS={target.has_warpgroups:d}",
         *(f"-D{name}={value}" for name, value in source.macros(variant).items()),
     ]
 

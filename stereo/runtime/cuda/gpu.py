@@ -14,6 +14,7 @@ from stereo.runtime.cuda.bindings import driver
 from stereo.runtime.cuda.sources import read_source
 from stereo.runtime.cuda.target import Target
 
+_USUAL_SHARED_BYTES = 48 * 1024  # A kernel gets more only on request.
 _lock = threading.RLock()
 _opened: dict[int, "Gpu"] = {}
 
@@ -65,6 +66,9 @@ class Gpu:
         stream = torch._C._cuda_getCurrentRawStream(self.index)  # A `Stream` is slow to make.
         shape = blocks, 1, 1, *block, 1, shared_bytes
         with self._current():
+            if shared_bytes > _USUAL_SHARED_BYTES:
+                limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                driver.cuFuncSetAttribute(function, limit, shared_bytes)
             driver.cuLaunchKernel(function, *shape, stream, ctypes.addressof(addresses), 0)
 
     def check_known_answer(self) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from stereo.errors import InputError, InputTypeError
 from stereo.runtime.cuda.gpu import open_gpu
 from stereo.runtime.cuda.sources import Parameter, read_source
+from stereo.runtime.cuda.target import Target
 from stereo.runtime.observer import observed
 
 WARP = 32
@@ -53,7 +54,11 @@ def dense(tensor: Tensor) -> Tensor:
 
 def has_tensor_cores(tensor: Tensor) -> bool:
     """Whether kernels that call `multiply_tile` exist on the tensor's device."""
-    return tensor.is_cuda and open_gpu(tensor.device.index).target.features >= _FIRST_TENSOR_CORES
+    return tensor.is_cuda and target_of(tensor).features >= _FIRST_TENSOR_CORES
+
+
+def target_of(tensor: Tensor) -> Target:
+    return open_gpu(tensor.device.index).target
 
 
 def count_processors(device: torch.device) -> int:

@@ -11,7 +11,7 @@ from stereo.errors import DeviceError, InputError
 _TEGRAS = frozenset({53, 62, 72, 87, 88, 101, 110})
 # torch's builds for later versions of CUDA 12 lack some cards that their NVRTC still knows.
 _CUDA_FOR_OLD_CARDS = "12.6"
-_OLDEST_CARD = 50
+_OLDEST_CARD, _HOPPER = 50, 90
 
 
 class Version(NamedTuple):
@@ -48,6 +48,11 @@ class Target:
     def features(self) -> int:
         """The newest architecture whose instructions the kernels use."""
         return min(self.arch, self.feature_limit or self.arch)
+
+    @property
+    def has_warpgroups(self) -> bool:
+        """Whether it is built as sm_90a, whose instructions no later card has."""
+        return self.arch == self.features == _HOPPER and not self.is_ptx
 
     def __str__(self) -> str:
         return f"{self.name}/{self.feature_limit}" if self.feature_limit else self.name
