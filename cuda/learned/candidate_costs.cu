@@ -1,16 +1,17 @@
 // 1 - cosine for each candidate of a level with no volume, as a volume would give it.
-// `descriptors` is (2, B, H, W, DESCRIPTOR_CHANNELS), and `costs` is (B, H, W, SLOTS).
+// `descriptors` is (2, B, H, W, DESCRIPTOR_CHANNELS), and `costs` is (B, H, W, SIZE), for so many slots.
 //
 // The candidates of neighbouring pixels point to the same few columns, so fetching a descriptor for
 // each would read the same ones hundreds of times. Instead a warp takes a tile of a row (see
 // mma.cuh), and multiplies it on tensor cores with just those groups of eight columns that any
 // candidate needs. The products go to shared memory, a window of columns at a time, and each lane
-// picks those of its eight slots.
+// picks those of its own slots.
+// Size: 16 32
 #include "learned/candidates.cuh"
 #include "common/mma.cuh"
 
 FROM_PYTHON(stereo.models.learned.accelerated.candidates, COST_WARPS, DESCRIPTOR_CHANNELS);
-constexpr int OWN_SLOTS = SLOTS / 4, GROUP = 8, GROUPS = 16;
+constexpr int SLOTS = SIZE, OWN_SLOTS = SLOTS / 4, GROUP = 8, GROUPS = 16;
 constexpr int WINDOW = GROUPS * GROUP, ROW = WINDOW + GROUP;  // padded against bank conflicts
 constexpr int DONE = 1 << 30;
 
@@ -45,10 +46,10 @@ candidate_costs(const int* __restrict__ candidates, const float* __restrict__ pr
         own[side] = Descriptor::load(left + x * DESCRIPTOR_CHANNELS, 0);
 #pragma unroll
         for (int i = 0; i < OWN_SLOTS; ++i) {
-            const Candidate candidate = Candidate::of(candidates, OWN_SLOTS * quarter_index() + i);
-            const i64 origin = line + x + candidate.away(job.y, x, height, width);
+            const Candidate candidate =
+                Candidate::of(candidates, OWN_SLOTS * quarter_index() + i, SLOTS);
             const float partner =
-                x - (proposals[candidate.plane * pixels + origin] + 0.5f * candidate.halves);
+                x - candidate.disparity(proposals, pixels, line + x, job.y, x, height, width);
             const bool in_frame = partner >= 0 && partner <= width - 1;
             columns[side][i] = in_frame ? min(int(partner), width - 2) : DONE;
             values[side][i] = in_frame ? partner - columns[side][i] : MOST_COST;
@@ -104,8 +105,13 @@ candidate_costs(const int* __restrict__ candidates, const float* __restrict__ pr
     }
 
 #pragma unroll
-    for (int side = 0; side < 2; ++side)
+    for (int side = 0; side < 2; ++side) {
+        Words<OWN_SLOTS / 2> pairs;
+#pragma unroll
+        for (int i = 0; i < OWN_SLOTS / 2; ++i)
+            pairs[i] = pack_halves(values[side][2 * i], values[side][2 * i + 1]);
         if (const int x = job.x * TILE_PIXELS + tile_pixel(side); x < width)
-            store_cells(costs + (line + x) * SLOTS + OWN_SLOTS * quarter_index(), values[side]);
+            store_words(costs + (line + x) * SLOTS + OWN_SLOTS * quarter_index(), pairs);
+    }
 }
 #endif

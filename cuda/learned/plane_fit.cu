@@ -1,12 +1,12 @@
-// The three stages of plane_fit.py. All is float32: a plane's slope is a small difference of large
-// moments, and so are the logits' squared distances.
+// The three stages of plane_fit.py. They need the precision of float32: a plane's slope is a small
+// difference of large moments, and so are the logits' squared distances.
 #include "learned/bilinear.cuh"
 #include "common/mma.cuh"
 
 FROM_PYTHON(stereo.models.learned.plane_fit, CELL, CONTENT, AXES, HEAD, WIDTH, MOMENTS, PLACE_UNIT,
             DISPARITY_UNIT, LEAST_WEIGHT, PADDING_WEIGHT, LEAST_RIDGE, MOST_EXPONENT, NEARNESS_BIAS,
             RIDGE_BIAS);
-FROM_PYTHON(stereo.models.learned.accelerated.plane_fit, WARPS, LANE_QUERIES);
+FROM_PYTHON(stereo.models.learned.accelerated.plane_fit, WARPS, TILES);
 constexpr int NEARNESS = 2 * CONTENT, SIDE = NEARNESS + AXES, WORTH = SIDE + AXES,
               RIDGE = WORTH + 1;
 constexpr int VALUES = (MOMENTS + 3) / 4 * 4;  // those that are read, in whole pieces of 16 bytes
@@ -92,104 +92,150 @@ KERNEL attention_inputs(const half* __restrict__ head, const float* __restrict__
     }
 }
 
-// A softmax that is summed as its logits come, relative to the highest so far.
-struct RunningMean {
-    float highest = -1e30f, total = 0, sums[MOMENTS] = {};
+#if FEATURES >= 75
+// Four floats for the tensor cores, each as the sum of two halves.
+struct Split {
+    uint2 high, low;
 
-    __device__ void raise_to(float logit) {
-        const float raised = fmaxf(highest, logit), factor = exp_to_normal(highest - raised);
-        highest = raised, total *= factor;
-#pragma unroll
-        for (float& sum : sums) sum *= factor;
+    Split() = default;
+    __device__ Split(float a, float b, float c, float d)
+        : high{pack_halves(a, b), pack_halves(c, d)} {
+        const float2 first = unpack_halves(high.x), second = unpack_halves(high.y);
+        low = {pack_halves(a - first.x, b - first.y), pack_halves(c - second.x, d - second.y)};
     }
-    template <class Values> __device__ void add(float logit, const Values& values, float count) {
-        const float weight = exp_to_normal(logit - highest);
-        total += weight * count;
-#pragma unroll
-        for (int j = 0; j < MOMENTS; ++j) sums[j] += weight * values[j];
-    }
+    __device__ Split(const float* four, float factor)
+        : Split(factor * four[0], factor * four[1], factor * four[2], factor * four[3]) {}
 };
 
-// There are too few queries to fill a card, so all warps of a block take the same ones, each with a
-// share of the keys. Those come through shared memory, the next round's while this one's are used.
+__device__ inline void multiply_split(float (&sums)[4], Split top, Split bottom, Split column) {
+    multiply_tile(sums, top.low, bottom.low, column.high);
+    multiply_tile(sums, top.high, bottom.high, column.low);
+    multiply_tile(sums, top.high, bottom.high, column.high);
+}
+
+constexpr int KEYS = 16;      // in one step
+constexpr float SHRINK = 16;  // Keys and values hold squares, which could exceed the largest half.
+constexpr int TOTAL = MOMENTS, HIGHEST = MOMENTS + 1;  // A value of 1 sums the weights.
+static_assert(WIDTH == 32 && HIGHEST < VALUES);
+
+// A lane's part of one step's keys and values, as the two products want them.
+struct Tokens {
+    Floats<8> keys[2];
+    float values[2][4];
+
+    __device__ Tokens(const float* all_keys, const float* all_values, int first, int count) {
+#pragma unroll
+        for (int i = 0; i < 2; ++i) {
+            keys[i] = Floats<8>::load(all_keys + min(first + tile_pixel(i), count - 1) * WIDTH +
+                                      8 * quarter_index());
+#pragma unroll
+            for (int j = 0; j < 4; ++j)
+                values[i][j] =
+                    all_values[min(first + own_key(j), count - 1) * WIDTH + tile_pixel(i)];
+        }
+    }
+
+    // The four whose logits a lane gets.
+    __device__ static int own_key(int j) { return j / 2 * 8 + 2 * quarter_index() + j % 2; }
+};
+
+// There are too few queries to fill a card, so all warps of a block take the same tiles of them (see
+// mma.cuh), each with a share of the keys. The softmax is summed as its logits come, relative to the
+// highest so far.
 KERNEL __launch_bounds__(WARPS* WARP)
 attend(const float* __restrict__ queries, const float* __restrict__ keys,
        const float* __restrict__ values, float* __restrict__ means, int query_count,
        int key_count) {
-    constexpr int QUERIES = LANE_QUERIES * WARP, AT_ONCE = 4, ROUND = 4 * AT_ONCE * WARPS;
-    constexpr int TOKEN = WIDTH + VALUES;
-    __shared__ __align__(16) float staged[2][ROUND][TOKEN];
-    static_assert(sizeof(staged) >= WARPS * QUERIES * sizeof(RunningMean));
+    constexpr int QUERIES = TILES * TILE_PIXELS;
     const int blocks = ceil_div(query_count, QUERIES), image = blockIdx.x / blocks;
     const int first_query = blockIdx.x % blocks * QUERIES, warp = threadIdx.x / WARP;
+    queries += i64(image) * query_count * WIDTH, means += i64(image) * query_count * WIDTH;
+    keys += i64(image) * key_count * WIDTH, values += i64(image) * key_count * WIDTH;
 
-    const auto fetch = [&](int first) {
-        for (int i = threadIdx.x; i < ROUND * TOKEN / 4; i += WARPS * WARP) {
-            const int key = 4 * i / TOKEN, part = 4 * i % TOKEN;
-            const i64 token = (i64(image) * key_count + min(first + key, key_count - 1)) * WIDTH;
-            const float* source =
-                part < WIDTH ? keys + token + part : values + token + part - WIDTH;
-            copy_async<16>(&staged[first / ROUND % 2][key][part], source);
-        }
-        end_copy_group();
-    };
-    fetch(0);
-    Floats<WIDTH> own[LANE_QUERIES];
-    RunningMean running[LANE_QUERIES];
+    Split own[TILES][2][2];
+    float highest[TILES][2], sums[TILES][2][4] = {};
 #pragma unroll
-    for (int q = 0; q < LANE_QUERIES; ++q) {
-        const int query = min(first_query + q * WARP + lane_index(), query_count - 1);
-        own[q] = Floats<WIDTH>::load(queries + (i64(image) * query_count + query) * WIDTH);
+    for (int i = 0; i < 2 * TILES; ++i) {
+        const int query =
+            min(first_query + i / 2 * TILE_PIXELS + tile_pixel(i % 2), query_count - 1);
+        const auto part = Floats<8>::load(queries + query * WIDTH + 8 * quarter_index());
+        own[i / 2][i % 2][0] = {part.values, 1}, own[i / 2][i % 2][1] = {part.values + 4, 1};
+        highest[i / 2][i % 2] = -1e30f;
     }
 
-    for (int first = 0; first < key_count; first += ROUND) {
-        await_copy_groups<0>();
-        __syncthreads();
-        if (first + ROUND < key_count) fetch(first + ROUND);
-        for (int key = AT_ONCE * warp; key < min(ROUND, key_count - first);
-             key += AT_ONCE * WARPS) {
-            const auto tokens = staged[first / ROUND % 2] + key;
-            float logits[AT_ONCE][LANE_QUERIES];
+    Tokens next(keys, values, KEYS * warp, key_count);
+    for (int first = KEYS * warp; first < key_count; first += KEYS * WARPS) {
+        Split others[2][2], moments[2];
 #pragma unroll
-            for (int k = 0; k < AT_ONCE; ++k) {
-                const auto other = Floats<WIDTH>::load(tokens[k]);
+        for (int i = 0; i < 2; ++i) {
+            others[i][0] = {next.keys[i].values, 1 / SHRINK},
+            others[i][1] = {next.keys[i].values + 4, 1 / SHRINK};
+            moments[i] =
+                tile_pixel(i) == TOTAL ? Split(1, 1, 1, 1) : Split(next.values[i], 1 / SHRINK);
+        }
+        next = {keys, values, first + KEYS * WARPS, key_count};
 #pragma unroll
-                for (int q = 0; q < LANE_QUERIES; ++q) {
-                    logits[k][q] = first + key + k < key_count ? 0 : -INF;
+        for (int tile = 0; tile < TILES; ++tile) {
+            float products[2][4] = {};
 #pragma unroll
-                    for (int j = 0; j < WIDTH; ++j) logits[k][q] += own[q][j] * other[j];
+            for (int i = 0; i < 4; ++i)
+                multiply_split(products[i % 2], own[tile][0][i / 2], own[tile][1][i / 2],
+                               others[i % 2][i / 2]);
+            Split weights[2];
+#pragma unroll
+            for (int side = 0; side < 2; ++side) {
+                float logits[4], raised = highest[tile][side];
+#pragma unroll
+                for (int j = 0; j < 4; ++j) {
+                    const bool exists = first + Tokens::own_key(j) < key_count;
+                    logits[j] = exists ? SHRINK * products[j / 2][2 * side + j % 2] : -INF;
+                    raised = fmaxf(raised, logits[j]);
                 }
+                raised = max_of_quarters(raised);
+                const float factor = exp_to_normal(highest[tile][side] - raised);
+                highest[tile][side] = raised;
+#pragma unroll
+                for (int j = 0; j < 4; ++j) {
+                    logits[j] = exp_to_normal(logits[j] - raised);
+                    sums[tile][j / 2][2 * side + j % 2] *= factor;
+                }
+                weights[side] = {logits, 1};
             }
 #pragma unroll
-            for (int q = 0; q < LANE_QUERIES; ++q)
-                running[q].raise_to(
-                    fmaxf(fmaxf(logits[0][q], logits[1][q]), fmaxf(logits[2][q], logits[3][q])));
-#pragma unroll
-            for (int k = 0; k < AT_ONCE; ++k) {
-                const auto moments = Floats<VALUES>::load(tokens[k] + WIDTH);
-#pragma unroll
-                for (int q = 0; q < LANE_QUERIES; ++q) running[q].add(logits[k][q], moments, 1);
-            }
+            for (int i = 0; i < 2; ++i)
+                multiply_split(sums[tile][i], weights[0], weights[1], moments[i]);
         }
     }
 
-    __syncthreads();
-    const auto parts = reinterpret_cast<RunningMean(*)[QUERIES]>(staged);
+    __shared__ Floats<VALUES> parts[WARPS][QUERIES];
 #pragma unroll
-    for (int q = 0; q < LANE_QUERIES; ++q) parts[warp][q * WARP + lane_index()] = running[q];
+    for (int i = 0; i < 2 * TILES; ++i)
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+            const int tile = i / 2, side = i % 2, column = Tokens::own_key(j);
+            const float sum = sums[tile][j / 2][2 * side + j % 2];
+            if (column <= HIGHEST)
+                parts[warp][tile * TILE_PIXELS + tile_pixel(side)][column] =
+                    column == HIGHEST ? highest[tile][side] : sum;
+        }
     __syncthreads();
     if (threadIdx.x >= min(QUERIES, query_count - first_query)) return;
-    RunningMean all;
-    for (int other = 0; other < WARPS; ++other) {
-        const RunningMean part = parts[other][threadIdx.x];
-        all.raise_to(part.highest);
-        all.add(part.highest, part.sums, part.total);
-    }
+
+    float top = -INF, total = 0;
+    for (const auto& part : parts) top = fmaxf(top, part[threadIdx.x][HIGHEST]);
     Floats<WIDTH> mean{};
+    for (const auto& part : parts) {
+        const Floats<VALUES> other = part[threadIdx.x];
+        const float weight = exp_to_normal(other[HIGHEST] - top);
+        total += weight * other[TOTAL];
 #pragma unroll
-    for (int j = 0; j < MOMENTS; ++j) mean[j] = all.sums[j] / all.total;
-    mean.store(means + (i64(image) * query_count + first_query + threadIdx.x) * WIDTH);
+        for (int j = 0; j < MOMENTS; ++j) mean[j] += weight * other[j];
+    }
+#pragma unroll
+    for (int j = 0; j < MOMENTS; ++j) mean[j] *= SHRINK / total;
+    mean.store(means + (first_query + threadIdx.x) * WIDTH);
 }
+#endif
 
 // A thread for each pixel, which solves the planes of the four cells around it.
 KERNEL planes_of(const float* __restrict__ means, const float* __restrict__ ridges,

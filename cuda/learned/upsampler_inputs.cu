@@ -23,12 +23,6 @@ __device__ inline float bilinear(const float (&values)[NEIGHBOURS], bool is_lowe
     return 0.75f * along(1) + 0.25f * (is_lower ? along(2) : along(0));
 }
 
-// A coarse pixel of a fine plane. `width` is the coarse one.
-__device__ inline float quad_mean(const float* plane, int y, int x, int width) {
-    const float2* quad = reinterpret_cast<const float2*>(plane) + 2 * i64(y) * width + x;
-    return (quad[0].x + quad[0].y + quad[width].x + quad[width].y) / 4;
-}
-
 KERNEL __launch_bounds__(THREADS)
 upsampler_inputs(const float* __restrict__ views, const float* __restrict__ disparity,
                  const float* __restrict__ confidence, const float* __restrict__ brighter_by,

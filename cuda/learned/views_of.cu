@@ -21,3 +21,9 @@ KERNEL views_of(const float* __restrict__ left, const float* __restrict__ right,
     float* own = views + is_right * (COLOURS - 1) * plane + p.index;
     own[0] = grey, own[plane] = BLUE_GAIN * (blue - grey), own[2 * plane] = RED_GAIN * (red - grey);
 }
+
+// Planes of even height and width at half their size. A thread for each of the `count` means.
+KERNEL halved(const float* __restrict__ planes, float* __restrict__ means, i64 count, int width) {
+    const Pixel p(thread_index(), 1, width);
+    if (p.index < count) means[p.index] = quad_mean(planes, p.image, p.x, width);
+}

@@ -30,8 +30,8 @@ class Intensity(NamedTuple):
     def of(cls, images: Tensor, channels: int = 1) -> "Intensity":
         """The channels of RGB share one mean and one deviation."""
         if not images.is_floating_point() and images.shape[1] != _RGBA:
-            is_ready = images.shape[1] == channels
-            return cls(standardize(images if is_ready else to_channels(images, channels)), None)
+            values = standardize(images if images.shape[1] <= channels else to_grey(images))
+            return cls(values.expand(-1, channels, -1, -1), None)
         values = to_channels(images, channels)
         known = values.isfinite().all(1)
         planes = [_continued(plane, known) for plane in standardize(values).unbind(1)]

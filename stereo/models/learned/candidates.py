@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from stereo.models.learned.config import EVERYWHERE, Candidate, Gains
 from stereo.models.learned.evidence import Evidence
@@ -113,13 +113,15 @@ def select_candidates(
     return torch.stack([move, tail[..., CONFIDENCE], tail[..., UNCERTAINTY], support])
 
 
-def blend_logits(head: Tensor, neighbours: Tensor, radius: float) -> Tensor:
+def blend_logits(hidden: Tensor, layer: nn.Linear, neighbours: Tensor, radius: float) -> Tensor:
     """The upsampler's disparity, logit of the confidence and log-uncertainty, (3, B, 2 H, 2 W).
 
     Args:
-        head: (B, H, W, 4, 12): a logit for each neighbour, a correction, and the other two.
+        layer: takes `hidden` (B, H, W, C) to twelve numbers for each of four fine pixels: a logit
+            for each neighbour, a correction, and the other two.
         neighbours: from `upsampler_inputs`.
     """
+    head = layer(hidden).unflatten(3, (4, -1))
     values, count = neighbours.movedim(0, 3)[..., None, :], len(neighbours)
     logits, (residual, *others) = head[..., :count].float(), head[..., count:].float().unbind(4)
     blend = (_softmax_near_mode(logits, values.expand_as(logits), radius) * values).sum(4)
@@ -127,8 +129,10 @@ def blend_logits(head: Tensor, neighbours: Tensor, radius: float) -> Tensor:
 
 
 @Stage
-def blend_neighbours(head: Tensor, neighbours: Tensor, radius: float, disparities: range) -> Tensor:
-    return to_estimate(blend_logits(head, neighbours, radius), disparities)
+def blend_neighbours(
+    hidden: Tensor, layer: nn.Linear, neighbours: Tensor, radius: float, disparities: range
+) -> Tensor:
+    return to_estimate(blend_logits(hidden, layer, neighbours, radius), disparities)
 
 
 def to_estimate(raw: Tensor, disparities: range) -> Tensor:

@@ -1,6 +1,7 @@
 """What a weights file fixes about the learned method, and what a user may set for each run."""
 
 from dataclasses import dataclass, fields
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import torch
@@ -31,6 +32,10 @@ class Candidate(NamedTuple):
     dx: int = 0
     dy: int = 0
     nudge: float = 0
+
+    def half_as_far(self) -> "Candidate":
+        dx, dy = (int(reach / 2) or reach for reach in (self.dx, self.dy))
+        return Candidate(self.proposal, dx, dy, round(self.nudge) / 2)
 
 
 class Run(NamedTuple):
@@ -84,12 +89,17 @@ class Config:
     plane_fit: bool = True
     """A candidate after the first pass, in place of `mean_64`: a plane fitted by attention."""
     nudges: tuple[float, ...] = (-2, -0.5, 0.5, 2)
-    """Candidates: the current disparity plus each of these multiples of half a pixel."""
+    """Candidates: the current disparity plus each of these, in multiples of half a pixel."""
     reaches: tuple[int, ...] = (1, 4, 12, 32)
     """Candidates: the current disparity so far to the left, to the right, above and below."""
-    fine_nudges: tuple[float, ...] = (-2, -1, -0.5, 0.5, 1, 2)
-    fine_reaches: tuple[int, ...] = (1, 2, 4, 12, 32)
-    """The same two, at levels with no volume."""
+    fine_nudges: tuple[float, ...] = (-2, 2)
+    fine_reaches: tuple[int, ...] = (2, 6, 20)
+    fine_vertical_reaches: tuple[int, ...] = (3, 14)
+    """The same at levels with no volume, where above and below have distances of their own."""
+    fine_winners: bool = False
+    """Candidates at those levels: SGM's winner and runner-up, from the coarsest level."""
+    polisher: bool = True
+    """There, every second pass has a refiner with no U-Net, whose candidates lie half as far."""
     planes: tuple[str, ...] = (
         *("intensity", "detail", "contrast", "horizontal_gradient", "vertical_gradient"),
         *("lowest_total", "margin", "consistent"),
@@ -117,13 +127,20 @@ class Config:
         check_whole("wide_scales", self.wide_scales, 0, 6)
         check_whole("fine_scales", self.fine_scales, 0, len(self.widths) - 1)
         check_number("blend_radius", self.blend_radius, 0, EVERYWHERE)
-        for name in ("pyramid", "background", "plane_fit", "uncertainty"):
+        for name in (
+            "pyramid",
+            "background",
+            "plane_fit",
+            "fine_winners",
+            "polisher",
+            "uncertainty",
+        ):
             check_flag(name, getattr(self, name))
         for width in self.widths:
             check_number("Each width", width, 0, 1)
         for gain in self.gains:
             check_number("Each gain", gain, 0, 1000)
-        for reach in self.reaches + self.fine_reaches:
+        for reach in self.reaches + self.fine_reaches + self.fine_vertical_reaches:
             check_whole("Each reach", reach, 1, _MAX_REACH)
         for nudge in self.nudges + self.fine_nudges:
             check_number("Each nudge", nudge, -_MAX_REACH, _MAX_REACH)
@@ -143,15 +160,21 @@ class Config:
         return PROPOSALS + BACKGROUND_PROPOSALS * self.background if has_volume else FINE_PROPOSALS
 
     def candidates(self, has_volume: bool) -> list[Candidate]:
-        nudges = self.nudges if has_volume else self.fine_nudges
+        proposals, nudges = self.proposals(has_volume), self.nudges
+        horizontal = vertical = self.reaches
+        if not has_volume:
+            unused = () if self.fine_winners else ("winner", "runner_up")
+            proposals, nudges = tuple(p for p in proposals if p not in unused), self.fine_nudges
+            horizontal, vertical = self.fine_reaches, self.fine_vertical_reaches
+        steps = [
+            step
+            for dx, dy in zip_longest(horizontal, vertical, fillvalue=0)
+            for step in ((-dx, 0), (dx, 0), (0, -dy), (0, dy))
+        ]
         return [
-            *map(Candidate, self.proposals(has_volume)),
+            *map(Candidate, proposals),
             *(Candidate("current", nudge=nudge) for nudge in nudges),
-            *(
-                Candidate("current", dx * reach, dy * reach)
-                for reach in (self.reaches if has_volume else self.fine_reaches)
-                for dx, dy in ((-1, 0), (1, 0), (0, -1), (0, 1))
-            ),
+            *(Candidate("current", *step) for step in steps if any(step)),
         ]
 
 
@@ -170,7 +193,13 @@ OLDER_CONFIGS: dict[int, dict[str, Any]] = {
     1: _VERSION_2
     | {"refiner_channels": 128, "widths": (6 / 16, 6 / 16, 8 / 16, 1, 1, 1), "pyramid": False},
     2: _VERSION_2,
-    3: {"plane_fit": False, "least_disparities": 1},
+    3: {
+        "plane_fit": False,
+        "least_disparities": 1,
+        "fine_vertical_reaches": (1, 2, 4, 12, 32),
+        "fine_winners": True,
+        "polisher": False,
+    },
 }
 """What files of those format versions have, where they do not say and the default differs."""
 

@@ -17,6 +17,7 @@ from stereo.runtime.devices import low_precision
 _SHARPNESS = 20.0
 _EARLIER_PASS_WEIGHT, _COARSER_WEIGHT, _PROPOSAL_WEIGHT = 0.8, 0.5, 0.5
 _OUTLINE_STEP = 1.0
+_TOO_FAR_WEIGHT = 0.0
 _WITHIN_ONE_DEVIATION = 0.683  # Of normally distributed errors.
 
 
@@ -31,9 +32,15 @@ def descriptor_loss(descriptors: Sequence[Tower], batch: Batch) -> Metrics:
 
 
 def refiner_loss(
-    model: Callable[..., Result[Tensor]], levels: int, with_uncertainty: bool, batch: Batch
+    model: Callable[..., Result[Tensor]],
+    levels: int,
+    more_passes: int,
+    with_uncertainty: bool,
+    batch: Batch,
 ) -> Metrics:
-    losses = [LevelLoss(crops, with_uncertainty) for crops in _pyramid(batch, levels, 2)]
+    losses = [
+        LevelLoss(crops, with_uncertainty, more_passes) for crops in _pyramid(batch, levels, 2)
+    ]
     limits = batch.disparities
     with low_precision(batch.left):
         views = Intensity(batch.left), Intensity(batch.right)
@@ -45,8 +52,8 @@ def refiner_loss(
 class LevelLoss:
     """Adds up over the maps of one level, of which later ones count more."""
 
-    def __init__(self, batch: Batch, with_uncertainty: bool) -> None:
-        self._with_uncertainty = with_uncertainty
+    def __init__(self, batch: Batch, with_uncertainty: bool, more_passes: int = 0) -> None:
+        self._with_uncertainty, self.more_passes = with_uncertainty, more_passes
         self.truth, self.total = batch.truth.nan_to_num(), batch.truth.new_zeros(())
         self._weights = balanced(batch.truth.isfinite()) * (0.5 + 0.5 * batch.visible)
 
@@ -59,9 +66,10 @@ class LevelLoss:
             # The pinball loss, which is least for that quantile of the error, whatever its tails.
             excess = (error.detach() + 1e-3).log() - logarithm
             others = others + _WITHIN_ONE_DEVIATION * excess + (-excess).relu()
+        losses = torch.log1p(2 * error) + 0.03 * error
         if support is not None:  # The error alone would settle for a mean of candidates.
-            others = others - torch.log(0.001 + support)
-        losses = torch.log1p(2 * error) + 0.03 * error + 0.3 * others
+            losses = losses - 0.3 * torch.log(0.001 + support)
+        losses = losses * (1 + _TOO_FAR_WEIGHT * (self.truth - disparity > 1)) + 0.3 * others
         self.total = _EARLIER_PASS_WEIGHT * self.total + (losses * self._weights).mean()
 
     def add_proposal(self, disparity: Tensor) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import cycle
 from typing import Any, get_args, get_type_hints
 
 import torch
@@ -38,8 +39,9 @@ from stereo.models.losses import Objective
 from stereo.models.model import Footprint, Model
 from stereo.result import Result
 
-# The number of levels in each of twelve steps of training. Large images run with three or four.
-_TRAINED_LEVELS = (2, 2, 2, 3, 2, 2, 2, 3, 2, 2, 2, 4)
+# For each of twelve steps of training, the number of levels, and of passes beyond the settings' at
+# each. Large images run with three or four levels, and `best` with more passes.
+_TRAINED_SHAPES = ((2, 0), (2, 1), (2, 0), (3, 0)) * 2 + ((2, 0), (2, 0), (2, 0), (4, 0))
 _UPGRADE = "`stereo train --weights OLD --set refiner_channels=192` makes a pyramid of these."
 
 
@@ -61,6 +63,8 @@ class Learned(Model):
         self.plane_fit = PlaneFit(config.channels(has_volume=True)[1]) if config.plane_fit else None
         self.upsampler = Upsampler(config) if config.pyramid else None
         self.fine_refiner = Refiner(config, has_volume=False) if config.fine_scales else None
+        has_polisher = config.fine_scales and config.polisher
+        self.polisher = Refiner(config, has_volume=False, polishes=True) if has_polisher else None
 
     def forward(
         self,
@@ -131,9 +135,10 @@ class Learned(Model):
     ) -> Level:
         """Start from the coarser level's map, gather evidence and refine. Depth 0 is the finest."""
         passes = self.settings.coarse_passes if depth else self.settings.passes
+        passes += loss.more_passes if loss else 0
         # Only the very last step commits to one surface. Before, a blend keeps both in play.
         last_radius = EVERYWHERE if depth or loss else self.layout.blend_radius
-        planes, refiner, start, state = self.layout.planes, self.refiner, None, None
+        planes, refiners, start, state = self.layout.planes, [self.refiner], None, None
 
         if coarser and self.upsampler:
             maps = *coarser.estimate[:2], coarser.brighter_by
@@ -141,7 +146,7 @@ class Learned(Model):
             estimate = self.upsampler(views, disparities, maps, coarser.state, radius, loss)
             if not passes:
                 return coarser._replace(estimate=estimate.unbind())
-            start, state = estimate[:2].detach(), _enlarged(coarser.state)
+            start, state = estimate[:2].detach(), coarser.state
 
         if not coarser:
             descriptors = self.local.frozen, self.wide.frozen
@@ -152,12 +157,13 @@ class Learned(Model):
             evidence = evidence_with_volume(views, costs, match, coarser.match, start, planes)
         else:
             assert start is not None
-            refiner, match, vectors = self.fine_refiner, coarser.match, self.local.frozen(views)
+            refiners = [self.fine_refiner, self.polisher or self.fine_refiner]
+            match, vectors = coarser.match, self.local.frozen(views)
             inherited = match, start, coarser.brighter_by
             evidence = evidence_without_volume(views, disparities, vectors, *inherited, planes)
 
-        estimate = evidence.proposals[:, 0]
-        for done in range(passes):
+        estimate = evidence.proposals[:, 0] if start is None else start
+        for done, refiner in zip(range(passes), cycle(refiners)):
             current, fitted = estimate[:2].detach(), None
             if done and self.plane_fit and refiner is self.refiner:
                 fitted = self.plane_fit(state, current)
@@ -187,7 +193,7 @@ class Learned(Model):
         super().for_inference(device)
         # The CPU's fused layers round to 16 bits, which would move the maps of version 1.
         if self.upsampler or device.type != "cpu":
-            for refiner in filter(None, (self.refiner, self.fine_refiner)):
+            for refiner in filter(None, (self.refiner, self.fine_refiner, self.polisher)):
                 accelerated.pack(refiner)
         return self
 
@@ -209,16 +215,17 @@ class Learned(Model):
         fine = self.fine_refiner if upsampler and self.settings.passes else None
         coarsest_passes = self.settings.coarse_passes if upsampler else self.settings.passes
         plane_fit = self.plane_fit if coarsest_passes > 1 else None  # It runs between passes.
-        others = [each for each in (self.refiner, plane_fit, upsampler, fine) if each]
-        levels = _TRAINED_LEVELS if fine else (self.settings.levels or 2,)
-        of_descriptors = partial(losses.descriptor_loss, [self.local] * levels[0] + [self.wide])
-        by_levels = {
-            count: partial(losses.refiner_loss, self, count, self.layout.uncertainty)
-            for count in levels
+        polisher = self.polisher if fine and self.settings.passes > 1 else None
+        others = [each for each in (self.refiner, plane_fit, upsampler, fine, polisher) if each]
+        shapes = _TRAINED_SHAPES if fine else ((self.settings.levels or 2, 0),)
+        of_descriptors = partial(losses.descriptor_loss, [self.local] * shapes[0][0] + [self.wide])
+        by_shape = {
+            shape: partial(losses.refiner_loss, self, *shape, self.layout.uncertainty)
+            for shape in shapes
         }
         return [
             Objective("descriptors", [self.local, self.wide], of_descriptors),
-            Objective("refiner", others, *map(by_levels.__getitem__, levels)),
+            Objective("refiner", others, *map(by_shape.__getitem__, shapes)),
         ]
 
     @classmethod
@@ -245,7 +252,3 @@ class Learned(Model):
         cls, version: int, config: Mapping[str, Any], tensors: Mapping[str, Tensor]
     ) -> tuple[dict[str, Any], dict[str, Tensor]]:
         return {**OLDER_CONFIGS.get(version, {}), **config}, renamed(tensors)
-
-
-def _enlarged(state: Tensor) -> Tensor:
-    return state[:, :, None, :, None].expand(-1, -1, 2, -1, 2, -1).flatten(3, 4).flatten(1, 2)

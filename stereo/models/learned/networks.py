@@ -84,21 +84,24 @@ class Refiner(nn.Module):
     """Chooses among each pixel's candidates.
 
     Its U-Net works at half the level's size and below. What that gives is the state, (B, H / 2,
-    W / 2, C), which the next pass and the next level recall.
+    W / 2, C), which the next pass and the next level recall. One that only `polishes` has no U-Net,
+    and sees beyond a quad only through its candidates and the state.
     """
 
     table: Tensor
 
-    def __init__(self, config: Config, has_volume: bool) -> None:
+    def __init__(self, config: Config, has_volume: bool, polishes: bool = False) -> None:
         super().__init__()
         self.candidates, self.gains = config.candidates(has_volume), Gains(*config.gains)
+        if polishes:
+            self.candidates = [each.half_as_far() for each in self.candidates]
         table = candidates.candidate_table(self.candidates, config.proposals(has_volume))
         self.register_buffer("table", table, persistent=False)
         count, (full, *widths) = len(self.candidates), config.channels(has_volume)
         self.stem = nn.Conv2d(count * candidates.FEATURES + len(config.planes), full, 1)
         self.halve = nn.Conv2d(QUAD * full, widths[0], 1)
         self.recall = nn.Conv2d(widths[0], widths[0], 1, bias=False)
-        self.u_net = UNet(widths)
+        self.u_net = None if polishes else UNet(widths)
         self.double_up = nn.Conv2d(widths[0], QUAD * full, 1, bias=False)
         self.head = nn.Linear(full, count + 1 + candidates.TAIL)
         self._start_by_keeping_the_map()
@@ -113,16 +116,28 @@ class Refiner(nn.Module):
         radius: float,
         loss: LevelLoss | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """One pass: disparity, confidence and uncertainty (3, B, H, W), and the next state."""
+        """One pass: disparity, confidence and uncertainty (3, B, H, W), and the next state.
+
+        The `state` may be that of the coarser level, and so of half the size.
+        """
         return refine(evidence, self, proposals, state, radius, loss)
 
     def next_state(self, full: Tensor, state: Tensor | None) -> Tensor:
         """From the stem's result, with a quad's four pixels as the channels of one."""
         # In one expression, so that each map is freed at once. The method's peak of memory is here.
-        recall = () if state is None else (channels_first(state),)
-        return channels_last(
-            self.u_net(conv_relu(self.halve, channels_first(full), *map(self.recall, recall)))
+        return self.in_context(
+            conv_relu(self.halve, channels_first(full), self._recalled(state, full.shape[1]))
         )
+
+    def in_context(self, hidden: Tensor) -> Tensor:
+        """The state, from what `halve` and `recall` give (B, C, H / 2, W / 2)."""
+        return channels_last(self.u_net(hidden) if self.u_net else hidden)
+
+    def _recalled(self, state: Tensor | None, height: int) -> Tensor | None:
+        if state is None:
+            return None
+        recalled = self.recall(channels_first(state))
+        return recalled if state.shape[1] == height else F.interpolate(recalled, scale_factor=2.0)
 
     @torch.no_grad()
     def _start_by_keeping_the_map(self) -> None:
@@ -193,10 +208,10 @@ class Upsampler(nn.Module):
         weight = self.stem.weight.flatten(1)
         stem = F.linear(inputs[..., : weight.shape[1]], weight, self.stem.bias)
         hidden = self.blocks(self.recall.relu(channels_first(state), channels_first(stem)))
-        head = self.head(channels_last(hidden)).unflatten(3, (QUAD, UPSAMPLER_HEAD))
+        blended = channels_last(hidden), self.head, neighbours, radius
         if loss is None:
-            return candidates.blend_neighbours(head, neighbours, radius, disparities)
-        loss.add(raw := candidates.blend_logits(head, neighbours, radius))
+            return candidates.blend_neighbours(*blended, disparities)
+        loss.add(raw := candidates.blend_logits(*blended))
         return candidates.to_estimate(raw, disparities)
 
     @torch.no_grad()

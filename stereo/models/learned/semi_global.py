@@ -96,6 +96,7 @@ def winner_takes_all(totals: Tensor, disparities: range) -> Winners:
     return Winners(start + best + offset, start + rival, second - lowest, lowest, start + right)
 
 
+@Stage
 def halved(views: Tensor) -> Tensor:
     return F.avg_pool2d(views, 2)
 

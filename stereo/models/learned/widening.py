@@ -27,16 +27,22 @@ def renamed(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def widen(narrow: Any, wide: Any) -> None:
     """Both are `Learned`. New channels keep their random weights, and nothing reads them yet.
 
-    So `wide` starts out computing the same, unless it gains a plane fit, or a refiner for levels
-    with no volume. That one starts as a copy of the other refiner.
+    So `wide` starts out computing the same, unless it loses candidates, or gains a plane fit or a
+    refiner. A new refiner starts as a copy of the one that it takes over from.
     """
     planes = narrow.layout.planes, wide.layout.planes
     for name, new in wide.named_children():
-        old = getattr(narrow, name) or (narrow.refiner if name == "fine_refiner" else None)
-        if isinstance(old, Refiner):
-            _copy(_with_candidates_of(new, old, *planes, old is getattr(narrow, name)), new)
+        old = getattr(narrow, name)
+        if isinstance(new, Refiner):
+            old = old or narrow.fine_refiner or narrow.refiner
+            is_same_kind = (old is narrow.refiner) == (new is wide.refiner)
+            _copy(_with_candidates_of(new, old, *planes, is_same_kind), new)
         elif old:
             _copy(old.state_dict(), new)
+    if wide.polisher and not narrow.polisher:  # With no U-Net to remake it, the state must pass.
+        nn.init.dirac_(wide.polisher.recall.weight)
+        for parameter in wide.polisher.halve.parameters():
+            parameter.zero_()
     if narrow.inputs < wide.inputs:
         for descriptor in (wide.local, wide.wide):
             descriptor.convs[0].weight[:, _GREY_INPUTS:] = 0

@@ -91,6 +91,20 @@ def test_grey_weights_that_gain_colour_start_out_the_same_on_grey():
     torch.testing.assert_close(after[:2], before[:2], atol=1e-2, rtol=0)
 
 
+def test_a_new_polisher_starts_by_passing_the_state_on():
+    narrow = lively(Learned(descriptor_channels=4, refiner_channels=12, polisher=False))
+    state = torch.rand(1, 3, 5, 4)
+    passed = narrow.widened(polisher=True).polisher.next_state(torch.rand(1, 3, 5, 16), state)
+    torch.testing.assert_close(passed, state)
+
+
+def test_the_polisher_looks_half_as_far():
+    model = Learned(refiner_channels=12, fine_reaches=(1, 6), fine_vertical_reaches=(3,))
+    steps = {(each.dx, each.dy) for each in model.polisher.candidates}
+    assert steps == {(0, 0), (-1, 0), (1, 0), (-3, 0), (3, 0), (0, -1), (0, 1)}
+    assert {each.nudge for each in model.polisher.candidates} == {-1, 0, 1}
+
+
 def test_narrowing_is_refused():
     with pytest.raises(StereoError, match="Raise refiner_channels"):
         Learned(refiner_channels=24).widened(refiner_channels=12)

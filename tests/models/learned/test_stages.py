@@ -46,7 +46,7 @@ def run(model, case, device):
     crops = (
         torch.stack([v[:, y : y + height, 300 : 300 + width] for y in tops]) for v in (left, right)
     )
-    model.configure(None, {"levels": levels, "passes": 1, "coarse_passes": 2})
+    model.configure(None, {"levels": levels, "passes": 2, "coarse_passes": 2})
     with torch.no_grad():
         return model(*crops, disp_min=disp_min, disp_max=disp_max)
 
@@ -94,7 +94,7 @@ def test_every_form_agrees_with_its_plain_function(case, device, compared):
 def test_a_finer_level_with_a_volume_is_served_too(device, compared):
     model = lively(Learned(fine_scales=0)).for_inference(torch.device(device))
     run(model, CASES["a batch of odd size"], device)
-    assert len(compared["describe_candidates"]) == 3
+    assert len(compared["describe_candidates"]) == 4
     for name in ("describe_candidates", "sgm_proposals"):
         for found, expected in compared[name]:
             assert_agree(name, found, expected, 0.02 if device == "cuda" else 2e-4)
@@ -136,9 +136,10 @@ def test_a_radius_keeps_the_blend_on_one_surface(radius, move):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("slots", [16, 32])
 @pytest.mark.parametrize("radius", [EVERYWHERE, 3.0])
-def test_the_selection_kernel_has_the_plain_gradient(radius):
-    shapes = (37, 48), (37, 256), (37, 31), (37,), (4, 37)
+def test_the_selection_kernel_has_the_plain_gradient(radius, slots):
+    shapes = (37, slots + 16), (37, 8 * slots), (37, slots - 1), (37,), (4, 37)
     head, inputs, offsets, targets, of_output = (torch.randn(shape).cuda() for shape in shapes)
     head.requires_grad_()
     stage, outcomes = candidates.select_candidates, []

@@ -1,4 +1,4 @@
-"""`describe_candidates` in Numba, a row of quads at a time. A pixel's slots fill two vectors."""
+"""`describe_candidates` in Numba, a row of quads at a time. A pixel's slots fill whole vectors."""
 
 from typing import Any
 
@@ -25,8 +25,6 @@ from stereo.runtime.cpu.kernel import cpu_kernel
 from stereo.runtime.cpu.memory import scratch_floats
 from stereo.runtime.cpu.vectors import prefetch
 
-SLOTS = 32
-CANDIDATES = SLOTS - 1
 _OFFSET, _VIEW, _PHOTO, _COST, _TOTAL, _STEP = Gains()
 # For each feature but the last, which has no logarithm: without a volume, and with one.
 _GAINS = np.array(
@@ -41,18 +39,18 @@ _RIGHT = 3  # The right view's first plane.
 def describe_rows(
     start: int, stop: int, features: np.ndarray, offsets: np.ndarray, *inputs: Any
 ) -> None:
-    pixels = features.shape[1]
-    by_feature, by_slot = scratch_floats((pixels, FEATURES, SLOTS), (pixels, SLOTS))
+    pixels, slots = features.shape[1], offsets.shape[2] + 1
+    by_feature, by_slot = scratch_floats((pixels, FEATURES, slots), (pixels, slots))
     for row in range(start, stop):
         describe_row(row, by_feature, by_slot, *inputs)
         features[row] = by_feature.swapaxes(1, 2).reshape(pixels, -1)
-        offsets[row] = by_slot[:, :CANDIDATES]
+        offsets[row] = by_slot[:, :-1]
 
 
 def describe_row(row: int, features: np.ndarray, offsets: np.ndarray, *inputs: Any) -> None:
-    """A row of quads, counted through the batch. Features are (2 W, 8, 32), and offsets (2 W, 32).
+    """A row of quads, counted through the batch.
 
-    `inputs` are those of `kernel_inputs`.
+    Features are (2 W, 8, slots), and offsets (2 W, slots). `inputs` are those of `kernel_inputs`.
     """
     *maps, costs, totals, coarse_totals = inputs[:9]
     # An empty array stands for none, which would have Numba compile everything a second time.
@@ -79,6 +77,7 @@ def _describe_row(
     coarse_min: int,
     coarse_count: int,
     coarse_shift: int,
+    slots: int,
 ) -> None:
     _, batch, height, width = proposals.shape
     plane, pitch, has_volume = batch * height * width, costs.shape[3], len(totals) > 0
@@ -89,7 +88,7 @@ def _describe_row(
         _read_origins(2 * row + member, table, proposals, confidences, views, features)
         for x in range(width):
             pixel, place = line + x, _place(member, x)
-            first = place * FEATURES * SLOTS
+            first = place * FEATURES * slots
             coarse_cell = (coarse_line + (x >> coarse_shift)) * coarse_totals.shape[3]
             if has_volume:
                 for ahead in range(0, pitch, WIDTH):
@@ -97,11 +96,11 @@ def _describe_row(
                     prefetch(totals, (pixel + _AHEAD) * pitch + ahead)
             else:
                 _multiply_descriptors(costs, pixel, plane + line, x, width, features, place)
-            for slot in range(0, SLOTS, WIDTH):
+            for slot in range(0, slots, WIDTH):
                 at = first + slot
                 disparity = load(features, at)
                 offset = disparity - load_one(proposals, pixel)
-                store(offsets, place * SLOTS + slot, offset)
+                store(offsets, place * slots + slot, offset)
                 store(features, at, offset)
 
                 partner = x - disparity
@@ -109,31 +108,31 @@ def _describe_row(
                 seen = _sample(maps, _RIGHT_WINNER * plane + line, width, partner, _HUGE)
                 right = _sample(views, _RIGHT * plane + line, width, partner, _HUGE)
                 left = load_one(views, pixel) - load_one(maps, _BRIGHTER_BY * plane + pixel)
-                store(features, at + SLOTS, where(in_frame, seen - disparity, 0))
-                store(features, at + 2 * SLOTS, where(in_frame, left - right, 0))
+                store(features, at + slots, where(in_frame, seen - disparity, 0))
+                store(features, at + 2 * slots, where(in_frame, left - right, 0))
 
                 if has_volume:
                     cell, lowest = disparity - disp_min, load_one(maps, _LOWEST * plane + pixel)
                     cost = _sample(costs, pixel * pitch, count, cell, ceiling) + 1
                     second_opinion = _sample(totals, pixel * pitch, count, cell, _HUGE) - lowest
                 else:
-                    cost = where(in_frame, load(features, at + 3 * SLOTS), _MOST_COST)
+                    cost = where(in_frame, load(features, at + 3 * slots), _MOST_COST)
                     blue = _sample(views, (_RIGHT + 1) * plane + line, width, partner, _HUGE)
                     red = _sample(views, (_RIGHT + 2) * plane + line, width, partner, _HUGE)
                     blue = blue - load_one(views, plane + pixel)
                     red = red - load_one(views, 2 * plane + pixel)
                     second_opinion = where(in_frame, magnitude(blue) + magnitude(red), 0)
-                store(features, at + 3 * SLOTS, cost)
-                store(features, at + 4 * SLOTS, second_opinion)
+                store(features, at + 3 * slots, cost)
+                store(features, at + 4 * slots, second_opinion)
 
                 cell = to_coarse * disparity - coarse_min
                 total = _sample(coarse_totals, coarse_cell, coarse_count, cell, _HUGE)
                 total = total - load_one(maps, _COARSE_LOWEST * plane + pixel)
-                store(features, at + 5 * SLOTS, total)
+                store(features, at + 5 * slots, total)
             _squash(features, first, int(has_volume))
-            offsets[place, CANDIDATES] = 0
+            offsets[place, slots - 1] = 0
             for feature in range(FEATURES):
-                features[place, feature, CANDIDATES] = load_one(planes, pixel * FEATURES + feature)
+                features[place, feature, slots - 1] = load_one(planes, pixel * FEATURES + feature)
 
 
 @cpu_kernel(inline=True)
@@ -155,7 +154,7 @@ def _read_origins(
     _, batch, height, width = proposals.shape
     plane, top, member = batch * height * width, line // height * height, line % 2
     for first in range(0, width, _RUN):
-        for k in range(CANDIDATES):
+        for k in range(len(table)):
             source, dx = table[k, 0] * plane, table[k, 1]
             start = min(max(line + table[k, 2], top), top + height - 1) * width
             added, slot = np.float32(0.5 * table[k, 3]), np.uintp(k)
@@ -169,7 +168,7 @@ def _read_origins(
                 features[place, 6, slot] = step
                 features[place, 7, slot] = load_one(confidences, source + origin)
     for x in range(width):
-        features[_place(member, x), 0, CANDIDATES] = 0
+        features[_place(member, x), 0, len(table)] = 0
 
 
 @cpu_kernel(inline=True)
@@ -185,7 +184,7 @@ def _multiply_descriptors(
     """Put 1 - cosine where the fourth feature will be. A descriptor is two vectors."""
     low, high = load(descriptors, 2 * WIDTH * pixel), load(descriptors, 2 * WIDTH * pixel + WIDTH)
     last = np.float32(width - 1)
-    for slot in range(SLOTS):
+    for slot in range(features.shape[2]):
         partner = np.float32(x) - features[place, 0, slot]
         partner = min(partner, last) if partner > 0 else np.float32(0)
         column = min(int(partner), width - 2)
@@ -209,7 +208,9 @@ def _sample(array: np.ndarray, first: int, count: int, position: Any, ceiling: f
 @cpu_kernel(inline=True)
 def _squash(features: np.ndarray, first: int, has_volume: int) -> None:
     """In place, sign(v) log(1 + gain |v|) / 2."""
-    for vector in range((FEATURES - 1) * SLOTS // WIDTH):
-        values, gain = load(features, first + vector * WIDTH), vector * WIDTH // SLOTS
-        size = log2(1 + _GAINS[has_volume, gain] * magnitude(values)) * _HALF_LOG_2
-        store(features, first + vector * WIDTH, copysign(size, values))
+    slots = features.shape[2]
+    for slot in range(first, first + slots, WIDTH):
+        for feature in range(FEATURES - 1):
+            values = load(features, slot + feature * slots)
+            size = log2(1 + _GAINS[has_volume, feature] * magnitude(values)) * _HALF_LOG_2
+            store(features, slot + feature * slots, copysign(size, values))

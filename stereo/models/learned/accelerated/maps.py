@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from stereo import ops
 from stereo.models.intensity import GREY_WEIGHTS
@@ -13,10 +13,11 @@ from stereo.models.learned.accelerated.candidates import say_once
 from stereo.models.learned.config import BACKGROUND_PROPOSALS, Config
 from stereo.models.learned.evidence import BACKGROUND_STEP, MEAN_STEP, Evidence, Map
 from stereo.models.learned.networks import QUAD
-from stereo.models.learned.semi_global import Winners
+from stereo.models.learned.semi_global import Winners, halved
+from stereo.ops.common.mma import TILE_PIXELS, can_multiply
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
-_VIEWS = Kernel("learned/views_of")
+_VIEWS, _HALVED = Kernel("learned/views_of"), Kernel("learned/views_of", "halved")
 _DESCRIPTOR_INPUTS = Kernel("learned/pixel_features", "descriptor_inputs")
 _PLANES = Kernel("learned/pixel_features", "pixel_planes")
 _PROPOSALS = Kernel("learned/proposals", "sgm_proposals")
@@ -28,8 +29,9 @@ _JOIN = Kernel("learned/cell_means", "join_proposals")
 _UPSAMPLER_INPUTS = Kernel("learned/upsampler_inputs")
 _BLEND = Kernel("learned/blend_neighbours")
 _STATUS = Kernel("learned/read_status")
-ROWS, LANES_PER_CELL, THREADS, BACKGROUND_THREADS = 16, 4, 256, 1024
-SGM_PROPOSALS, INHERITED_PROPOSALS = 6, 3
+STRIP_WIDTH, STRIP_HEIGHT = WARP - 4 * features.RADIUS, 8
+LANES_PER_CELL, THREADS, BACKGROUND_THREADS = 4, 256, 1024
+SGM_PROPOSALS, INHERITED_PROPOSALS, BLEND_CHANNELS = 6, 3, 48
 RED_WEIGHT, GREEN_WEIGHT, BLUE_WEIGHT = GREY_WEIGHTS
 
 
@@ -37,6 +39,8 @@ RED_WEIGHT, GREEN_WEIGHT, BLUE_WEIGHT = GREY_WEIGHTS
 def _views_of(left: Tensor, right: Tensor, cell: int) -> Tensor | None:
     if left.shape != right.shape or not left.dtype == right.dtype == torch.float32:
         return None
+    if left.stride(1) == right.stride(1) == 0:  # Grey that stands for all three colours.
+        left, right = left[:, :1], right[:, :1]
     batch, _, height, width = left.shape
     views = left.new_empty((6, batch, height + -height % cell, width + -width % cell))
     sizes = *left.shape, *views.shape[2:]
@@ -44,11 +48,21 @@ def _views_of(left: Tensor, right: Tensor, cell: int) -> Tensor | None:
     return views
 
 
+@halved.on("cuda")
+def _halved(views: Tensor) -> Tensor | None:
+    *planes, height, width = views.shape
+    if height % 2 or width % 2 or views.dtype != torch.float32:
+        return None
+    means = views.new_empty((*planes, height // 2, width // 2))
+    _HALVED.elementwise(means.numel(), dense(views), means, means.numel(), width // 2)
+    return means
+
+
 @features.descriptor_inputs.on("cuda")
 def _descriptor_inputs(views: Tensor, dtype: torch.dtype) -> Tensor:
     _, batch, height, width = views.shape
     inputs = views.new_empty((2 * batch, height, width, features.DESCRIPTOR_INPUTS), dtype=dtype)
-    _by_tiles(_DESCRIPTOR_INPUTS, [views], inputs)
+    _by_strips(_DESCRIPTOR_INPUTS, [views], inputs)
     return inputs
 
 
@@ -58,14 +72,14 @@ def _pixel_planes(grey: Tensor, of_sgm: Sequence[Tensor], names: Sequence[str]) 
         say_once("planes")
         return None
     planes = grey.new_empty((*grey.shape, len(names)))
-    _by_tiles(_PLANES, [grey, *of_sgm], planes)
+    _by_strips(_PLANES, [grey, *of_sgm], planes)
     return planes
 
 
-def _by_tiles(kernel: Kernel, inputs: Sequence[Tensor], output: Tensor) -> None:
+def _by_strips(kernel: Kernel, inputs: Sequence[Tensor], output: Tensor) -> None:
     images, height, width, _ = output.shape
-    tiles = images * ceil_div(height, ROWS) * ceil_div(width, WARP)
-    kernel(*map(dense, inputs), output, images, height, width, blocks=tiles, block=(WARP, ROWS))
+    strips = images * ceil_div(height, STRIP_HEIGHT) * ceil_div(width, STRIP_WIDTH)
+    kernel.elementwise(strips * WARP, *map(dense, inputs), output, images, height, width)
 
 
 @evidence.sgm_proposals.on("cuda")
@@ -151,14 +165,15 @@ def _upsampler_inputs(
 
 @candidates.blend_neighbours.on("cuda")
 def _blend_neighbours(
-    head: Tensor, neighbours: Tensor, radius: float, disparities: range
+    hidden: Tensor, layer: nn.Linear, neighbours: Tensor, radius: float, disparities: range
 ) -> Tensor | None:
-    if head.requires_grad or head.dtype != torch.float16:
+    if hidden.requires_grad or hidden.shape[3] != BLEND_CHANNELS or not can_multiply(layer.weight):
         return None
-    (batch, height, width), pixels = head.shape[:3], head.shape[:3].numel()
+    (batch, height, width), pixels = hidden.shape[:3], hidden.shape[:3].numel()
     estimate = neighbours.new_empty((3, batch, 2 * height, 2 * width))
+    inputs = map(dense, (hidden, layer.weight, layer.bias, neighbours))
     numbers = pixels, width, radius, disparities[0], disparities[-1]
-    _BLEND.elementwise(QUAD * pixels, dense(head), dense(neighbours), estimate, *numbers)
+    _BLEND.elementwise(ceil_div(pixels, TILE_PIXELS) * WARP, *inputs, estimate, *numbers)
     return estimate
 
 

@@ -5,12 +5,13 @@ from torch import Tensor
 
 from stereo.models.learned import plane_fit
 from stereo.models.learned.plane_fit import WIDTH
-from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
+from stereo.ops.common.mma import TILE_PIXELS
+from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense, has_tensor_cores
 
 _INPUTS, _ATTEND, _PLANES = (
     Kernel("learned/plane_fit", name) for name in ("attention_inputs", "attend", "planes_of")
 )
-WARPS, LANE_QUERIES = 8, 2
+WARPS, TILES = 8, 4
 
 
 @plane_fit.attention_inputs.on("cuda")
@@ -28,12 +29,12 @@ def _attention_inputs(head: Tensor, current: Tensor) -> tuple[Tensor, ...] | Non
 
 @plane_fit.attend.on("cuda")
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor | None:
-    if queries.requires_grad:
+    if queries.requires_grad or not has_tensor_cores(queries):
         return None
     (batch, count, _), means = queries.shape, queries.new_empty(queries.shape)
     arguments = dense(queries), dense(keys), dense(values), means, count, keys.shape[1]
     _ATTEND(
-        *arguments, blocks=batch * ceil_div(count, LANE_QUERIES * WARP), block=(WARPS * WARP, 1)
+        *arguments, blocks=batch * ceil_div(count, TILES * TILE_PIXELS), block=(WARPS * WARP, 1)
     )
     return means
 

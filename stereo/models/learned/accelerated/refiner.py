@@ -3,7 +3,7 @@
 The GPU runs those layers on tensor cores.
 """
 
-from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,46 +11,53 @@ from torch import Tensor
 from stereo.models.learned import networks
 from stereo.models.learned.accelerated import refiner_cpu
 from stereo.models.learned.accelerated.candidates import (
-    HEAD,
+    BLOCK_QUADS,
+    SLOT_COUNTS,
     VOLUMES,
+    count_blocks,
     is_served,
     kernel_inputs,
+    launch_describing,
     say_once,
 )
-from stereo.models.learned.accelerated.candidates_cpu import SLOTS
-from stereo.models.learned.candidates import FEATURES
+from stereo.models.learned.candidates import FEATURES, TAIL, to_estimate
 from stereo.models.learned.evidence import Evidence
+from stereo.models.learned.features import channels_first
 from stereo.models.learned.losses import LevelLoss
 from stereo.models.learned.networks import QUAD, Refiner
-from stereo.ops.common.mma import TILE_PIXELS, can_multiply, pack_weights
-from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
+from stereo.ops.common.mma import can_multiply, from_quarters, pack_weights
+from stereo.runtime.cuda.kernel import WARP, Kernel, dense
 
 _INPUT = Kernel("learned/fused_refiner", "refiner_input", samples=VOLUMES)
-_OUTPUT = Kernel("learned/fused_refiner", "refiner_output")
+_OUTPUT = {n: Kernel("learned/fused_refiner", f"refiner_output_{n}") for n in SLOT_COUNTS}
+_POLISHER = Kernel("learned/fused_refiner", "polisher", samples=VOLUMES)
 
 
 def pack(refiner: Refiner) -> None:
     """From now on the refiner runs fused, if it can. Its weights must not change any more."""
-    stem, double_up = (layer.weight.flatten(1) for layer in (refiner.stem, refiner.double_up))
-    layers = stem, refiner.stem.bias, double_up, refiner.head.weight, refiner.head.bias
-    if (stem.shape[1], len(refiner.head.weight)) == (SLOTS * FEATURES, HEAD):
-        refiner.packed = (_pack_for_gpu if stem.is_cuda else refiner_cpu.pack_layers)(*layers)  # type: ignore[arg-type]
+    slots, stem = len(refiner.candidates) + 1, refiner.stem
+    if slots in SLOT_COUNTS and stem.in_channels == slots * FEATURES:
+        refiner.packed = (_pack_for_gpu if stem.weight.is_cuda else refiner_cpu.pack)(refiner)
     if refiner.packed is None:
         say_once("refiner")
 
 
-def _pack_for_gpu(
-    stem: Tensor, stem_bias: Tensor, double_up: Tensor, head: Tensor, head_bias: Tensor
-) -> list[Tensor] | None:
-    if len(stem) not in _INPUT.sizes or not can_multiply(stem):
+def _pack_for_gpu(refiner: Refiner) -> list[Tensor] | None:
+    """The `Layers` of fused_refiner.cu."""
+    layers = refiner.stem, refiner.halve, refiner.recall, refiner.double_up
+    stem, halve, recall, double_up = (layer.weight.flatten(1) for layer in layers)
+    if len(stem) not in _INPUT.sizes or len(halve) != len(stem) or not can_multiply(stem):
         return None
-    # In pieces of eight for each quarter: every fourth slot, then the same two pieces for all.
-    rows = torch.arange(HEAD, device=head.device)
-    rows = torch.cat(
-        [rows[:SLOTS].view(8, 4).T, *rows[SLOTS:].view(-1, 1, 8).expand(-1, 4, 8)]
-    ).flatten()
-    by_member, head = pack_weights(double_up.unflatten(0, (QUAD, -1))), pack_weights(head[rows])
-    return [pack_weights(stem), stem_bias, by_member, head, head_bias[rows]]
+    # Each quarter gets the logit of every fourth slot, and then the whole tail.
+    rows = torch.arange(refiner.head.out_features, device=stem.device)
+    rows = from_quarters(torch.cat([rows[:-TAIL].view(-1, 4).T, rows[-TAIL:].expand(4, -1)], 1))
+    parts: list[Any] = [
+        *(pack_weights(stem), refiner.stem.bias),
+        *(pack_weights(halve.unflatten(1, (QUAD, -1)).transpose(0, 1)), refiner.halve.bias),
+        *(pack_weights(recall), pack_weights(double_up.unflatten(0, (QUAD, -1)))),
+        *(pack_weights(refiner.head.weight[rows]), refiner.head.bias[rows]),
+    ]
+    return [torch.cat([part.flatten() for part in parts])]
 
 
 @networks.refine.on("cpu")
@@ -63,42 +70,37 @@ def _refine(
     radius: float,
     loss: LevelLoss | None,
 ) -> tuple[Tensor, Tensor] | None:
-    layers, table = refiner.packed, refiner.table
-    if layers is None or loss or not is_served(evidence, table, refiner.gains):
+    if refiner.packed is None or loss or not is_served(evidence, refiner.table, refiner.gains):
         return None
-    tensors, numbers = kernel_inputs(evidence, proposals, table)
-    run_input, run_output = refiner_cpu.run_input, refiner_cpu.run_output
-    if proposals.is_cuda:
-        run_input, run_output = _run_input, _run_output
-    features, full = run_input(proposals.shape[2:], layers[:2], tensors, numbers)
-    state = refiner.next_state(full, state)
-    inputs = table, dense(proposals[0]), features, full, dense(state)
-    return run_output(inputs, layers[2:], radius, evidence.disparities), state
+    inputs, shape = kernel_inputs(evidence, proposals, refiner.table), proposals.shape[2:]
+    if not proposals.is_cuda:
+        raw, state = refiner_cpu.refine(
+            refiner, refiner.packed, proposals[0], inputs, state, radius
+        )
+        return to_estimate(raw, evidence.disparities), state
 
+    (batch, height, width), (layers,) = shape, refiner.packed
+    channels, slots = refiner.stem.out_channels, len(refiner.table) + 1
+    hidden = layers.new_empty((batch, height // 2, width // 2, channels))
+    recalled = (None, 0) if state is None else (dense(state), int(state.shape != hidden.shape))
+    estimate = proposals.new_empty((3, *shape))
+    choice = estimate, radius, evidence.disparities[0], evidence.disparities[-1]
+    if refiner.u_net is None and slots == SLOT_COUNTS[0]:
+        launch_describing(_POLISHER.sizes[channels], *inputs, layers, *recalled, hidden, *choice)
+        return estimate, hidden
 
-def _run_input(
-    shape: torch.Size, layers: list[Tensor], tensors: list[Tensor | None], numbers: list[int]
-) -> tuple[Tensor, Tensor]:
-    """The features, laid out for `_run_output`, and the stem's result (B, H / 2, W / 2, 4 C)."""
-    (batch, height, width), bias, blocks = shape, layers[1], _blocks(shape)
-    features = bias.new_empty((blocks, QUAD * TILE_PIXELS, SLOTS, FEATURES))
-    full = bias.new_empty((batch, height // 2, width // 2, QUAD * len(bias)))
-    arguments = *tensors, *layers, features, full, shape.numel(), height, width, *numbers
-    _INPUT.sizes[len(bias)](*arguments, blocks=blocks, block=(WARP, QUAD))
-    return features, full
-
-
-def _run_output(
-    inputs: Sequence[Tensor], layers: list[Tensor], radius: float, disparities: range
-) -> Tensor:
-    shape, channels = inputs[1].shape[1:], inputs[3].shape[3] // QUAD
-    estimate = inputs[1].new_empty((3, *shape))
-    numbers = shape.numel(), *shape[1:], radius, disparities[0], disparities[-1]
-    kernel = _OUTPUT.sizes[channels]
-    kernel(*inputs, *layers, estimate, *numbers, blocks=_blocks(shape), block=(WARP, QUAD))
-    return estimate
-
-
-def _blocks(shape: torch.Size) -> int:
-    batch, height, width = shape
-    return batch * height // 2 * ceil_div(width // 2, TILE_PIXELS)
+    features = layers.new_empty((count_blocks(shape), QUAD * BLOCK_QUADS, slots, FEATURES))
+    launch_describing(_INPUT.sizes[channels], *inputs, layers, *recalled, hidden, features)
+    state = dense(refiner.in_context(channels_first(hidden)))
+    given = (
+        refiner.table,
+        dense(proposals[0]),
+        shape.numel(),
+        height,
+        width,
+        layers,
+        state,
+        features,
+    )
+    _OUTPUT[slots].sizes[channels](*given, *choice, blocks=len(features), block=(WARP, QUAD))
+    return estimate, state

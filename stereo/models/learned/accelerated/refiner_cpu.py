@@ -4,14 +4,13 @@ The output layers need the features again. They are kept in 16-bit fixed point, 
 traffic, and for logarithms is finer than the GPU's float16. The candidates' offsets follow them.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from stereo.models.learned.accelerated.candidates_cpu import CANDIDATES, SLOTS, describe_row
+from stereo.models.learned.accelerated.candidates_cpu import describe_row
 from stereo.models.learned.candidates import (
     CONFIDENCE,
     FEATURES,
@@ -22,9 +21,8 @@ from stereo.models.learned.candidates import (
     SIGNED_QUERY,
     TAIL,
     UNCERTAINTY,
-    to_estimate,
 )
-from stereo.models.learned.networks import QUAD
+from stereo.models.learned.networks import QUAD, Refiner
 from stereo.runtime.cpu.floats import (
     WIDTH,
     exp2,
@@ -42,44 +40,46 @@ from stereo.runtime.cpu.matmul import linear, pack_panels
 from stereo.runtime.cpu.memory import recycled, scratch_floats
 from stereo.runtime.cpu.vectors import prefetch
 
-_FEATURES, _HEAD = FEATURES * SLOTS, SLOTS + TAIL
-_KEPT = _FEATURES + 2 * SLOTS  # In int16, of which an offset takes two.
-_AHEAD = 4 * _KEPT
+_KEPT = FEATURES + 2  # int16 for each slot, of which its offset takes two.
+_AHEAD = 1280  # int16, to prefetch.
 _UNIT, _MOST = np.float32(2**12), np.float32(2**15 - 1)
 _LOG2_E, _LEAST_EXPONENT = np.float32(np.log2(np.e)), np.float32(-60)
 
 
-def pack_layers(
-    stem: Tensor, stem_bias: Tensor, double_up: Tensor, head: Tensor, head_bias: Tensor
-) -> list[Tensor] | None:
+def pack(refiner: Refiner) -> list[Tensor] | None:
+    stem, double_up = (layer.weight.flatten(1) for layer in (refiner.stem, refiner.double_up))
     if len(stem) % WIDTH or stem.dtype != torch.float32:
         return None
-    by_feature = stem.unflatten(1, (SLOTS, FEATURES)).mT.flatten(1)
-    head_bias = head_bias.clone()
-    head_bias[CANDIDATES] = -torch.inf  # The last slot is no candidate.
-    return [pack_panels(by_feature), stem_bias, *map(pack_panels, (double_up, head)), head_bias]
+    by_feature, head_bias = (
+        stem.unflatten(1, (-1, FEATURES)).mT.flatten(1),
+        refiner.head.bias.clone(),
+    )
+    head_bias[-TAIL - 1] = -torch.inf  # The last slot is no candidate.
+    panels = map(pack_panels, (by_feature, double_up, refiner.head.weight))
+    return [next(panels), cast(Tensor, refiner.stem.bias), *panels, head_bias]
 
 
-def run_input(
-    shape: torch.Size, layers: list[Tensor], tensors: list[Tensor | None], numbers: list[int]
+def refine(
+    refiner: Refiner,
+    layers: list[Tensor],
+    proposals: Tensor,
+    inputs: tuple[list[Tensor | None], list[int]],
+    state: Tensor | None,
+    radius: float,
 ) -> tuple[Tensor, Tensor]:
-    (batch, height, width), channels = shape, len(layers[1])
-    quads, rows = (batch, height // 2, width // 2), batch * height // 2
-    kept, full = recycled((*quads, QUAD, _KEPT), torch.int16), recycled((*quads, QUAD * channels))
-    outputs = kept.view(rows, -1, _KEPT), full.view(rows, -1, channels)
-    parallel_for(_input_rows, rows, *outputs, *layers, *tensors, *numbers)
-    return kept, full
+    """What `to_estimate` takes, and the next state. `inputs` are from `kernel_inputs`."""
+    _, batch, height, width = proposals.shape
+    rows, channels, slots = batch * height // 2, refiner.stem.out_channels, len(refiner.table) + 1
+    kept = recycled((rows, 2 * width, _KEPT * slots), torch.int16)
+    full = recycled((rows, 2 * width, channels))
+    parallel_for(_input_rows, rows, kept, full, *layers[:2], *inputs[0], *inputs[1])
+    state = refiner.next_state(full.view(batch, height // 2, width // 2, -1), state)
 
-
-def run_output(
-    inputs: Sequence[Tensor], layers: list[Tensor], radius: float, disparities: range
-) -> Tensor:
-    _, proposals, *by_quad = inputs
-    kept, full, state = (tensor.flatten(0, 1).flatten(2) for tensor in by_quad)
-    raw = proposals.new_empty((3, *proposals.shape[1:]))
+    raw = proposals.new_empty((3, batch, height, width))
+    by_quad = full.view(rows, width // 2, -1), state.contiguous().flatten(0, 1)
     others = np.float32(radius), proposals[0].flatten(0, 1), raw.flatten(1, 2)
-    parallel_for(_output_rows, len(full), kept, full, state, *layers, *others)
-    return to_estimate(raw, disparities)
+    parallel_for(_output_rows, rows, kept, *by_quad, *layers[2:], *others)
+    return raw, state
 
 
 def _input_rows(
@@ -91,8 +91,8 @@ def _input_rows(
     bias: np.ndarray,
     *evidence: Any,
 ) -> None:
-    pixels = full.shape[1]
-    features, offsets = scratch_floats((pixels, FEATURES, SLOTS), (pixels, SLOTS))
+    pixels, slots = full.shape[1], kept.shape[2] // _KEPT
+    features, offsets = scratch_floats((pixels, FEATURES, slots), (pixels, slots))
     for row in range(start, stop):
         describe_row(row, features, offsets, *evidence)
         linear(features.reshape(pixels, -1), stem, bias, None, full[row])
@@ -111,7 +111,7 @@ def _output_rows(
     *others: Any,
 ) -> None:
     pixels = QUAD * full.shape[1]
-    merged, heads = scratch_floats(full.shape[1:], (pixels, _HEAD))
+    merged, heads = scratch_floats(full.shape[1:], (pixels, len(bias)))
     for row in range(start, stop):
         linear(state[row], double_up, None, full[row], merged)
         linear(merged.reshape(pixels, -1), head, bias, None, heads, relu=False)
@@ -120,13 +120,15 @@ def _output_rows(
 
 @cpu_kernel()
 def _keep(features: np.ndarray, offsets: np.ndarray, kept: np.ndarray, floats: np.ndarray) -> None:
+    slots = offsets.shape[1]
     for pixel in range(len(kept)):
-        for at in range(0, _FEATURES, WIDTH):
-            fixed = min(max(_UNIT * load(features, pixel * _FEATURES + at), -_MOST), _MOST)
-            prefetch(kept, pixel * _KEPT + at + _AHEAD)
-            store(kept, pixel * _KEPT + at, fixed)
-        for at in range(0, SLOTS, WIDTH):
-            store(floats, (pixel * _KEPT + _FEATURES) // 2 + at, load(offsets, pixel * SLOTS + at))
+        first = pixel * _KEPT * slots
+        for at in range(0, FEATURES * slots, WIDTH):
+            fixed = _UNIT * load(features, pixel * FEATURES * slots + at)
+            prefetch(kept, first + at + _AHEAD)
+            store(kept, first + at, min(max(fixed, -_MOST), _MOST))
+        for at in range(0, slots, WIDTH):
+            store(floats, (first + FEATURES * slots) // 2 + at, load(offsets, pixel * slots + at))
 
 
 @cpu_kernel()
@@ -140,11 +142,14 @@ def _select(
     output: np.ndarray,
 ) -> None:
     """Fills in what `to_estimate` takes."""
+    slots = heads.shape[1] - TAIL
     for pixel in range(len(heads)):
-        low = _logits(heads, pixel * _HEAD, kept, pixel * _KEPT, np.intp(0))
-        high = _logits(heads, pixel * _HEAD, kept, pixel * _KEPT, np.intp(WIDTH))
-        highest, at = max_lane(max(low, high)), (pixel * _KEPT + _FEATURES) // 2
-        low_moves, high_moves = load(floats, at), load(floats, at + WIDTH)
+        at = (pixel * _KEPT + FEATURES) * slots // 2
+        low, low_moves = _logits(heads, kept, pixel, np.intp(0)), load(floats, at)
+        high, high_moves = splat(-np.inf), splat(0)
+        if slots > WIDTH:
+            high, high_moves = _logits(heads, kept, pixel, np.intp(WIDTH)), load(floats, at + WIDTH)
+        highest = max_lane(max(low, high))
         low_mode = where(low == highest, low_moves, -np.inf)
         mode = max_lane(max(low_mode, where(high == highest, high_moves, -np.inf)))
         low = exp2(max(_LOG2_E * (low - highest), _LEAST_EXPONENT))
@@ -153,18 +158,20 @@ def _select(
         high = where(splat(radius) < magnitude(high_moves - mode), 0, high)
         move = sum_lanes(low * low_moves + high * high_moves) / sum_lanes(low + high)
         y, x = 2 * row + pixel // 2 % 2, pixel // QUAD * 2 + pixel % 2
-        output[0, y, x] = current[y, x] + (move + RESIDUAL_SCALE * heads[pixel, SLOTS + RESIDUAL])
-        output[1, y, x] = heads[pixel, SLOTS + CONFIDENCE]
-        output[2, y, x] = heads[pixel, SLOTS + UNCERTAINTY]
+        output[0, y, x] = current[y, x] + (move + RESIDUAL_SCALE * heads[pixel, slots + RESIDUAL])
+        output[1, y, x] = heads[pixel, slots + CONFIDENCE]
+        output[2, y, x] = heads[pixel, slots + UNCERTAINTY]
 
 
 @cpu_kernel(inline=True)
-def _logits(heads: np.ndarray, head: int, kept: np.ndarray, first: int, slot: int) -> Any:
+def _logits(heads: np.ndarray, kept: np.ndarray, pixel: int, slot: int) -> Any:
+    slots = heads.shape[1] - TAIL
+    head, first = pixel * (slots + TAIL), pixel * _KEPT * slots
     total = _UNIT * load(heads, head + slot)
     for feature in range(FEATURES):
-        prefetch(kept, first + _AHEAD + feature * SLOTS + 4 * slot)
-        keys = load(kept, first + feature * SLOTS + slot)
-        total += load_one(heads, head + SLOTS + MAGNITUDE_QUERY + feature) * magnitude(keys)
+        prefetch(kept, first + _AHEAD + feature * slots + 4 * slot)
+        keys = load(kept, first + feature * slots + slot)
+        total += load_one(heads, head + slots + MAGNITUDE_QUERY + feature) * magnitude(keys)
         if feature < SIGNED_FEATURES:
-            total += load_one(heads, head + SLOTS + SIGNED_QUERY + feature) * keys
+            total += load_one(heads, head + slots + SIGNED_QUERY + feature) * keys
     return total * (1 / _UNIT)
