@@ -250,18 +250,24 @@ __device__ inline void sync_warpgroup() {
     asm volatile("bar.sync %0, %1;" : : "r"(threadIdx.y + 1), "n"(WARPGROUP) : "memory");
 }
 
-// An operand with 16 halves in each row, as two chunks of 16 bytes. The first chunks of eight rows
-// follow each other. All three numbers count chunks: where it starts, how much further on a row's
-// second chunk lies, and how much further the next eight rows.
+// An operand with 16 halves in each row, as two chunks of 16 bytes. Eight rows follow each other, each
+// PITCH chunks long and `swizzled`. The other numbers count chunks too: where it starts, how much
+// further on a row's second chunk lies, and how much further the next eight rows.
 using Operand = unsigned long long;
+template <int PITCH>
 __device__ inline Operand operand_at(const uint4* base, int start, int to_second, int to_rows) {
+    constexpr u32 MODE = PITCH == 8 ? 1 : PITCH == 4 ? 2 : 0;
     const u32 address = u32(__cvta_generic_to_shared(base)) / sizeof(uint4);
     Operand operand;
     asm("mov.b64 %0, {%1, %2};"
         : "=l"(operand)
-        : "r"(address + start + (to_second << 16)), "r"(to_rows));
+        : "r"(address + start + (to_second << 16)), "r"(to_rows | MODE << 30));
     return operand;
 }
+
+// Where the tensor cores look for a chunk, counted from a multiple of 1,024 bytes. It spreads the
+// same chunk of eight rows over all banks.
+template <int PITCH> __device__ inline u32 swizzled(u32 chunk) { return chunk ^ chunk / 8 % PITCH; }
 
 // Begins sums (64 x N) += a (64 x 16) b^T (N x 16). Each warp gets 16 rows, as from multiply_tile.
 template <int N>

@@ -2,16 +2,19 @@
 //
 // A block keeps the weights in shared memory, and stays for as many patches of 16 x 8 pixels as there
 // are. Each of its warpgroups takes its own, so that one multiplies while the others load and store.
-// A patch is staged with its margin, in chunks of eight channels: (chunk, row, column). Any 8 x 8
+// A patch is staged with its margin, in chunks of eight channels: (row, column, chunk). Any 8 x 8
 // pixels of that are an operand as they lie, so a tap only moves the operand's start.
 // Size: 32 48 64
 #include "common/mma.cuh"
 
-FROM_PYTHON(stereo.ops.common.staged_conv, WARPGROUPS, PATCH_WIDTH, PATCH_HEIGHT, CHUNK, PLANE,
+FROM_PYTHON(stereo.ops.common.staged_conv, WARPGROUPS, PATCH_WIDTH, PATCH_HEIGHT, CHUNK, STAGED,
             FIRST_INPUTS, SHARING_CHANNELS);
-constexpr int ROW = PATCH_WIDTH + 2, STAGED = ROW * (PATCH_HEIGHT + 2), SQUARES = PATCH_WIDTH / 8;
+constexpr int ROW = PATCH_WIDTH + 2, SQUARES = PATCH_WIDTH / 8;
 constexpr int BLOCKS = SIZE <= SHARING_CHANNELS ? 2 : 1;  // to a multiprocessor
-static_assert(PATCH_HEIGHT == 8 && PLANE >= STAGED);
+static_assert(PATCH_HEIGHT == 8 && STAGED == ROW * (PATCH_HEIGHT + 2));
+
+// From one staged pixel to the next, in chunks.
+template <int CHUNKS> constexpr int PITCH = CHUNKS == 6 ? 8 : CHUNKS;
 
 #if HAS_WARPGROUPS
 struct Patch {
@@ -27,10 +30,12 @@ struct Patch {
 };
 
 template <int CHUNKS>
-__device__ inline void stage(uint4* staged, const half* input, Patch patch, int height, int width) {
+__device__ inline void stage(uint4* shared, int staged, const half* input, Patch patch, int height,
+                             int width) {
     // A thread keeps its chunk, and goes through the pixels.
     constexpr int AT_ONCE = WARPGROUP / CHUNKS;
-    const int chunk = threadIdx.x % CHUNKS, first = threadIdx.x / CHUNKS;
+    const int thread = opaque(threadIdx.x), chunk = u32(thread) % CHUNKS,
+              first = u32(thread) / CHUNKS;
     input += (patch.corner * CHUNKS + chunk) * CHUNK;
 #pragma unroll
     for (int done = 0; done < STAGED; done += AT_ONCE) {
@@ -38,8 +43,9 @@ __device__ inline void stage(uint4* staged, const half* input, Patch patch, int 
         const int dy = int(pixel / ROW) - 1, dx = int(pixel % ROW) - 1;
         const bool exists = inside(patch.top + dy, height) && inside(patch.left + dx, width);
         if (first < AT_ONCE && pixel < STAGED)
-            copy_or_clear_async(staged + chunk * PLANE + pixel,
-                                input + (exists ? (dy * width + dx) * CHUNKS * CHUNK : 0), exists);
+            copy_or_clear_async(
+                shared + swizzled<PITCH<CHUNKS>>(staged + pixel * PITCH<CHUNKS> + chunk),
+                input + (exists ? (dy * width + dx) * CHUNKS * CHUNK : 0), exists);
     }
 }
 
@@ -49,7 +55,7 @@ __device__ inline void multiply_patch(TileSums<SIZE> (&squares)[SQUARES], const 
     // The sum runs over the chunks of one tap after another. An odd last one meets zeros.
     const auto place = [](int term) {
         const int tap = min(term / CHUNKS, 8);
-        return term % CHUNKS * PLANE + tap / 3 * ROW + tap % 3;
+        return (tap / 3 * ROW + tap % 3) * PITCH<CHUNKS> + term % CHUNKS;
     };
 #pragma unroll
     for (auto& square : squares) pin(square.sums);
@@ -60,8 +66,9 @@ __device__ inline void multiply_patch(TileSums<SIZE> (&squares)[SQUARES], const 
         for (int i = 0; i < SQUARES; ++i)
             start_product<SIZE>(
                 squares[i].sums,
-                operand_at(staged, place(term) + 8 * i, place(term + 1) - place(term), ROW),
-                operand_at(weights, term * SIZE, SIZE, 8));
+                operand_at<PITCH<CHUNKS>>(staged, place(term) + 8 * i * PITCH<CHUNKS>,
+                                          place(term + 1) - place(term), ROW * PITCH<CHUNKS>),
+                operand_at<1>(weights, term * SIZE, SIZE, 8));
     await_products();
 #pragma unroll
     for (auto& square : squares) pin(square.sums);
@@ -73,15 +80,16 @@ __device__ inline void convolve(const half* __restrict__ input, const half* __re
                                 half* __restrict__ output, int batch, int height, int width,
                                 bool normalizes) {
     constexpr int CHUNKS = INPUTS / CHUNK, WEIGHTS = (9 * CHUNKS + 1) / 2 * 2 * SIZE;
-    extern __shared__ uint4 shared[];
-    uint4* staged = shared + WEIGHTS + uniform(threadIdx.y) * CHUNKS * PLANE;
+    extern __shared__ __align__(1024) uint4 shared[];
+    const int staged = WEIGHTS + uniform(threadIdx.y) * STAGED * PITCH<CHUNKS>;
     const int count = batch * ceil_div(height, PATCH_HEIGHT) * ceil_div(width, PATCH_WIDTH);
     const int first = uniform(threadIdx.y) * gridDim.x + blockIdx.x,
               stride = WARPGROUPS * gridDim.x;
     // Of the lane's pixels in the patch. Its two sides lie in rows that follow each other.
     const int row = threadIdx.x / WARP * 2, column = tile_pixel(0);
 
-    if (first < count) stage<CHUNKS>(staged, input, {u32(first), height, width}, height, width);
+    if (first < count)
+        stage<CHUNKS>(shared, staged, input, {u32(first), height, width}, height, width);
     for (int i = threadIdx.y * WARPGROUP + threadIdx.x; i < WEIGHTS; i += WARPGROUPS * WARPGROUP)
         copy_or_clear_async(shared + i, weights + i * CHUNK, true);
 
@@ -108,10 +116,12 @@ __device__ inline void convolve(const half* __restrict__ input, const half* __re
         index == first ? __syncthreads() : sync_warpgroup();  // All have brought the weights.
         if (index >= count) return;
 
-        multiply_patch<CHUNKS>(squares, staged, shared);
+        // Unless it is said again here, the compiler works out all operands ahead, and spills them.
+        multiply_patch<CHUNKS>(squares, shared + uniform(staged), shared);
         sync_warpgroup();
         if (index + stride < count)
-            stage<CHUNKS>(staged, input, {u32(index + stride), height, width}, height, width);
+            stage<CHUNKS>(shared, staged, input, {u32(index + stride), height, width}, height,
+                          width);
 #pragma unroll
         for (int i = 0; i < 2 * SQUARES; ++i) {
             normalizes ? squares[i / 2].normalize(i % 2) : squares[i / 2].relu(i % 2);

@@ -147,7 +147,8 @@ def conv_relu(conv: Any, features: Tensor, residual: Tensor | None = None) -> Te
     if not features.is_cuda or dtype.itemsize != 2 or torch.compiler.is_compiling():
         return (conv(features) if residual is None else conv(features).add_(residual)).relu_()
     geometry = conv.stride, conv.padding, conv.dilation
-    bias = None if conv.bias is None else conv.bias.to(dtype)
+    # cuDNN would not check the residual's type, and would read it as the features'.
+    bias, residual = (None if each is None else each.to(dtype) for each in (conv.bias, residual))
     return _FusedConvRelu.apply(features.to(dtype), conv.weight.to(dtype), bias, residual, geometry)
 
 

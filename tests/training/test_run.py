@@ -232,7 +232,7 @@ def test_the_manuals_example_of_changing_the_model_runs(tmp_path, monkeypatch):
     ("setting", "trained"),
     [
         ("levels=1", {"refiner", "plane_fit"}),
-        ("coarse_passes=1", {"refiner", "upsampler", "fine_refiner"}),
+        ("coarse_passes=1", {"refiner", "upsampler", "fine_refiner", "polisher"}),
     ],
 )
 def test_only_the_parts_that_run_are_trained(setting, trained, tiny, tmp_path):

@@ -17,7 +17,6 @@ from stereo.runtime.devices import low_precision
 _SHARPNESS = 20.0
 _EARLIER_PASS_WEIGHT, _COARSER_WEIGHT, _PROPOSAL_WEIGHT = 0.8, 0.5, 0.5
 _OUTLINE_STEP = 1.0
-_TOO_FAR_WEIGHT = 0.0
 _WITHIN_ONE_DEVIATION = 0.683  # Of normally distributed errors.
 
 
@@ -66,10 +65,9 @@ class LevelLoss:
             # The pinball loss, which is least for that quantile of the error, whatever its tails.
             excess = (error.detach() + 1e-3).log() - logarithm
             others = others + _WITHIN_ONE_DEVIATION * excess + (-excess).relu()
-        losses = torch.log1p(2 * error) + 0.03 * error
         if support is not None:  # The error alone would settle for a mean of candidates.
-            losses = losses - 0.3 * torch.log(0.001 + support)
-        losses = losses * (1 + _TOO_FAR_WEIGHT * (self.truth - disparity > 1)) + 0.3 * others
+            others = others - torch.log(0.001 + support)
+        losses = torch.log1p(2 * error) + 0.03 * error + 0.3 * others
         self.total = _EARLIER_PASS_WEIGHT * self.total + (losses * self._weights).mean()
 
     def add_proposal(self, disparity: Tensor) -> None:

@@ -137,7 +137,10 @@ class Refiner(nn.Module):
         if state is None:
             return None
         recalled = self.recall(channels_first(state))
-        return recalled if state.shape[1] == height else F.interpolate(recalled, scale_factor=2.0)
+        if state.shape[1] == height:
+            return recalled
+        with torch.autocast(state.device.type, enabled=False):  # It would go to float32.
+            return F.interpolate(recalled, scale_factor=2.0)
 
     @torch.no_grad()
     def _start_by_keeping_the_map(self) -> None:

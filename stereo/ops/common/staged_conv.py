@@ -10,7 +10,7 @@ from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, count_processors,
 _INNER = Kernel("common/staged_conv")
 _FIRST = Kernel("common/staged_conv", "staged_conv_first")
 WARPGROUPS, PATCH_WIDTH, PATCH_HEIGHT = 4, 16, 8
-CHUNK, PLANE = 8, 181  # Channels; and a patch's pixels, with one more to reach other banks.
+CHUNK, STAGED = 8, (PATCH_WIDTH + 2) * (PATCH_HEIGHT + 2)  # Channels; and pixels, with a margin.
 SHARING_CHANNELS = 32  # Up to so many, two blocks fit on a multiprocessor.
 
 
@@ -38,11 +38,12 @@ def staged_conv(
     added = None if residual is None else dense(residual.permute(0, 2, 3, 1))
     tensors = dense(features.permute(0, 2, 3, 1)), filters, bias, added, output
     patches = batch * ceil_div(height, PATCH_HEIGHT) * ceil_div(width, PATCH_WIDTH)
+    pitch = 1 << (inputs - 1).bit_length()
     resident = (2 if outputs <= SHARING_CHANNELS else 1) * count_processors(output.device)
     (_INNER if inputs == outputs else _FIRST).sizes[outputs](
         *(*tensors, batch, height, width, normalizes),
         blocks=min(patches, resident),
         block=(4 * WARP, WARPGROUPS),
-        shared_bytes=filters.nbytes + WARPGROUPS * PLANE * inputs * features.itemsize,
+        shared_bytes=filters.nbytes + WARPGROUPS * STAGED * pitch * features.itemsize,
     )
     return output.permute(0, 3, 1, 2)
