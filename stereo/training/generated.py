@@ -1,5 +1,6 @@
 """The ray-traced scenes that our networks train on, as a torch data set for any other network."""
 
+import gc
 import logging
 import os
 from collections.abc import Callable, Sequence
@@ -113,12 +114,16 @@ class GeneratedScenes(Dataset[Item]):
         return views.byte(), *usable_truth(truth, visible, shows_scene, disparities)
 
     def _usable_device(self) -> torch.device:
-        if self.device.type == "cuda" and self._process != os.getpid():
+        if self._process == os.getpid():
+            return self.device
+        if self.device.type == "cuda":
             if self._asked_device != "auto":
                 raise DeviceError(_FORKED)
             if not (worker := get_worker_info()) or worker.id == 0:
                 _log.warning("Rendering on the CPU, which is far slower. %s", _FORKED)
-            self.device = torch.device("cpu")
+        # The parent's garbage may hold CUDA's objects, and freeing one here would abort the worker.
+        gc.freeze()
+        self.device, self._process = torch.device("cpu"), os.getpid()
         return self.device
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,5 +1,7 @@
+import gc
 import pickle
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -117,6 +119,24 @@ def test_a_missing_extra_is_named_before_any_worker_starts(monkeypatch):
 def test_both_devices_give_the_same_items_up_to_rounding():
     batches = (DataLoader(scenes(device, length=16), 16) for device in ("cuda", "cpu"))
     assert_nearly_same(*(next(iter(loader)) for loader in batches))
+
+
+def test_a_forked_worker_leaves_its_parents_garbage_alone():
+    def is_kept(_):
+        gc.collect()
+        return reference() is not None
+
+    data = stereo.generated_dataset(size=(32, 16), disp_max=8, device="cpu")
+    garbage = torch.nn.Module()
+    data[0]  # Compiles once, for the worker too.
+    data.transform, garbage.cycle, reference = is_kept, [garbage], weakref.ref(garbage)
+    gc.disable()
+    try:
+        del garbage
+        assert next(iter(DataLoader(data, None, num_workers=1, multiprocessing_context="fork")))
+    finally:
+        gc.enable()
+    assert not is_kept(None)
 
 
 @pytest.mark.gpu
