@@ -25,3 +25,12 @@ def test_the_fused_convolution_has_the_plain_ones_output_and_gradients(has_bias,
         return [tensor.float() for tensor in (output, *gradients)]
 
     torch.testing.assert_close(run(torch.float16), run(torch.float64), atol=0.01, rtol=0)
+
+
+@pytest.mark.gpu
+def test_under_autocast_the_fused_convolution_takes_a_residual_of_float32():
+    conv = nn.Conv2d(16, 16, 1).to("cuda", memory_format=torch.channels_last)
+    features, residual = torch.randn(2, 2, 6, 7, 16, device="cuda").movedim(4, 2)
+    with torch.autocast("cuda", torch.float16):
+        found = conv_relu(conv, features, residual)
+    torch.testing.assert_close(found.float(), (conv(features) + residual).relu(), atol=0.02, rtol=0)

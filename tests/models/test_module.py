@@ -34,7 +34,7 @@ def test_it_gives_what_a_matcher_gives(method, device):
 def test_it_is_tuned_in_a_plain_loop_then_saved_and_matched_with(autocast, device, tmp_path):
     model, pair = stereo.load_model().to(device).train(), views(device=device)
     optimizer = torch.optim.Adam(model.parameters(), 1e-4)
-    for _ in range(6):
+    for _ in range(12):
         with torch.autocast(device, torch.bfloat16, enabled=autocast):
             result = model(*pair, disp_max=12)
         optimizer.zero_grad()

@@ -50,7 +50,7 @@ class Run(NamedTuple):
 _THREE_RUNS = Run(), Run(1.75, 1), Run(1.5, 1)
 RUNS = {
     1: (Run(),),
-    2: (Run(), Run(1.25)),
+    2: (Run(), Run(1.5)),
     3: _THREE_RUNS,
     5: (*_THREE_RUNS, Run(2, 1, True), Run(1.25, 1, True)),  # Streets suffer upside down.
 }

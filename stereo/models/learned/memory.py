@@ -44,7 +44,10 @@ def band_pixels(
 
 
 def training_footprint(config: Config, settings: LearnedSettings, in_16_bits: bool) -> Footprint:
-    passes = settings.passes + settings.coarse_passes * (settings.levels != 1) / 3
+    passes, coarse_passes = float(settings.passes), settings.coarse_passes * (settings.levels != 1)
+    if config.fine_scales and passes and coarse_passes:  # Some steps take one more at each level.
+        passes, coarse_passes = (passes + 1) * (0.75 if config.polisher else 1), coarse_passes + 1
+    passes += coarse_passes / 3
     values = 650 + passes * (400 + 2.2 * config.refiner_channels)
     return Footprint(values * (2 if in_16_bits else 4), 5 if in_16_bits else 9)
 
