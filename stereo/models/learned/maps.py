@@ -15,12 +15,14 @@ _LEAST_JUMP = 2  # Pixels of disparity that make an outline.
 
 def grow_near_objects(estimate: Tensor, margin: int) -> Tensor:
     """Beside an outline, a pixel takes the maps (3, B, H, W) of the nearest within `margin`."""
-    disparity = estimate[0]
-    nearest, places = F.max_pool2d(disparity[:, None], 2 * margin + 1, 1, margin, 1, False, True)
+    disparity, confidence = estimate[:2]
+    # Of pixels about as near, the surest counts. Else one stray would put its doubt on the margin.
+    rank = (disparity + confidence)[:, None]
+    _, places = F.max_pool2d(rank, 2 * margin + 1, 1, margin, 1, False, True)
     sources = places.flatten(1).expand(len(estimate), -1, -1)
     grown = estimate.flatten(2).gather(2, sources).view_as(estimate)
     # A steep surface rises by up to a pixel for each pixel, and must stay where it is.
-    return grown.where(nearest[:, 0] - disparity > max(_LEAST_JUMP, margin), estimate)
+    return grown.where(grown[0] - disparity > max(_LEAST_JUMP, margin), estimate)
 
 
 def with_rig_error(uncertainty: Tensor) -> Tensor:

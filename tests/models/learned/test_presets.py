@@ -109,7 +109,7 @@ def test_a_margin_grows_near_objects_by_so_many_pixels(preset, device):
         stereo.predict(*square_on_a_wall(), settings={"margin": margin}, **options)
         for margin in (0, 3)
     )
-    is_near = [result.disparity[40:80] > 38 for result in (plain, grown)]
+    is_near = [result.disparity[40:80] > 25 for result in (plain, grown)]  # Between 10 and 40.
     for added in np.array_split(is_near[1] & ~is_near[0], [140], 1):  # To the left and the right.
         assert added.sum(1).min() == 3
     assert np.array_equal(grown.disparity[:20], plain.disparity[:20])
@@ -122,3 +122,10 @@ def test_a_margin_leaves_slopes_alone_and_brings_the_near_pixels_other_maps():
     expected = torch.tensor([0.0, 1, 2, 20, 20, 20, 20, 20, 20, 5])
     grown = grow_near_objects(estimate, 2).flatten(1)
     assert torch.equal(grown, torch.stack([expected, expected / 100, expected + 1]))
+
+
+def test_a_doubtful_pixel_at_an_outline_does_not_make_the_margin_doubtful():
+    estimate = torch.tensor([[20, 20, 20.3, 5, 5, 5], [0.9, 0.9, 0.1, 0.9, 0.9, 0.9], [1] * 6])
+    disparity, confidence, _ = grow_near_objects(estimate.view(3, 1, 1, -1), 2).flatten(1)
+    assert disparity.tolist() == pytest.approx([20, 20, 20.3, 20, 20.3, 5])
+    assert confidence.tolist() == pytest.approx([0.9, 0.9, 0.1, 0.9, 0.1, 0.9])
