@@ -41,9 +41,16 @@ def descriptor_inputs(views: Tensor, dtype: torch.dtype) -> Tensor:
     """(2 B, H, W, 8), the left views first. Faint and strong texture come out about alike."""
     grey, blue, red = views.unflatten(0, (2, 3)).transpose(0, 1).flatten(1, 2)
     detail, contrast = _local_contrast(grey)
-    planes = [0.3 * grey, detail / contrast, _asinh(8 * _detail(grey, 1)), blue, red]
-    planes += [_asinh(8 * _detail(colour, RADIUS)) for colour in (blue, red)]
+    planes = [0.3 * grey, detail / contrast, asinh(_detail(grey, 1), 8), blue, red]
+    planes += [asinh(_detail(colour, RADIUS), 8) for colour in (blue, red)]
     return torch.stack([*planes, torch.zeros_like(grey)], 3).to(dtype)
+
+
+@Stage
+def asinh(values: Tensor, gain: float) -> Tensor:
+    """Of gain times the values. Neither torch's own nor onnxruntime's is vectorised."""
+    values = gain * values
+    return (values.abs() + (values * values + 1).sqrt()).log() * values.sign()
 
 
 class PixelFacts(NamedTuple):
@@ -63,11 +70,11 @@ class PixelFacts(NamedTuple):
 PLANES: dict[str, Callable[[PixelFacts], Tensor]] = {
     "intensity": lambda pixel: pixel.grey / 2,
     "detail": lambda pixel: pixel.detail / pixel.contrast,
-    "contrast": lambda pixel: _asinh(15 * pixel.contrast) / 2,
-    "horizontal_gradient": lambda pixel: _asinh(7.5 * _central_difference(pixel.grey, 2)) / 2,
-    "vertical_gradient": lambda pixel: _asinh(7.5 * _central_difference(pixel.grey, 1)) / 2,
+    "contrast": lambda pixel: asinh(pixel.contrast, 15) / 2,
+    "horizontal_gradient": lambda pixel: asinh(_central_difference(pixel.grey, 2), 7.5) / 2,
+    "vertical_gradient": lambda pixel: asinh(_central_difference(pixel.grey, 1), 7.5) / 2,
     "lowest_total": lambda pixel: pixel.lowest,
-    "margin": lambda pixel: _asinh(4 * pixel.margin) / 2,
+    "margin": lambda pixel: asinh(pixel.margin, 4) / 2,
     "consistent": lambda pixel: pixel.consistent,
 }
 """What the refiner can be told about a pixel. `Config.planes` chooses among them."""
@@ -125,6 +132,7 @@ def upsampler_inputs(
     return joined.to(dtype), neighbours.transpose(0, 1)
 
 
+@Stage
 def squash(values: Tensor, gain: float) -> Tensor:
     """Brings small and large differences into the range that a first layer can tell apart."""
     return (1 + gain * values.abs()).log() * values.sign() / 2
@@ -160,16 +168,17 @@ def from_quads(quads: Tensor) -> Tensor:
 
 
 def _detail(images: Tensor, radius: int) -> Tensor:
-    return images - _box_mean(images, radius)
+    return images - box_mean(images, radius)
 
 
 def _local_contrast(images: Tensor) -> tuple[Tensor, Tensor]:
     """Each pixel minus the mean of its 5 x 5 window, and the spread of that, never quite 0."""
     detail = _detail(images, RADIUS)
-    return detail, (_box_mean(detail * detail, RADIUS) + MIN_VARIANCE).sqrt()
+    return detail, (box_mean(detail * detail, RADIUS) + MIN_VARIANCE).sqrt()
 
 
-def _box_mean(images: Tensor, radius: int) -> Tensor:
+@Stage
+def box_mean(images: Tensor, radius: int) -> Tensor:
     """Over the part of the window that is in the image. On a CPU, pooling is ten times slower."""
     for axis, margins in ((1, (0, 0, radius, radius)), (2, (radius, radius))):
         framed, size = F.pad(images, margins), images.shape[axis]
@@ -186,11 +195,6 @@ def _central_difference(images: Tensor, axis: int) -> Tensor:
     size = images.shape[axis]
     framed = torch.cat([images.narrow(axis, 0, 1), images, images.narrow(axis, size - 1, 1)], axis)
     return framed.narrow(axis, 2, size) - framed.narrow(axis, 0, size)
-
-
-def _asinh(values: Tensor) -> Tensor:
-    """Neither torch's own nor onnxruntime's is vectorised."""
-    return (values.abs() + (values * values + 1).sqrt()).log() * values.sign()
 
 
 def _around(maps: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Vectors of 16 float32 for Numba kernels: a cache line, and two registers of AVX2 or four of NEON.
 
-They have `+`, `-`, `*`, `min` and `max`, and a number stands for itself in every lane.
+They have `+`, `-`, `*`, `/`, `min` and `max`, and a number stands for itself in every lane.
 A product and a sum may be fused. `min` and `max` give their second argument if either is NaN.
 `<` and `==` give a mask for `where`.
 """
@@ -37,6 +37,7 @@ class _Floats(Vector):
 register_model(_Floats)(VectorModel)
 _FLOATS, _MASK = _Floats(types.float32, WIDTH), Vector(types.boolean, WIDTH)
 _VECTOR, _INDICES = _FLOATS.vector, ir.VectorType(INDEX, WIDTH)
+_FOUR = types.UniTuple(_FLOATS, 4)
 
 
 def _operand(kind: Any) -> Any:
@@ -103,6 +104,44 @@ def load_pairs(builder: Any, array: Memory, start: Any, places: Any) -> Any:
     return cgutils.pack_array(builder, halves)
 
 
+def _four_rows(builder: Any, array: Memory, start: Any, stride: Any, first: int) -> list[Any]:
+    """Pointers to four elements in every fourth of 16 rows."""
+    steps = (builder.mul(stride, stride.type(row)) for row in range(first, WIDTH, 4))
+    return [array.at(builder, builder.add(start, step), 4) for step in steps]
+
+
+def _transposed(builder: Any, four: list[Any]) -> list[Any]:
+    """Each 4 x 4 block of four vectors. Every CPU shuffles fast within four lanes."""
+    interleaved = [i // 4 * 4 + i % 4 // 2 + i % 2 * WIDTH for i in range(WIDTH)]
+    low, high = _INDICES(interleaved), _INDICES([place + 2 for place in interleaved])
+    for _ in range(2):
+        four = [builder.shuffle_vector(*four[i::2], each) for i in (0, 1) for each in (low, high)]
+    return four
+
+
+def _joined(builder: Any, a: Any, b: Any) -> Any:
+    count = 2 * a.type.count
+    return builder.shuffle_vector(a, b, ir.VectorType(INDEX, count)([*range(count)]))
+
+
+@instruction(lambda array, *_: _FOUR(array, types.intp, types.intp))
+def load_fours(builder: Any, array: Memory, start: Any, stride: Any) -> Any:
+    """Four columns of 16 rows, each as a vector. The rows are `stride` apart."""
+    vectors = []
+    for first in range(4):
+        pointers = _four_rows(builder, array, start, stride, first)
+        a, b, c, d = (builder.load(pointer, align=4) for pointer in pointers)
+        vectors.append(_joined(builder, _joined(builder, a, b), _joined(builder, c, d)))
+    return cgutils.pack_array(builder, _transposed(builder, vectors))
+
+
+@instruction(lambda array, *_: types.void(array, types.intp, types.intp, _FOUR))
+def store_fours(builder: Any, array: Memory, start: Any, stride: Any, four: Any) -> None:
+    for first, vector in enumerate(_transposed(builder, cgutils.unpack_tuple(builder, four))):
+        for i, pointer in enumerate(_four_rows(builder, array, start, stride, first)):
+            builder.store(_lanes(builder, vector, range(4 * i, 4 * i + 4)), pointer, align=4)
+
+
 @instruction(lambda _: _FLOATS(types.float32))
 def splat(builder: Any, number: Any) -> Any:
     return broadcast(builder, number, WIDTH)
@@ -121,6 +160,11 @@ def where(builder: Any, mask: Any, then: Any, otherwise: Any) -> Any:
 @instruction(_FLOATS)
 def magnitude(builder: Any, floats: Any) -> Any:
     return _call(builder, "fabs", floats)
+
+
+@instruction(_FLOATS)
+def square_root(builder: Any, floats: Any) -> Any:
+    return _call(builder, "sqrt", floats)
 
 
 @instruction(_FLOATS)
@@ -179,11 +223,6 @@ def min_lane(builder: Any, floats: Any) -> Any:
     return _reduced(builder, _choice("<"), floats)
 
 
-@instruction(types.float32)
-def max_lane(builder: Any, floats: Any) -> Any:
-    return _reduced(builder, _choice(">"), floats)
-
-
 def _define(function: Callable[..., Any], emit: Callable[..., Any], result: Any = _FLOATS) -> None:
     """An operator on two vectors, or on a vector and a number."""
 
@@ -210,6 +249,7 @@ _define(operator.add, _arithmetic("fadd"))
 _define(operator.iadd, _arithmetic("fadd"))
 _define(operator.sub, _arithmetic("fsub"))
 _define(operator.mul, _arithmetic("fmul"))
+_define(operator.truediv, _arithmetic("fdiv"))
 _define(min, _choice("<"))
 _define(max, _choice(">"))
 _define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), _MASK)

@@ -12,6 +12,7 @@ from stereo.runtime.cpu.vectors import HAS_AVX512, prefetch
 ROWS = 6  # Their sums fill 12 of AVX2's 16 registers.
 # With AVX-512 they fill only six, too few to keep its adders busy. So it takes two panels at once.
 COLUMNS = WIDTH * (1 + HAS_AVX512)
+RELU, LINEAR = np.float32(0), np.float32(-np.inf)  # The floor of a layer's result.
 
 
 def pack_panels(weights: Tensor) -> Tensor:
@@ -77,11 +78,11 @@ def linear(
     """Contiguous rows times the panels, as far as the output is wide, plus bias and residual."""
     bias = np.zeros(output.shape[1], np.float32) if bias is None else bias
     residual = output[:0] if residual is None else residual
-    _linear(rows, panels, bias, residual, output, np.float32(0 if relu else -np.inf))
+    multiply(rows, panels, bias, residual, output, RELU if relu else LINEAR)
 
 
 @cpu_kernel()
-def _linear(
+def multiply(
     rows: np.ndarray,
     panels: np.ndarray,
     bias: np.ndarray,
@@ -89,6 +90,7 @@ def _linear(
     output: np.ndarray,
     floor: float,
 ) -> None:
+    """`linear` for other kernels to call. An empty residual stands for none."""
     (count, depth), outputs = rows.shape, output.shape[1]
     lines = ROWS * depth * COLUMNS // (WIDTH * outputs)  # Of the next rows, to fetch each time.
     # The last six rows overlap those before. If there are not six, each is taken six times.

@@ -4,7 +4,13 @@ Each gives what the stage's plain function gives, up to rounding. A configuratio
 not serve runs in torch.
 """
 
-from stereo.models.learned.accelerated import candidates, maps, plane_fit, winners  # noqa: F401
+from stereo.models.learned.accelerated import (  # noqa: F401
+    candidates,
+    maps,
+    maps_cpu,
+    plane_fit,
+    winners,
+)
 from stereo.models.learned.accelerated.refiner import pack
 
 __all__ = ["pack"]

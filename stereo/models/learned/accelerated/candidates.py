@@ -56,7 +56,7 @@ def is_served(evidence: Evidence, table: Tensor, gains: Gains) -> bool:
 def kernel_inputs(
     evidence: Evidence, proposals: Tensor, table: Tensor
 ) -> tuple[list[Tensor | None], list[int]]:
-    """The tensors and the numbers of `Evidence` in evidence.cuh, and of `describe_row`."""
+    """The tensors and the numbers of `Evidence` in evidence.cuh, and of `candidates_cpu.Inputs`."""
     proposals, costs, totals = dense(proposals), dense(evidence.costs), evidence.totals
     (batch, height, width), slots = proposals.shape[2:], len(table) + 1
     if totals is None and costs.is_cuda:
@@ -101,8 +101,9 @@ def _describe_candidates(
     if on_gpu:
         launch_describing(_DESCRIBE, tensors, numbers, inputs, offsets)
     else:
-        by_row = (each.flatten(2, 3).flatten(0, 1) for each in (inputs, offsets))
-        parallel_for(candidates_cpu.describe_rows, batch * height // 2, *by_row, *tensors, *numbers)
+        by_line = (each.unflatten(3, (2, 2)).flatten(0, 1) for each in (inputs, offsets))
+        given = candidates_cpu.as_inputs(tensors, numbers)
+        parallel_for(candidates_cpu.describe_lines, batch * height, given, *by_line)
     return inputs.to(dtype), offsets
 
 

@@ -1,216 +1,273 @@
-"""`describe_candidates` in Numba, a row of quads at a time. A pixel's slots fill whole vectors."""
+"""`describe_candidates` in Numba, a line at a time. A vector is a run of 16 neighbouring pixels.
 
-from typing import Any
+Each step goes through all of a run's candidates before the next begins. In such short loops a CPU
+works on several candidates at once, and does not wait for each one's scattered reads.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
+from torch import Tensor
 
+from stereo.models.learned.accelerated.maps_cpu import squashed
 from stereo.models.learned.candidates import FEATURES, MOST_COST
 from stereo.models.learned.config import Gains
 from stereo.models.learned.evidence import Map
-from stereo.models.learned.networks import QUAD
 from stereo.runtime.cpu.floats import (
     WIDTH,
-    copysign,
+    lane_numbers,
     load,
+    load_fours,
     load_one,
     load_pairs,
-    log2,
     magnitude,
+    splat,
     store,
-    sum_lanes,
+    store_fours,
     truncate,
     where,
 )
 from stereo.runtime.cpu.kernel import cpu_kernel
 from stereo.runtime.cpu.memory import scratch_floats
 from stereo.runtime.cpu.vectors import prefetch
+from stereo.runtime.cuda.kernel import ceil_div
 
-_OFFSET, _VIEW, _PHOTO, _COST, _TOTAL, _STEP = Gains()
+# `select_candidates` needs the features again. They are kept in 16-bit fixed point, which halves
+# the traffic, and for logarithms is finer than the GPU's float16.
+UNIT, _MOST_FIXED = np.float32(2**12), np.float32(2**15 - 1)
+# Where the notes on a candidate have each of their vectors: its features, and what they come from.
+_OFFSET, _VIEW, _PHOTO, _COST, _SECOND, _COARSE, _STEP, _CONFIDENCE = range(0, 8 * WIDTH, WIDTH)
+_DISPARITY, _COLUMN, _SHARE, _IN_FRAME, _NOTES = range(8 * WIDTH, 13 * WIDTH, WIDTH)
 # For each feature but the last, which has no logarithm: without a volume, and with one.
 _GAINS = np.array(
-    [[_OFFSET, _VIEW, _PHOTO, _COST, g, _TOTAL, _STEP] for g in (_PHOTO, _TOTAL)], "f4"
+    [[*Gains()[:4], second, *Gains()[4:]] for second in (Gains().photometric, Gains().total)], "f4"
 )
-_HALF_LOG_2, _HUGE, _MOST_COST = map(np.float32, (np.log(2) / 2, 1e30, MOST_COST))
-_RUN, _AHEAD = 16, 2  # Pixels: whose features stay in the first cache, and to prefetch.
+_HUGE, _MOST_COST = np.float32(1e30), np.float32(MOST_COST)
 _BRIGHTER_BY, _RIGHT_WINNER, _LOWEST, _COARSE_LOWEST = map(int, Map)
 _RIGHT = 3  # The right view's first plane.
 
 
-def describe_rows(
-    start: int, stop: int, features: np.ndarray, offsets: np.ndarray, *inputs: Any
+class Inputs(NamedTuple):
+    """What `kernel_inputs` gives, as Numba takes it."""
+
+    table: np.ndarray
+    proposals: np.ndarray
+    confidences: np.ndarray
+    views: np.ndarray
+    maps: np.ndarray
+    planes: np.ndarray
+    costs: np.ndarray
+    totals: np.ndarray
+    """Empty if there is no volume. None would have Numba compile everything a second time."""
+    coarse_totals: np.ndarray
+    disp_min: int
+    disp_count: int
+    coarse_min: int
+    coarse_count: int
+    coarse_shift: int
+    slots: int
+
+
+def as_inputs(tensors: list[Tensor | None], numbers: list[int]) -> Inputs:
+    none = np.empty((0, 0, 0, 0), np.float32)
+    arrays: list[Any] = [none if each is None else each.detach().numpy() for each in tensors]
+    return Inputs._make(arrays + numbers)
+
+
+def kept_shapes(given: Inputs) -> list[tuple[int, ...]]:
+    """Of a line's features in fixed point, and of its offsets: by run, candidate and then pixel."""
+    runs, count = ceil_div(given.views.shape[3], WIDTH), len(given.table)
+    return [(runs, count, FEATURES, WIDTH), (runs, count, WIDTH)]
+
+
+def scratch_shapes(given: Inputs) -> list[tuple[int, ...]]:
+    """Of a line's features by pixel, and of what `describe_line` needs for itself."""
+    pixels = ceil_div(given.views.shape[3], WIDTH) * WIDTH
+    return [(pixels, given.slots * FEATURES), (2, given.slots, WIDTH * WIDTH)]
+
+
+def describe_lines(
+    start: int, stop: int, given: Inputs, features: np.ndarray, offsets: np.ndarray
 ) -> None:
-    pixels, slots = features.shape[1], offsets.shape[2] + 1
-    by_feature, by_slot = scratch_floats((pixels, FEATURES, slots), (pixels, slots))
-    for row in range(start, stop):
-        describe_row(row, by_feature, by_slot, *inputs)
-        features[row] = by_feature.swapaxes(1, 2).reshape(pixels, -1)
-        offsets[row] = by_slot[:, :-1]
-
-
-def describe_row(row: int, features: np.ndarray, offsets: np.ndarray, *inputs: Any) -> None:
-    """A row of quads, counted through the batch.
-
-    Features are (2 W, 8, slots), and offsets (2 W, slots). `inputs` are those of `kernel_inputs`.
-    """
-    *maps, costs, totals, coarse_totals = inputs[:9]
-    # An empty array stands for none, which would have Numba compile everything a second time.
-    totals = coarse_totals[:0] if totals is None else totals
-    _describe_row(row, features, offsets, *maps, costs, totals, coarse_totals, *inputs[9:])
+    """Fills the two results of `describe_candidates`, given as (B H / 2, W / 2, 2, 2, ...)."""
+    fixed, by_run = map(np.empty, kept_shapes(given), (np.int16, np.float32))
+    by_pixel, scratch = scratch_floats(*scratch_shapes(given))
+    for line in range(start, stop):
+        describe_line(line, given, by_pixel, scratch, fixed, by_run)
+        for whole, part in ((features, by_pixel), (offsets, by_run.swapaxes(1, 2))):
+            whole[line // 2, :, line % 2] = part.reshape(-1, 2, whole.shape[4])[: whole.shape[1]]
 
 
 @cpu_kernel()
-def _describe_row(
-    row: int,
-    features: np.ndarray,
-    offsets: np.ndarray,
-    table: np.ndarray,
-    proposals: np.ndarray,
-    confidences: np.ndarray,
-    views: np.ndarray,
-    maps: np.ndarray,
-    planes: np.ndarray,
-    costs: np.ndarray,
-    totals: np.ndarray,
-    coarse_totals: np.ndarray,
-    disp_min: int,
-    count: int,
-    coarse_min: int,
-    coarse_count: int,
-    coarse_shift: int,
-    slots: int,
-) -> None:
-    _, batch, height, width = proposals.shape
-    plane, pitch, has_volume = batch * height * width, costs.shape[3], len(totals) > 0
-    ceiling, to_coarse = _MOST_COST - np.float32(1), np.float32(1 / (1 << coarse_shift))
-    for member in range(2):
-        line = (2 * row + member) * width
-        coarse_line = ((2 * row + member) >> coarse_shift) * (width >> coarse_shift)
-        _read_origins(2 * row + member, table, proposals, confidences, views, features)
-        for x in range(width):
-            pixel, place = line + x, _place(member, x)
-            first = place * FEATURES * slots
-            coarse_cell = (coarse_line + (x >> coarse_shift)) * coarse_totals.shape[3]
-            if has_volume:
-                for ahead in range(0, pitch, WIDTH):
-                    prefetch(costs, (pixel + _AHEAD) * pitch + ahead)
-                    prefetch(totals, (pixel + _AHEAD) * pitch + ahead)
-            else:
-                _multiply_descriptors(costs, pixel, plane + line, x, width, features, place)
-            for slot in range(0, slots, WIDTH):
-                at = first + slot
-                disparity = load(features, at)
-                offset = disparity - load_one(proposals, pixel)
-                store(offsets, place * slots + slot, offset)
-                store(features, at, offset)
-
-                partner = x - disparity
-                in_frame = partner == min(max(partner, 0), width - 1)
-                seen = _sample(maps, _RIGHT_WINNER * plane + line, width, partner, _HUGE)
-                right = _sample(views, _RIGHT * plane + line, width, partner, _HUGE)
-                left = load_one(views, pixel) - load_one(maps, _BRIGHTER_BY * plane + pixel)
-                store(features, at + slots, where(in_frame, seen - disparity, 0))
-                store(features, at + 2 * slots, where(in_frame, left - right, 0))
-
-                if has_volume:
-                    cell, lowest = disparity - disp_min, load_one(maps, _LOWEST * plane + pixel)
-                    cost = _sample(costs, pixel * pitch, count, cell, ceiling) + 1
-                    second_opinion = _sample(totals, pixel * pitch, count, cell, _HUGE) - lowest
-                else:
-                    cost = where(in_frame, load(features, at + 3 * slots), _MOST_COST)
-                    blue = _sample(views, (_RIGHT + 1) * plane + line, width, partner, _HUGE)
-                    red = _sample(views, (_RIGHT + 2) * plane + line, width, partner, _HUGE)
-                    blue = blue - load_one(views, plane + pixel)
-                    red = red - load_one(views, 2 * plane + pixel)
-                    second_opinion = where(in_frame, magnitude(blue) + magnitude(red), 0)
-                store(features, at + 3 * slots, cost)
-                store(features, at + 4 * slots, second_opinion)
-
-                cell = to_coarse * disparity - coarse_min
-                total = _sample(coarse_totals, coarse_cell, coarse_count, cell, _HUGE)
-                total = total - load_one(maps, _COARSE_LOWEST * plane + pixel)
-                store(features, at + 5 * slots, total)
-            _squash(features, first, int(has_volume))
-            offsets[place, slots - 1] = 0
-            for feature in range(FEATURES):
-                features[place, feature, slots - 1] = load_one(planes, pixel * FEATURES + feature)
-
-
-@cpu_kernel(inline=True)
-def _place(member: int, x: int) -> np.uintp:
-    """Where a pixel of the upper (0) or lower (1) line lies in a row of quads."""
-    return np.uintp((x >> 1) * QUAD + 2 * member + (x & 1))
-
-
-@cpu_kernel(inline=True)
-def _read_origins(
+def describe_line(
     line: int,
-    table: np.ndarray,
-    proposals: np.ndarray,
-    confidences: np.ndarray,
-    views: np.ndarray,
+    given: Inputs,
     features: np.ndarray,
+    scratch: np.ndarray,
+    fixed: np.ndarray,
+    offsets: np.ndarray,
 ) -> None:
-    """Fill in the last two features, and put each candidate's disparity where the first will be."""
-    _, batch, height, width = proposals.shape
-    plane, top, member = batch * height * width, line // height * height, line % 2
-    for first in range(0, width, _RUN):
-        for k in range(len(table)):
-            source, dx = table[k, 0] * plane, table[k, 1]
-            start = min(max(line + table[k, 2], top), top + height - 1) * width
-            added, slot = np.float32(0.5 * table[k, 3]), np.uintp(k)
-            for x in range(first, min(first + _RUN, width)):
-                origin, place = start + min(max(x + dx, 0), width - 1), _place(member, x)
-                step = np.float32(0)
-                for colour in range(_RIGHT):
-                    own = load_one(views, colour * plane + line * width + x)
-                    step += abs(load_one(views, colour * plane + origin) - own)
-                features[place, 0, slot] = load_one(proposals, source + origin) + added
-                features[place, 6, slot] = step
-                features[place, 7, slot] = load_one(confidences, source + origin)
+    """Lines are counted through the batch."""
+    notes, spare = scratch[0], scratch[1]
+    width, count, depth = given.views.shape[3], len(given.table), features.shape[1]
+    has_volume = int(len(given.totals) > 0)
+    for x in range(0, width, WIDTH):
+        # Past the line's end, lanes repeat its last pixel.
+        run, lanes = (line, x), min(lane_numbers(), width - 1 - x)
+        _read_origins(given, run, lanes, notes, spare)
+        _compare_views(given, run, notes, spare)
+        if has_volume:
+            _sample_volumes(given, run, lanes, notes, spare)
+        else:
+            _multiply_descriptors(given, run, notes, spare)
+            _compare_colours(given, run, notes, spare)
+        _sample_coarse_totals(given, run, lanes, notes, spare)
+
+        for k in range(count):
+            store(offsets, x * count + k * WIDTH, load(notes, k * _NOTES + _OFFSET))
+            for feature in range(FEATURES - 1):
+                at = k * _NOTES + feature * WIDTH
+                store(notes, at, squashed(load(notes, at), _GAINS[has_volume, feature]))
+        for k in range(count):
+            for feature in range(FEATURES):
+                scaled = UNIT * load(notes, k * _NOTES + feature * WIDTH)
+                at = x * count * FEATURES + (k * FEATURES + feature) * WIDTH
+                store(fixed, at, min(max(scaled, -_MOST_FIXED), _MOST_FIXED))
+            for feature in range(0, FEATURES, 4):
+                at = k * _NOTES + feature * WIDTH
+                a, b = load(notes, at), load(notes, at + WIDTH)
+                c, d = load(notes, at + 2 * WIDTH), load(notes, at + 3 * WIDTH)
+                store_fours(features, x * depth + k * FEATURES + feature, depth, (a, b, c, d))
+
     for x in range(width):
-        features[_place(member, x), 0, len(table)] = 0
+        for plane in range(FEATURES):
+            value = load_one(given.planes, (line * width + x) * FEATURES + plane)
+            features[np.uintp(x), np.uintp(depth - FEATURES + plane)] = value
 
 
 @cpu_kernel(inline=True)
-def _multiply_descriptors(
-    descriptors: np.ndarray,
-    pixel: int,
-    other_line: int,
-    x: int,
-    width: int,
-    features: np.ndarray,
-    place: np.uintp,
-) -> None:
-    """Put 1 - cosine where the fourth feature will be. A descriptor is two vectors."""
-    low, high = load(descriptors, 2 * WIDTH * pixel), load(descriptors, 2 * WIDTH * pixel + WIDTH)
-    last = np.float32(width - 1)
-    for slot in range(features.shape[2]):
-        partner = np.float32(x) - features[place, 0, slot]
-        partner = min(partner, last) if partner > 0 else np.float32(0)
-        column = min(int(partner), width - 2)
-        at, share = 2 * WIDTH * (other_line + column), partner - np.float32(column)
-        before = low * load(descriptors, at) + high * load(descriptors, at + WIDTH)
-        after = low * load(descriptors, at + 2 * WIDTH) + high * load(descriptors, at + 3 * WIDTH)
-        cosine = sum_lanes(before + share * (after - before))
-        features[place, 3, slot] = min(np.float32(1) - cosine, _MOST_COST)
+def _read_origins(given: Inputs, run: Any, lanes: Any, notes: np.ndarray, spare: Any) -> None:
+    """What each candidate brings from the pixel that it is read at, and where its partner lies."""
+    (line, x), table, (_, _, height, width) = run, given.table, given.views.shape
+    current, top = _read(given.proposals, 0, run, spare), line // height * height
+    grey, blue = _read(given.views, 0, run, spare), _read(given.views, 1, run, spare)
+    red = _read(given.views, 2, run, spare)
+    for k in range(len(table)):
+        origin = min(max(line + table[k, 2], top), top + height - 1), x + table[k, 1]
+        disparity = _read(given.proposals, table[k, 0], origin, spare) + 0.5 * table[k, 3]
+        step = magnitude(_read(given.views, 0, origin, spare) - grey)
+        step += magnitude(_read(given.views, 1, origin, spare) - blue)
+        step += magnitude(_read(given.views, 2, origin, spare) - red)
+        at, partner = k * _NOTES, lanes + x - disparity
+        column, share = _between(partner, width)
+        store(notes, at + _OFFSET, disparity - current)
+        store(notes, at + _STEP, step)
+        store(notes, at + _CONFIDENCE, _read(given.confidences, table[k, 0], origin, spare))
+        store(notes, at + _DISPARITY, disparity)
+        store(notes, at + _COLUMN, column)
+        store(notes, at + _SHARE, share)
+        store(notes, at + _IN_FRAME, where(partner == min(max(partner, 0), width - 1), 1, 0))
 
 
 @cpu_kernel(inline=True)
-def _sample(array: np.ndarray, first: int, count: int, position: Any, ceiling: float) -> Any:
-    """Interpolate among the `count` elements from a flat index on, each cut off at `ceiling`."""
+def _compare_views(given: Inputs, run: Any, notes: np.ndarray, spare: Any) -> None:
+    grey = _read(given.views, 0, run, spare) - _read(given.maps, _BRIGHTER_BY, run, spare)
+    for at in range(0, len(given.table) * _NOTES, _NOTES):
+        in_frame, disparity = load(notes, at + _IN_FRAME), load(notes, at + _DISPARITY)
+        seen = _at_partner(given.maps, _RIGHT_WINNER, run, notes, at)
+        error = grey - _at_partner(given.views, _RIGHT, run, notes, at)
+        store(notes, at + _VIEW, in_frame * (seen - disparity))
+        store(notes, at + _PHOTO, in_frame * error)
+
+
+@cpu_kernel(inline=True)
+def _compare_colours(given: Inputs, run: Any, notes: np.ndarray, spare: Any) -> None:
+    blue, red = _read(given.views, 1, run, spare), _read(given.views, 2, run, spare)
+    for at in range(0, len(given.table) * _NOTES, _NOTES):
+        error = magnitude(_at_partner(given.views, _RIGHT + 1, run, notes, at) - blue)
+        error += magnitude(_at_partner(given.views, _RIGHT + 2, run, notes, at) - red)
+        store(notes, at + _SECOND, load(notes, at + _IN_FRAME) * error)
+
+
+@cpu_kernel(inline=True)
+def _multiply_descriptors(given: Inputs, run: Any, notes: np.ndarray, spare: Any) -> None:
+    """The cost is 1 - cosine. A descriptor is two vectors."""
+    (line, x), vectors, (_, batch, height, width) = run, given.costs, given.views.shape
+    to_right = 2 * WIDTH * batch * height * width
+    for lane in range(WIDTH):
+        own = 2 * WIDTH * (line * width + min(x + lane, width - 1))
+        low, high = load(vectors, own), load(vectors, own + WIDTH)
+        for ahead in (own, own + WIDTH, own + to_right, own + to_right + WIDTH):
+            prefetch(vectors, ahead + 2 * WIDTH * WIDTH)
+        for k in range(len(given.table)):
+            column = int(load_one(notes, k * _NOTES + _COLUMN + lane))
+            at = to_right + 2 * WIDTH * (line * width + column)
+            before = low * load(vectors, at) + high * load(vectors, at + WIDTH)
+            after = low * load(vectors, at + 2 * WIDTH) + high * load(vectors, at + 3 * WIDTH)
+            share = load_one(notes, k * _NOTES + _SHARE + lane)
+            store(spare, (k * WIDTH + lane) * WIDTH, before + share * (after - before))
+    for k in range(len(given.table)):
+        cosine, at = splat(0), k * _NOTES
+        for first in range(0, WIDTH, 4):
+            a, b, c, d = load_fours(spare, k * WIDTH * WIDTH + first, WIDTH)
+            cosine += (a + b) + (c + d)
+        cost = min(1 - cosine, _MOST_COST)
+        store(notes, at + _COST, where(load(notes, at + _IN_FRAME) == 1, cost, _MOST_COST))
+
+
+@cpu_kernel(inline=True)
+def _sample_volumes(given: Inputs, run: Any, lanes: Any, notes: np.ndarray, spare: Any) -> None:
+    (line, x), (_, _, width, pitch) = run, given.totals.shape
+    first, lowest = (line * width + x) * pitch, _read(given.maps, _LOWEST, run, spare)
+    for at in range(0, len(given.table) * _NOTES, _NOTES):
+        cell, share = _between(load(notes, at + _DISPARITY) - given.disp_min, given.disp_count)
+        cell += lanes * pitch
+        store(notes, at + _COST, 1 + _sample(given.costs, first, cell, share, _MOST_COST - 1))
+        store(notes, at + _SECOND, _sample(given.totals, first, cell, share, _HUGE) - lowest)
+
+
+@cpu_kernel(inline=True)
+def _sample_coarse_totals(given: Inputs, run: Any, lanes: Any, notes: Any, spare: Any) -> None:
+    (line, x), shift, (_, _, width, pitch) = run, given.coarse_shift, given.coarse_totals.shape
+    first, to_coarse = ((line >> shift) * width + (x >> shift)) * pitch, 1 / (1 << shift)
+    rows, lowest = truncate(to_coarse * lanes), _read(given.maps, _COARSE_LOWEST, run, spare)
+    for at in range(0, len(given.table) * _NOTES, _NOTES):
+        position = to_coarse * load(notes, at + _DISPARITY) - given.coarse_min
+        cell, share = _between(position, given.coarse_count)
+        total = _sample(given.coarse_totals, first, rows * pitch + cell, share, _HUGE)
+        store(notes, at + _COARSE, total - lowest)
+
+
+@cpu_kernel(inline=True)
+def _read(maps: np.ndarray, plane: int, run: Any, spare: np.ndarray) -> Any:
+    """A run of one of the maps (K, B, H, W). The ends of a line repeat."""
+    (line, x), (_, batch, height, width) = run, maps.shape
+    first = (plane * batch * height + line) * width
+    if 0 <= x <= width - WIDTH:
+        return load(maps, first + x)
+    for lane in range(min(WIDTH, len(spare))):  # With a fixed count, LLVM would unroll it.
+        spare[0, np.uintp(lane)] = load_one(maps, first + min(max(x + lane, 0), width - 1))
+    return load(spare, 0)
+
+
+@cpu_kernel(inline=True)
+def _at_partner(maps: np.ndarray, plane: int, run: Any, notes: np.ndarray, at: int) -> Any:
+    _, batch, height, width = maps.shape
+    first = (plane * batch * height + run[0]) * width
+    return _sample(maps, first, load(notes, at + _COLUMN), load(notes, at + _SHARE), _HUGE)
+
+
+@cpu_kernel(inline=True)
+def _between(position: Any, count: int) -> Any:
+    """As `either_side`: the first of two neighbours among `count`, and the second one's share."""
     position = min(max(position, 0), count - 1)  # In this order, NaN becomes 0.
     whole = min(truncate(position), max(count - 2, 0))
-    before, after = load_pairs(array, first, whole)
-    before, after = min(before, ceiling), min(after, ceiling)
-    return before + (position - whole) * (after - before)
+    return whole, position - whole
 
 
 @cpu_kernel(inline=True)
-def _squash(features: np.ndarray, first: int, has_volume: int) -> None:
-    """In place, sign(v) log(1 + gain |v|) / 2."""
-    slots = features.shape[2]
-    for slot in range(first, first + slots, WIDTH):
-        for feature in range(FEATURES - 1):
-            values = load(features, slot + feature * slots)
-            size = log2(1 + _GAINS[has_volume, feature] * magnitude(values)) * _HALF_LOG_2
-            store(features, slot + feature * slots, copysign(size, values))
+def _sample(array: np.ndarray, first: int, places: Any, share: Any, ceiling: float) -> Any:
+    """Interpolate between the elements at `places` and the next, each cut off at `ceiling`."""
+    before, after = load_pairs(array, first, places)
+    before, after = min(before, ceiling), min(after, ceiling)
+    return before + share * (after - before)

@@ -1,4 +1,4 @@
-"""The CUDA forms of the stages that take maps to maps. On the CPU, torch is fast enough."""
+"""The CUDA forms of the stages that take maps to maps."""
 
 from collections.abc import Sequence
 from math import prod

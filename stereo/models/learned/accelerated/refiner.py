@@ -20,6 +20,7 @@ from stereo.models.learned.accelerated.candidates import (
     launch_describing,
     say_once,
 )
+from stereo.models.learned.accelerated.candidates_cpu import as_inputs
 from stereo.models.learned.candidates import FEATURES, TAIL, to_estimate
 from stereo.models.learned.evidence import Evidence
 from stereo.models.learned.features import channels_first
@@ -74,9 +75,7 @@ def _refine(
         return None
     inputs, shape = kernel_inputs(evidence, proposals, refiner.table), proposals.shape[2:]
     if not proposals.is_cuda:
-        raw, state = refiner_cpu.refine(
-            refiner, refiner.packed, proposals[0], inputs, state, radius
-        )
+        raw, state = refiner_cpu.refine(refiner, refiner.packed, as_inputs(*inputs), state, radius)
         return to_estimate(raw, evidence.disparities), state
 
     (batch, height, width), (layers,) = shape, refiner.packed

@@ -1,16 +1,19 @@
-"""The fused refiner on the CPU, a row of quads at a time, so that its features stay in the cache.
+"""The fused refiner on the CPU. A row of quads, which is two lines, stays in the cache."""
 
-The output layers need the features again. They are kept in 16-bit fixed point, which halves the
-traffic, and for logarithms is finer than the GPU's float16. The candidates' offsets follow them.
-"""
-
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from stereo.models.learned.accelerated.candidates_cpu import describe_row
+from stereo.models.learned.accelerated.candidates_cpu import (
+    UNIT,
+    Inputs,
+    describe_line,
+    kept_shapes,
+    scratch_shapes,
+)
+from stereo.models.learned.accelerated.maps_cpu import blend_near_mode, transpose
 from stereo.models.learned.candidates import (
     CONFIDENCE,
     FEATURES,
@@ -22,156 +25,178 @@ from stereo.models.learned.candidates import (
     TAIL,
     UNCERTAINTY,
 )
-from stereo.models.learned.networks import QUAD, Refiner
-from stereo.runtime.cpu.floats import (
-    WIDTH,
-    exp2,
-    load,
-    load_one,
-    magnitude,
-    max_lane,
-    splat,
-    store,
-    sum_lanes,
-    where,
-)
+from stereo.models.learned.features import channels_first
+from stereo.models.learned.networks import Refiner
+from stereo.runtime.cpu.floats import WIDTH, load, load_one, magnitude, splat, store
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
-from stereo.runtime.cpu.matmul import linear, pack_panels
+from stereo.runtime.cpu.matmul import LINEAR, RELU, multiply, pack_panels
 from stereo.runtime.cpu.memory import recycled, scratch_floats
-from stereo.runtime.cpu.vectors import prefetch
 
-_KEPT = FEATURES + 2  # int16 for each slot, of which its offset takes two.
-_AHEAD = 1280  # int16, to prefetch.
-_UNIT, _MOST = np.float32(2**12), np.float32(2**15 - 1)
-_LOG2_E, _LEAST_EXPONENT = np.float32(np.log2(np.e)), np.float32(-60)
+_POLISHED_ROWS = 2
+
+
+class _Layers(NamedTuple):
+    """`halve` and `double_up` have a matrix for each of a quad's two lines."""
+
+    stem: np.ndarray
+    stem_bias: np.ndarray
+    halve: np.ndarray
+    halve_bias: np.ndarray
+    recall: np.ndarray
+    double_up: np.ndarray
+    head: np.ndarray
+    head_bias: np.ndarray
 
 
 def pack(refiner: Refiner) -> list[Tensor] | None:
-    stem, double_up = (layer.weight.flatten(1) for layer in (refiner.stem, refiner.double_up))
-    if len(stem) % WIDTH or stem.dtype != torch.float32:
+    layers = refiner.stem, refiner.halve, refiner.recall, refiner.double_up
+    stem, halve, recall, double_up = (layer.weight.flatten(1) for layer in layers)
+    if len(stem) % WIDTH or len(halve) % WIDTH or stem.dtype != torch.float32:
         return None
-    by_feature, head_bias = (
-        stem.unflatten(1, (-1, FEATURES)).mT.flatten(1),
-        refiner.head.bias.clone(),
-    )
-    head_bias[-TAIL - 1] = -torch.inf  # The last slot is no candidate.
-    panels = map(pack_panels, (by_feature, double_up, refiner.head.weight))
-    return [next(panels), cast(Tensor, refiner.stem.bias), *panels, head_bias]
+    parts: list[Any] = [
+        *(pack_panels(stem), refiner.stem.bias),
+        *(pack_panels(halve.unflatten(1, (2, -1)).transpose(0, 1)), refiner.halve.bias),
+        *(pack_panels(recall), pack_panels(double_up.unflatten(0, (2, -1)))),
+        *(pack_panels(refiner.head.weight), refiner.head.bias),
+    ]
+    return parts
 
 
 def refine(
-    refiner: Refiner,
-    layers: list[Tensor],
-    proposals: Tensor,
-    inputs: tuple[list[Tensor | None], list[int]],
-    state: Tensor | None,
-    radius: float,
+    refiner: Refiner, packed: list[Tensor], given: Inputs, state: Tensor | None, radius: float
 ) -> tuple[Tensor, Tensor]:
-    """What `to_estimate` takes, and the next state. `inputs` are from `kernel_inputs`."""
-    _, batch, height, width = proposals.shape
-    rows, channels, slots = batch * height // 2, refiner.stem.out_channels, len(refiner.table) + 1
-    kept = recycled((rows, 2 * width, _KEPT * slots), torch.int16)
-    full = recycled((rows, 2 * width, channels))
-    parallel_for(_input_rows, rows, kept, full, *layers[:2], *inputs[0], *inputs[1])
-    state = refiner.next_state(full.view(batch, height // 2, width // 2, -1), state)
-
-    raw = proposals.new_empty((3, batch, height, width))
-    by_quad = full.view(rows, width // 2, -1), state.contiguous().flatten(0, 1)
-    others = np.float32(radius), proposals[0].flatten(0, 1), raw.flatten(1, 2)
-    parallel_for(_output_rows, rows, kept, *by_quad, *layers[2:], *others)
+    """What `to_estimate` takes, and the next state."""
+    (_, batch, height, width), layers = given.views.shape, _Layers(*(a.numpy() for a in packed))
+    hidden = recycled((batch, height // 2, width // 2, len(layers.halve_bias)))
+    raw, rows = hidden.new_empty((3, batch, height, width)), batch * height // 2
+    earlier = (hidden[:0] if state is None else state.contiguous()).flatten(0, 1)
+    common, choice = (given, layers, hidden.flatten(0, 1)), (np.float32(radius), raw.flatten(1, 2))
+    if refiner.u_net is None:
+        parallel_for(_polish, rows, *common, earlier, *choice)
+        return raw, hidden
+    kept = _to_keep(rows, given, layers)
+    parallel_for(_read, rows, kept, *common, earlier)
+    state = refiner.in_context(channels_first(hidden)).contiguous()
+    parallel_for(_choose, rows, kept, given, layers, state.flatten(0, 1), *choice)
     return raw, state
 
 
-def _input_rows(
-    start: int,
-    stop: int,
-    kept: np.ndarray,
-    full: np.ndarray,
-    stem: np.ndarray,
-    bias: np.ndarray,
-    *evidence: Any,
-) -> None:
-    pixels, slots = full.shape[1], kept.shape[2] // _KEPT
-    features, offsets = scratch_floats((pixels, FEATURES, slots), (pixels, slots))
-    for row in range(start, stop):
-        describe_row(row, features, offsets, *evidence)
-        linear(features.reshape(pixels, -1), stem, bias, None, full[row])
-        _keep(features, offsets, kept[row], kept[row].view(np.float32))
+def _to_keep(rows: int, given: Inputs, layers: _Layers) -> tuple[np.ndarray, ...]:
+    """By row and line: the stem's result, and what `describe_line` gives in its `kept_shapes`."""
+    shapes = (given.views.shape[3], len(layers.stem_bias)), *kept_shapes(given)
+    kinds = torch.float32, torch.int16, torch.float32
+    return tuple(recycled((rows, 2, *s), k).numpy() for s, k in zip(shapes, kinds, strict=True))
 
 
-def _output_rows(
+def _polish(start: int, stop: int, given: Inputs, layers: _Layers, hidden: Any, *rest: Any) -> None:
+    """With no U-Net between the two halves of a pass, only a few rows are kept at a time."""
+    kept, (earlier, *choice) = _to_keep(_POLISHED_ROWS, given, layers), rest
+    for first in range(start, stop, _POLISHED_ROWS):
+        part = first, min(first + _POLISHED_ROWS, stop), kept, given, layers, hidden
+        _read(*part, earlier)
+        _choose(*part, *choice)
+
+
+def _read(start: int, stop: int, kept: Any, given: Inputs, layers: _Layers, *states: Any) -> None:
+    scratch = scratch_floats(*scratch_shapes(given), (2, *states[0].shape[1:]))
+    _read_rows(start, stop, kept, given, layers, *states, *scratch)
+
+
+def _choose(start: int, stop: int, kept: Any, given: Inputs, layers: _Layers, *rest: Any) -> None:
+    (width, channels), pixels = kept[0].shape[2:], kept[1].shape[2] * WIDTH
+    scratch = scratch_floats((width, channels), (pixels, len(layers.head_bias)), (3, pixels))
+    scratch[1][width:] = 0  # Lanes past the line's end are computed too.
+    _choose_rows(start, stop, kept, given.proposals[0], layers, *rest, *scratch)
+
+
+# The loops over rows are compiled too. In Python, threads would keep waiting for each other's GIL.
+@cpu_kernel()
+def _read_rows(
     start: int,
     stop: int,
-    kept: np.ndarray,
-    full: np.ndarray,
-    state: np.ndarray,
-    double_up: np.ndarray,
-    head: np.ndarray,
-    bias: np.ndarray,
-    *others: Any,
+    kept: Any,
+    given: Inputs,
+    layers: _Layers,
+    hidden: np.ndarray,
+    earlier: np.ndarray,
+    features: np.ndarray,
+    scratch: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    pixels = QUAD * full.shape[1]
-    merged, heads = scratch_floats(full.shape[1:], (pixels, len(bias)))
+    """From the evidence and the `earlier` state, which may be empty, to the U-Net's input."""
+    (full, fixed, offsets), (_, pairs, channels) = kept, hidden.shape
+    by_pair, zeros = full.reshape(len(full), 2, pairs, -1), np.zeros(channels, np.float32)
+    none, upper = features[:0], sums[1]
+    recalled = sums[0] if len(earlier) else none
     for row in range(start, stop):
-        linear(state[row], double_up, None, full[row], merged)
-        linear(merged.reshape(pixels, -1), head, bias, None, heads, relu=False)
-        _select(row, heads, kept[row], kept[row].view(np.float32), *others)
+        place = row % len(full)
+        for line in range(2):
+            at = place, line
+            describe_line(2 * row + line, given, features, scratch, fixed[at], offsets[at])
+            multiply(features[: 2 * pairs], layers.stem, layers.stem_bias, none, full[at], RELU)
+        if len(earlier):
+            scale = pairs // earlier.shape[1]
+            multiply(earlier[row // scale], layers.recall, zeros, none, recalled, LINEAR)
+            _repeat_rows(recalled, scale)
+        multiply(by_pair[place, 0], layers.halve[0], zeros, recalled, upper, LINEAR)
+        multiply(by_pair[place, 1], layers.halve[1], layers.halve_bias, upper, hidden[row], RELU)
 
 
 @cpu_kernel()
-def _keep(features: np.ndarray, offsets: np.ndarray, kept: np.ndarray, floats: np.ndarray) -> None:
-    slots = offsets.shape[1]
-    for pixel in range(len(kept)):
-        first = pixel * _KEPT * slots
-        for at in range(0, FEATURES * slots, WIDTH):
-            fixed = _UNIT * load(features, pixel * FEATURES * slots + at)
-            prefetch(kept, first + at + _AHEAD)
-            store(kept, first + at, min(max(fixed, -_MOST), _MOST))
-        for at in range(0, slots, WIDTH):
-            store(floats, (first + FEATURES * slots) // 2 + at, load(offsets, pixel * slots + at))
+def _choose_rows(
+    start: int,
+    stop: int,
+    kept: Any,
+    current: np.ndarray,
+    layers: _Layers,
+    state: np.ndarray,
+    radius: float,
+    output: np.ndarray,
+    merged: np.ndarray,
+    heads: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    """From the next state to what `to_estimate` takes."""
+    (full, fixed, offsets), (width, channels) = kept, merged.shape
+    by_pair, pairs = full.reshape(len(full), 2, width // 2, -1), merged.reshape(width // 2, -1)
+    zeros = np.zeros(2 * channels, np.float32)
+    for y in range(2 * start, 2 * stop):
+        at = y // 2 % len(full), y % 2
+        multiply(state[y // 2], layers.double_up[y % 2], zeros, by_pair[at], pairs, RELU)
+        multiply(merged, layers.head, layers.head_bias, heads[:0], heads, LINEAR)
+        _select(heads, fixed[at], offsets[at], radius, chosen)
+        for x in range(width):
+            output[0, y, x] = load_one(current, y * width + x) + chosen[0, x]
+            output[1, y, x], output[2, y, x] = chosen[1, x], chosen[2, x]
+
+
+@cpu_kernel(inline=True)
+def _repeat_rows(rows: np.ndarray, times: int) -> None:
+    """In place, the first rows each so many `times`."""
+    count, channels = rows.shape
+    for row in range(count - 1 if times > 1 else 0, 0, -1):
+        for at in range(0, channels, WIDTH):
+            store(rows, row * channels + at, load(rows, row // times * channels + at))
 
 
 @cpu_kernel()
 def _select(
-    row: int,
-    heads: np.ndarray,
-    kept: np.ndarray,
-    floats: np.ndarray,
-    radius: float,
-    current: np.ndarray,
-    output: np.ndarray,
+    heads: np.ndarray, fixed: np.ndarray, offsets: np.ndarray, radius: float, chosen: np.ndarray
 ) -> None:
-    """Fills in what `to_estimate` takes."""
-    slots = heads.shape[1] - TAIL
-    for pixel in range(len(heads)):
-        at = (pixel * _KEPT + FEATURES) * slots // 2
-        low, low_moves = _logits(heads, kept, pixel, np.intp(0)), load(floats, at)
-        high, high_moves = splat(-np.inf), splat(0)
-        if slots > WIDTH:
-            high, high_moves = _logits(heads, kept, pixel, np.intp(WIDTH)), load(floats, at + WIDTH)
-        highest = max_lane(max(low, high))
-        low_mode = where(low == highest, low_moves, -np.inf)
-        mode = max_lane(max(low_mode, where(high == highest, high_moves, -np.inf)))
-        low = exp2(max(_LOG2_E * (low - highest), _LEAST_EXPONENT))
-        high = exp2(max(_LOG2_E * (high - highest), _LEAST_EXPONENT))
-        low = where(splat(radius) < magnitude(low_moves - mode), 0, low)
-        high = where(splat(radius) < magnitude(high_moves - mode), 0, high)
-        move = sum_lanes(low * low_moves + high * high_moves) / sum_lanes(low + high)
-        y, x = 2 * row + pixel // 2 % 2, pixel // QUAD * 2 + pixel % 2
-        output[0, y, x] = current[y, x] + (move + RESIDUAL_SCALE * heads[pixel, slots + RESIDUAL])
-        output[1, y, x] = heads[pixel, slots + CONFIDENCE]
-        output[2, y, x] = heads[pixel, slots + UNCERTAINTY]
-
-
-@cpu_kernel(inline=True)
-def _logits(heads: np.ndarray, kept: np.ndarray, pixel: int, slot: int) -> Any:
-    slots = heads.shape[1] - TAIL
-    head, first = pixel * (slots + TAIL), pixel * _KEPT * slots
-    total = _UNIT * load(heads, head + slot)
-    for feature in range(FEATURES):
-        prefetch(kept, first + _AHEAD + feature * slots + 4 * slot)
-        keys = load(kept, first + feature * slots + slot)
-        total += load_one(heads, head + slots + MAGNITUDE_QUERY + feature) * magnitude(keys)
-        if feature < SIGNED_FEATURES:
-            total += load_one(heads, head + slots + SIGNED_QUERY + feature) * keys
-    return total * (1 / _UNIT)
+    """`select_candidates` for a line."""
+    (pixels, depth), count = heads.shape, offsets.shape[1]
+    head, tail = np.empty((depth, WIDTH), np.float32), depth - TAIL
+    for x in range(0, pixels, WIDTH):
+        transpose(heads, x * depth, head)
+        for k in range(count):
+            at, logit = x * count + k * WIDTH, splat(0)
+            for feature in range(FEATURES):
+                key = load(fixed, at * FEATURES + feature * WIDTH)
+                logit += load(head, (tail + MAGNITUDE_QUERY + feature) * WIDTH) * magnitude(key)
+                if feature < SIGNED_FEATURES:
+                    logit += load(head, (tail + SIGNED_QUERY + feature) * WIDTH) * key
+            store(head, k * WIDTH, load(head, k * WIDTH) + logit * (1 / UNIT))
+        move = blend_near_mode(head, offsets, x * count, count, radius)
+        store(chosen, x, move + RESIDUAL_SCALE * load(head, (tail + RESIDUAL) * WIDTH))
+        store(chosen, pixels + x, load(head, (tail + CONFIDENCE) * WIDTH))
+        store(chosen, 2 * pixels + x, load(head, (tail + UNCERTAINTY) * WIDTH))
