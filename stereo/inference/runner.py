@@ -25,7 +25,7 @@ from stereo.models.intensity import Intensity
 from stereo.models.model import Model
 from stereo.models.resizing import resized_maps, resized_view
 from stereo.ops._registration import direct_calls
-from stereo.runtime.cpu.memory import recycling
+from stereo.runtime.cpu.memory import keep_freed_maps, recycling
 from stereo.runtime.devices import describe
 from stereo.runtime.memory import describe_bytes, free_bytes
 
@@ -71,12 +71,14 @@ class Runner:
         self._plans: dict[tuple[torch.Size, range], Plan] = {}
         self._last_size = torch.Size()
         self._lock = threading.RLock()
+        keep_freed_maps()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_budgets": {}, "_plans": {}, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
+        keep_freed_maps()
 
     @contextmanager
     def turn(self) -> Iterator[None]:

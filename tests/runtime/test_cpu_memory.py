@@ -1,8 +1,12 @@
+import platform
+import subprocess
+import sys
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 from stereo.runtime.cpu.memory import recycled, recycling, scratch_bytes
 
@@ -50,3 +54,18 @@ def test_scratch_memory_is_reused_by_its_own_thread_only():
     assert np.shares_memory(first, scratch_bytes((4,))[0])
     with ThreadPoolExecutor(1) as pool:
         assert not np.shares_memory(first, pool.submit(scratch_bytes, (4,)).result()[0])
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other C libraries need no help.")
+def test_later_frames_touch_almost_no_fresh_memory():
+    script = """
+import resource, numpy, stereo
+matcher = stereo.Matcher(method="census", device="cpu", disp_max=16, checks=False)
+pair = numpy.random.default_rng(0).integers(0, 256, (2, 375, 1242), numpy.uint8)
+for _ in range(21):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    matcher(*pair)
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+    pages = subprocess.check_output([sys.executable, "-c", script]).split()
+    assert np.median([int(count) for count in pages]) < 100  # One map has 450.

@@ -21,6 +21,15 @@ _MAX_KEPT_BYTES = 2**28
 _kept = threading.local()
 
 
+def keep_freed_maps() -> None:
+    """Have `malloc` keep the memory of one frame's maps for the next frame.
+
+    glibc hands free memory back to the system beyond twice the largest block that it has seen
+    freed, up to 32 MB. Faulting the maps in again would add a third to a census frame.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 @contextmanager
 def recycling() -> Iterator[None]:
     """Nothing is held on to afterwards."""
