@@ -40,7 +40,7 @@ def run_package(monkeypatch, tmp_path):
     (tmp_path / "intrinsics").mkdir()
     head = "from stereo.runtime.cpu.kernel import cpu_kernel\n"
 
-    def run(constant=1, term=10, intrinsic=""):
+    def run(constant=1, term=10, intrinsic="", edits_callee=False):
         files = {
             "some_constant": f"VALUE = {constant}",
             "some_callee": f"{head}@cpu_kernel()\ndef term(): return {term}",
@@ -52,11 +52,15 @@ def run_package(monkeypatch, tmp_path):
             (tmp_path / f"{name}.py").write_text(text)
             sys.modules.pop(name, None)
         cpu._sources.cache_clear()
+        cpu._texts.cache_clear()
         importlib.invalidate_caches()
         total = importlib.import_module("some_kernel").total
+        if edits_callee:
+            (tmp_path / "some_callee.py").write_text(files["some_callee"].replace("10", "20"))
         return total(), bool(total.stats.cache_hits)
 
     yield run
+    cpu._texts.cache_clear()
     cpu._sources.cache_clear()
 
 
@@ -65,6 +69,11 @@ def test_the_cache_sees_an_edit_to_whatever_a_kernel_compiles_in(run_package):
     assert run_package(constant=2) == (12, False)
     assert run_package(term=20) == (21, False)
     assert run_package(intrinsic="# edited") == (11, False)
+
+
+def test_an_edit_between_import_and_first_call_leaves_no_stale_entry(run_package):
+    assert run_package(edits_callee=True) == (11, False)
+    assert run_package(term=20) == (21, False)
 
 
 def test_a_damaged_entry_is_rebuilt(run_package, tmp_path):

@@ -111,6 +111,7 @@ class KernelCache(NullCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+        _texts(function.__module__)  # At import: by its first call the files may have been edited.
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Loading needs only Numba's runtime. `context.refresh()` would import its whole compiler.
@@ -130,12 +131,17 @@ class KernelCache(NullCache):
 
 
 @memoize
+def _texts(module: str) -> list[bytes]:
+    """Of a module, and of our intrinsics."""
+    files = Path(vars(sys.modules[module])["__file__"]), *sorted(Path(__file__).parent.glob("*.py"))
+    return [path.read_bytes() for path in files]
+
+
+@memoize
 def _sources(module: str) -> list[object]:
     """What is compiled into a module's kernels: its text, what it imports, and our intrinsics."""
-    names = vars(sys.modules[module])
-    files = Path(names["__file__"]), *sorted(Path(__file__).parent.glob("*.py"))
-    sources: list[object] = [module, *(path.read_bytes() for path in files)]
-    for value in names.values():
+    sources: list[object] = [module, *_texts(module)]
+    for value in vars(sys.modules[module]).values():
         if isinstance(value, int | float | tuple | np.ndarray):
             sources.append(value.tobytes() if isinstance(value, np.ndarray) else value)
         elif numba.extending.is_jitted(value) and value.__module__ != module:
