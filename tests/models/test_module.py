@@ -20,6 +20,19 @@ def views(shift=5, height=23, width=61, device="cpu"):
     return [torch.from_numpy(v)[None, None].to(device) for v in shifted_noise(shift, height, width)]
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def test_on_the_cpu_learned_names_the_type_that_it_needs(dtype):
+    model = stereo.load_model()
+    with pytest.raises(StereoError, match="float32"):
+        copy.deepcopy(model).to(dtype)(*views(), disp_max=12)
+    torch.set_default_dtype(dtype)
+    try:
+        with pytest.raises(StereoError, match="float32"):
+            model(*views(), disp_max=12)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 @pytest.mark.parametrize("method", SHIPPED_METHODS)
 def test_it_gives_what_a_matcher_gives(method, device):
     model, pair = stereo.load_model(method).to(device), views(height=12, device=device)

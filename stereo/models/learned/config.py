@@ -193,13 +193,7 @@ OLDER_CONFIGS: dict[int, dict[str, Any]] = {
     1: _VERSION_2
     | {"refiner_channels": 128, "widths": (6 / 16, 6 / 16, 8 / 16, 1, 1, 1), "pyramid": False},
     2: _VERSION_2,
-    3: {
-        "plane_fit": False,
-        "least_disparities": 1,
-        "fine_vertical_reaches": (1, 2, 4, 12, 32),
-        "fine_winners": True,
-        "polisher": False,
-    },
+    3: {"plane_fit": False, "least_disparities": 1, "fine_winners": True, "polisher": False},
 }
 """What files of those format versions have, where they do not say and the default differs."""
 

@@ -9,7 +9,7 @@ from typing import Any, get_args, get_type_hints
 import torch
 from torch import Tensor
 
-from stereo.errors import InputError
+from stereo.errors import InputError, InputTypeError
 from stereo.models.intensity import Images, standardized
 from stereo.models.learned import accelerated, losses, memory
 from stereo.models.learned.config import (
@@ -78,6 +78,12 @@ class Learned(Model):
         _losses: Sequence[LevelLoss] = (),
     ) -> Result[Tensor]:
         """Gradients reach the refiners. Training gives all other parts losses of their own."""
+        on_cpu = self.refiner.stem.weight.is_cpu
+        if torch.get_default_dtype() != torch.float32 or (on_cpu and self.dtype != torch.float32):
+            raise InputTypeError(
+                "learned needs float32 as torch's default dtype, and on the CPU for its weights. "
+                "For lower precision, use torch.autocast."
+            )
         pair, settings = standardized(left, right, disp_min, disp_max, self.inputs), self.settings
         images = pair.left.values, pair.right.values
         levels = len(_losses) or settings.levels_for(images[0].shape[2] * images[0].shape[3])
@@ -251,4 +257,7 @@ class Learned(Model):
     def migrated(
         cls, version: int, config: Mapping[str, Any], tensors: Mapping[str, Tensor]
     ) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        return {**OLDER_CONFIGS.get(version, {}), **config}, renamed(tensors)
+        full = {**OLDER_CONFIGS.get(version, {}), **config}
+        if "fine_reaches" in config:  # In files that have only these, they hold for both axes.
+            full.setdefault("fine_vertical_reaches", config["fine_reaches"])
+        return full, renamed(tensors)

@@ -27,6 +27,12 @@ def of_version(version, **sizes):
     return Learned(**OLDER_CONFIGS.get(version, {}) | sizes)
 
 
+def test_a_file_with_one_list_of_fine_reaches_has_them_along_both_axes():
+    config, _ = Learned.migrated(3, {"fine_reaches": [3, 40]}, {})
+    steps = {(each.dx, each.dy) for each in Config(**config).candidates(has_volume=False)}
+    assert {step for step in steps if sum(step) > 0} == {(3, 0), (0, 3), (40, 0), (0, 40)}
+
+
 def test_version_1_keeps_its_defaults_and_takes_another_matchers_settings():
     own = stereo.Matcher(weights=VERSION_1).settings
     assert (own.passes, own.levels) == (3, 1)
