@@ -36,7 +36,7 @@ from stereo.training.quick.plan import QuickPlan
 _log = logging.getLogger(__name__)
 
 _LEAST_AGREEMENT = 20  # Percent.
-_LABELLING_COST, _TRAINING_COST = 12, 4  # On the CPU, as multiples of matching a pixel once.
+_LABELLING_COST, _TRAINING_COST = 12, 7  # On the CPU, as multiples of matching a pixel once.
 
 
 @dataclass(frozen=True)

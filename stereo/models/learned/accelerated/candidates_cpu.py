@@ -1,6 +1,6 @@
-"""`describe_candidates` in Numba, a line at a time. A vector is a run of 16 neighbouring pixels.
+"""`describe_candidates` in Numba, a line at a time. A vector is a span of 16 neighbouring pixels.
 
-Each step goes through all of a run's candidates before the next begins. In such short loops a CPU
+Each step goes through all of a span's candidates before the next begins. In such short loops a CPU
 works on several candidates at once, and does not wait for each one's scattered reads.
 """
 
@@ -46,6 +46,8 @@ _HUGE, _MOST_COST = np.float32(1e30), np.float32(MOST_COST)
 _BRIGHTER_BY, _RIGHT_WINNER, _LOWEST, _COARSE_LOWEST = map(int, Map)
 _RIGHT = 3  # The right view's first plane.
 
+Span = tuple[int, int]  # Its line, counted through the batch, and its first column.
+
 
 class Inputs(NamedTuple):
     """What `kernel_inputs` gives, as Numba takes it."""
@@ -57,6 +59,7 @@ class Inputs(NamedTuple):
     maps: np.ndarray
     planes: np.ndarray
     costs: np.ndarray
+    """With no volume, the descriptors instead."""
     totals: np.ndarray
     """Empty if there is no volume. None would have Numba compile everything a second time."""
     coarse_totals: np.ndarray
@@ -75,9 +78,9 @@ def as_inputs(tensors: list[Tensor | None], numbers: list[int]) -> Inputs:
 
 
 def kept_shapes(given: Inputs) -> list[tuple[int, ...]]:
-    """Of a line's features in fixed point, and of its offsets: by run, candidate and then pixel."""
-    runs, count = ceil_div(given.views.shape[3], WIDTH), len(given.table)
-    return [(runs, count, FEATURES, WIDTH), (runs, count, WIDTH)]
+    """Of a line's features in fixed point, and its offsets: by span, candidate and then pixel."""
+    spans, count = ceil_div(given.views.shape[3], WIDTH), len(given.table)
+    return [(spans, count, FEATURES, WIDTH), (spans, count, WIDTH)]
 
 
 def scratch_shapes(given: Inputs) -> list[tuple[int, ...]]:
@@ -90,11 +93,11 @@ def describe_lines(
     start: int, stop: int, given: Inputs, features: np.ndarray, offsets: np.ndarray
 ) -> None:
     """Fills the two results of `describe_candidates`, given as (B H / 2, W / 2, 2, 2, ...)."""
-    fixed, by_run = map(np.empty, kept_shapes(given), (np.int16, np.float32))
+    fixed, by_span = map(np.empty, kept_shapes(given), (np.int16, np.float32))
     by_pixel, scratch = scratch_floats(*scratch_shapes(given))
     for line in range(start, stop):
-        describe_line(line, given, by_pixel, scratch, fixed, by_run)
-        for whole, part in ((features, by_pixel), (offsets, by_run.swapaxes(1, 2))):
+        describe_line(line, given, by_pixel, scratch, fixed, by_span)
+        for whole, part in ((features, by_pixel), (offsets, by_span.swapaxes(1, 2))):
             whole[line // 2, :, line % 2] = part.reshape(-1, 2, whole.shape[4])[: whole.shape[1]]
 
 
@@ -107,21 +110,25 @@ def describe_line(
     fixed: np.ndarray,
     offsets: np.ndarray,
 ) -> None:
-    """Lines are counted through the batch."""
-    notes, spare = scratch[0], scratch[1]
+    """Fills a line's `features`, `fixed` and `offsets`.
+
+    The steps leave their results in `notes`, twelve vectors for each of the span's candidates.
+    Any of them may overwrite the `buffer`.
+    """
+    notes, buffer = scratch[0], scratch[1]
     width, count, depth = given.views.shape[3], len(given.table), features.shape[1]
     has_volume = int(len(given.totals) > 0)
     for x in range(0, width, WIDTH):
         # Past the line's end, lanes repeat its last pixel.
-        run, lanes = (line, x), min(lane_numbers(), width - 1 - x)
-        _read_origins(given, run, lanes, notes, spare)
-        _compare_views(given, run, notes, spare)
+        span, lanes = (line, x), min(lane_numbers(), width - 1 - x)
+        _read_origins(given, span, lanes, notes, buffer)
+        _compare_views(given, span, notes, buffer)
         if has_volume:
-            _sample_volumes(given, run, lanes, notes, spare)
+            _sample_volumes(given, span, lanes, notes, buffer)
         else:
-            _multiply_descriptors(given, run, notes, spare)
-            _compare_colours(given, run, notes, spare)
-        _sample_coarse_totals(given, run, lanes, notes, spare)
+            _multiply_descriptors(given, span, notes, buffer)
+            _compare_colours(given, span, notes, buffer)
+        _sample_coarse_totals(given, span, lanes, notes, buffer)
 
         for k in range(count):
             store(offsets, x * count + k * WIDTH, load(notes, k * _NOTES + _OFFSET))
@@ -146,23 +153,25 @@ def describe_line(
 
 
 @cpu_kernel(inline=True)
-def _read_origins(given: Inputs, run: Any, lanes: Any, notes: np.ndarray, spare: Any) -> None:
+def _read_origins(
+    given: Inputs, span: Span, lanes: Any, notes: np.ndarray, buffer: np.ndarray
+) -> None:
     """What each candidate brings from the pixel that it is read at, and where its partner lies."""
-    (line, x), table, (_, _, height, width) = run, given.table, given.views.shape
-    current, top = _read(given.proposals, 0, run, spare), line // height * height
-    grey, blue = _read(given.views, 0, run, spare), _read(given.views, 1, run, spare)
-    red = _read(given.views, 2, run, spare)
+    (line, x), table, (_, _, height, width) = span, given.table, given.views.shape
+    current, top = _read(given.proposals, 0, span, buffer), line // height * height
+    grey, blue = _read(given.views, 0, span, buffer), _read(given.views, 1, span, buffer)
+    red = _read(given.views, 2, span, buffer)
     for k in range(len(table)):
         origin = min(max(line + table[k, 2], top), top + height - 1), x + table[k, 1]
-        disparity = _read(given.proposals, table[k, 0], origin, spare) + 0.5 * table[k, 3]
-        step = magnitude(_read(given.views, 0, origin, spare) - grey)
-        step += magnitude(_read(given.views, 1, origin, spare) - blue)
-        step += magnitude(_read(given.views, 2, origin, spare) - red)
+        disparity = _read(given.proposals, table[k, 0], origin, buffer) + 0.5 * table[k, 3]
+        step = magnitude(_read(given.views, 0, origin, buffer) - grey)
+        step += magnitude(_read(given.views, 1, origin, buffer) - blue)
+        step += magnitude(_read(given.views, 2, origin, buffer) - red)
         at, partner = k * _NOTES, lanes + x - disparity
         column, share = _between(partner, width)
         store(notes, at + _OFFSET, disparity - current)
         store(notes, at + _STEP, step)
-        store(notes, at + _CONFIDENCE, _read(given.confidences, table[k, 0], origin, spare))
+        store(notes, at + _CONFIDENCE, _read(given.confidences, table[k, 0], origin, buffer))
         store(notes, at + _DISPARITY, disparity)
         store(notes, at + _COLUMN, column)
         store(notes, at + _SHARE, share)
@@ -170,29 +179,29 @@ def _read_origins(given: Inputs, run: Any, lanes: Any, notes: np.ndarray, spare:
 
 
 @cpu_kernel(inline=True)
-def _compare_views(given: Inputs, run: Any, notes: np.ndarray, spare: Any) -> None:
-    grey = _read(given.views, 0, run, spare) - _read(given.maps, _BRIGHTER_BY, run, spare)
+def _compare_views(given: Inputs, span: Span, notes: np.ndarray, buffer: np.ndarray) -> None:
+    grey = _read(given.views, 0, span, buffer) - _read(given.maps, _BRIGHTER_BY, span, buffer)
     for at in range(0, len(given.table) * _NOTES, _NOTES):
         in_frame, disparity = load(notes, at + _IN_FRAME), load(notes, at + _DISPARITY)
-        seen = _at_partner(given.maps, _RIGHT_WINNER, run, notes, at)
-        error = grey - _at_partner(given.views, _RIGHT, run, notes, at)
+        seen = _at_partner(given.maps, _RIGHT_WINNER, span, notes, at)
+        error = grey - _at_partner(given.views, _RIGHT, span, notes, at)
         store(notes, at + _VIEW, in_frame * (seen - disparity))
         store(notes, at + _PHOTO, in_frame * error)
 
 
 @cpu_kernel(inline=True)
-def _compare_colours(given: Inputs, run: Any, notes: np.ndarray, spare: Any) -> None:
-    blue, red = _read(given.views, 1, run, spare), _read(given.views, 2, run, spare)
+def _compare_colours(given: Inputs, span: Span, notes: np.ndarray, buffer: np.ndarray) -> None:
+    blue, red = _read(given.views, 1, span, buffer), _read(given.views, 2, span, buffer)
     for at in range(0, len(given.table) * _NOTES, _NOTES):
-        error = magnitude(_at_partner(given.views, _RIGHT + 1, run, notes, at) - blue)
-        error += magnitude(_at_partner(given.views, _RIGHT + 2, run, notes, at) - red)
+        error = magnitude(_at_partner(given.views, _RIGHT + 1, span, notes, at) - blue)
+        error += magnitude(_at_partner(given.views, _RIGHT + 2, span, notes, at) - red)
         store(notes, at + _SECOND, load(notes, at + _IN_FRAME) * error)
 
 
 @cpu_kernel(inline=True)
-def _multiply_descriptors(given: Inputs, run: Any, notes: np.ndarray, spare: Any) -> None:
+def _multiply_descriptors(given: Inputs, span: Span, notes: np.ndarray, buffer: np.ndarray) -> None:
     """The cost is 1 - cosine. A descriptor is two vectors."""
-    (line, x), vectors, (_, batch, height, width) = run, given.costs, given.views.shape
+    (line, x), vectors, (_, batch, height, width) = span, given.costs, given.views.shape
     to_right = 2 * WIDTH * batch * height * width
     for lane in range(WIDTH):
         own = 2 * WIDTH * (line * width + min(x + lane, width - 1))
@@ -205,20 +214,22 @@ def _multiply_descriptors(given: Inputs, run: Any, notes: np.ndarray, spare: Any
             before = low * load(vectors, at) + high * load(vectors, at + WIDTH)
             after = low * load(vectors, at + 2 * WIDTH) + high * load(vectors, at + 3 * WIDTH)
             share = load_one(notes, k * _NOTES + _SHARE + lane)
-            store(spare, (k * WIDTH + lane) * WIDTH, before + share * (after - before))
+            store(buffer, (k * WIDTH + lane) * WIDTH, before + share * (after - before))
     for k in range(len(given.table)):
         cosine, at = splat(0), k * _NOTES
         for first in range(0, WIDTH, 4):
-            a, b, c, d = load_fours(spare, k * WIDTH * WIDTH + first, WIDTH)
+            a, b, c, d = load_fours(buffer, k * WIDTH * WIDTH + first, WIDTH)
             cosine += (a + b) + (c + d)
         cost = min(1 - cosine, _MOST_COST)
         store(notes, at + _COST, where(load(notes, at + _IN_FRAME) == 1, cost, _MOST_COST))
 
 
 @cpu_kernel(inline=True)
-def _sample_volumes(given: Inputs, run: Any, lanes: Any, notes: np.ndarray, spare: Any) -> None:
-    (line, x), (_, _, width, pitch) = run, given.totals.shape
-    first, lowest = (line * width + x) * pitch, _read(given.maps, _LOWEST, run, spare)
+def _sample_volumes(
+    given: Inputs, span: Span, lanes: Any, notes: np.ndarray, buffer: np.ndarray
+) -> None:
+    (line, x), (_, _, width, pitch) = span, given.totals.shape
+    first, lowest = (line * width + x) * pitch, _read(given.maps, _LOWEST, span, buffer)
     for at in range(0, len(given.table) * _NOTES, _NOTES):
         cell, share = _between(load(notes, at + _DISPARITY) - given.disp_min, given.disp_count)
         cell += lanes * pitch
@@ -227,10 +238,12 @@ def _sample_volumes(given: Inputs, run: Any, lanes: Any, notes: np.ndarray, spar
 
 
 @cpu_kernel(inline=True)
-def _sample_coarse_totals(given: Inputs, run: Any, lanes: Any, notes: Any, spare: Any) -> None:
-    (line, x), shift, (_, _, width, pitch) = run, given.coarse_shift, given.coarse_totals.shape
+def _sample_coarse_totals(
+    given: Inputs, span: Span, lanes: Any, notes: np.ndarray, buffer: np.ndarray
+) -> None:
+    (line, x), shift, (_, _, width, pitch) = span, given.coarse_shift, given.coarse_totals.shape
     first, to_coarse = ((line >> shift) * width + (x >> shift)) * pitch, 1 / (1 << shift)
-    rows, lowest = truncate(to_coarse * lanes), _read(given.maps, _COARSE_LOWEST, run, spare)
+    rows, lowest = truncate(to_coarse * lanes), _read(given.maps, _COARSE_LOWEST, span, buffer)
     for at in range(0, len(given.table) * _NOTES, _NOTES):
         position = to_coarse * load(notes, at + _DISPARITY) - given.coarse_min
         cell, share = _between(position, given.coarse_count)
@@ -239,21 +252,21 @@ def _sample_coarse_totals(given: Inputs, run: Any, lanes: Any, notes: Any, spare
 
 
 @cpu_kernel(inline=True)
-def _read(maps: np.ndarray, plane: int, run: Any, spare: np.ndarray) -> Any:
-    """A run of one of the maps (K, B, H, W). The ends of a line repeat."""
-    (line, x), (_, batch, height, width) = run, maps.shape
+def _read(maps: np.ndarray, plane: int, span: Span, buffer: np.ndarray) -> Any:
+    """A span of one of the maps (K, B, H, W). The ends of a line repeat."""
+    (line, x), (_, batch, height, width) = span, maps.shape
     first = (plane * batch * height + line) * width
     if 0 <= x <= width - WIDTH:
         return load(maps, first + x)
-    for lane in range(min(WIDTH, len(spare))):  # With a fixed count, LLVM would unroll it.
-        spare[0, np.uintp(lane)] = load_one(maps, first + min(max(x + lane, 0), width - 1))
-    return load(spare, 0)
+    for lane in range(min(WIDTH, len(buffer))):  # With a fixed count, LLVM would unroll it.
+        buffer[0, np.uintp(lane)] = load_one(maps, first + min(max(x + lane, 0), width - 1))
+    return load(buffer, 0)
 
 
 @cpu_kernel(inline=True)
-def _at_partner(maps: np.ndarray, plane: int, run: Any, notes: np.ndarray, at: int) -> Any:
+def _at_partner(maps: np.ndarray, plane: int, span: Span, notes: np.ndarray, at: int) -> Any:
     _, batch, height, width = maps.shape
-    first = (plane * batch * height + run[0]) * width
+    first = (plane * batch * height + span[0]) * width
     return _sample(maps, first, load(notes, at + _COLUMN), load(notes, at + _SHARE), _HUGE)
 
 

@@ -6,11 +6,11 @@ In torch each is up to 20 short passes, and for every one a thread has to wake.
 from functools import partial
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from stereo.io.opencv import cv2
 from stereo.models.learned import candidates, features
 from stereo.models.learned.features import NEIGHBOURS
 from stereo.models.learned.networks import QUAD, UPSAMPLER_HEAD

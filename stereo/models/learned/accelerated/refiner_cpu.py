@@ -75,7 +75,7 @@ def refine(
         parallel_for(_polish, rows, *common, earlier, *choice)
         return raw, hidden
     kept = _to_keep(rows, given, layers)
-    parallel_for(_read, rows, kept, *common, earlier)
+    parallel_for(_encode, rows, kept, *common, earlier)
     state = refiner.in_context(channels_first(hidden)).contiguous()
     parallel_for(_choose, rows, kept, given, layers, state.flatten(0, 1), *choice)
     return raw, state
@@ -93,25 +93,30 @@ def _polish(start: int, stop: int, given: Inputs, layers: _Layers, hidden: Any, 
     kept, (earlier, *choice) = _to_keep(_POLISHED_ROWS, given, layers), rest
     for first in range(start, stop, _POLISHED_ROWS):
         part = first, min(first + _POLISHED_ROWS, stop), kept, given, layers, hidden
-        _read(*part, earlier)
+        _encode(*part, earlier)
         _choose(*part, *choice)
 
 
-def _read(start: int, stop: int, kept: Any, given: Inputs, layers: _Layers, *states: Any) -> None:
-    scratch = scratch_floats(*scratch_shapes(given), (2, *states[0].shape[1:]))
-    _read_rows(start, stop, kept, given, layers, *states, *scratch)
+def _encode(
+    start: int, stop: int, kept: Any, given: Inputs, layers: _Layers, hidden: Any, earlier: Any
+) -> None:
+    scratch = scratch_floats(*scratch_shapes(given), (2, *hidden.shape[1:]))
+    _encode_rows(start, stop, kept, given, layers, hidden, earlier, *scratch)
 
 
-def _choose(start: int, stop: int, kept: Any, given: Inputs, layers: _Layers, *rest: Any) -> None:
+def _choose(
+    start: int, stop: int, kept: Any, given: Inputs, layers: _Layers, state: Any, *choice: Any
+) -> None:
+    """`choice` is the radius and the output."""
     (width, channels), pixels = kept[0].shape[2:], kept[1].shape[2] * WIDTH
     scratch = scratch_floats((width, channels), (pixels, len(layers.head_bias)), (3, pixels))
-    scratch[1][width:] = 0  # Lanes past the line's end are computed too.
-    _choose_rows(start, stop, kept, given.proposals[0], layers, *rest, *scratch)
+    scratch[1][width:] = 0  # Of the head: lanes past the line's end are computed too.
+    _choose_rows(start, stop, kept, given.proposals[0], layers, state, *choice, *scratch)
 
 
-# The loops over rows are compiled too. In Python, threads would keep waiting for each other's GIL.
+# A call from Python for each layer of each row would keep the threads waiting for the GIL.
 @cpu_kernel()
-def _read_rows(
+def _encode_rows(
     start: int,
     stop: int,
     kept: Any,
@@ -172,7 +177,7 @@ def _choose_rows(
 
 @cpu_kernel(inline=True)
 def _repeat_rows(rows: np.ndarray, times: int) -> None:
-    """In place, the first rows each so many `times`."""
+    """Enlarge in place: row i becomes a copy of row i // times."""
     count, channels = rows.shape
     for row in range(count - 1 if times > 1 else 0, 0, -1):
         for at in range(0, channels, WIDTH):
