@@ -48,7 +48,7 @@ def descriptor_inputs(views: Tensor, dtype: torch.dtype) -> Tensor:
 
 @Stage
 def asinh(values: Tensor, gain: float) -> Tensor:
-    """Of gain times the values. Neither torch's own nor onnxruntime's is vectorised."""
+    """asinh(gain x values). Neither torch's own nor onnxruntime's is vectorised."""
     values = gain * values
     return (values.abs() + (values * values + 1).sqrt()).log() * values.sign()
 

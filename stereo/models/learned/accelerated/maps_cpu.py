@@ -1,4 +1,4 @@
-"""The CPU's forms of the steps that the stages on maps spend most of their time in.
+"""The CPU's forms of `squash`, `asinh`, `box_mean` and the upsampler's `blend_neighbours`.
 
 In torch each is up to 20 short passes, and for every one a thread has to wake.
 """

@@ -32,7 +32,7 @@ from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 from stereo.runtime.cpu.matmul import LINEAR, RELU, multiply, pack_panels
 from stereo.runtime.cpu.memory import recycled, scratch_floats
 
-_POLISHED_ROWS = 2
+_POLISHED_ROWS = 2  # At a time: few enough to stay in the cache.
 
 
 class _Layers(NamedTuple):
@@ -110,7 +110,7 @@ def _choose(
     """`choice` is the radius and the output."""
     (width, channels), pixels = kept[0].shape[2:], kept[1].shape[2] * WIDTH
     scratch = scratch_floats((width, channels), (pixels, len(layers.head_bias)), (3, pixels))
-    scratch[1][width:] = 0  # Of the head: lanes past the line's end are computed too.
+    scratch[1][width:] = 0  # Lanes past the line's end read these rows of the head's result.
     _choose_rows(start, stop, kept, given.proposals[0], layers, state, *choice, *scratch)
 
 
