@@ -1,6 +1,7 @@
 """`stereo evaluate`, `summarize`, `score` and `submit`: the commands that compare with truth."""
 
 import functools
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -81,9 +82,10 @@ def evaluate(
     from stereo.evaluation.estimates import MethodRun
     from stereo.evaluation.report import Report
 
-    dataset = open_dataset(root, resolution, options=take_read_options(options))
+    calib, reading = options["calib"], take_read_options(options)
+    dataset = open_dataset(root, resolution, options=reading)
     files = [json_path, markdown_path, latex_path, csv_path, report_path]
-    check_outputs(files, scoring.input_files([dataset], options))
+    check_outputs(files, chain(calib, scoring.input_files([dataset], options)))
     rules = benchmark_for(dataset, benchmark)
     report = Report(rules)
 
@@ -139,9 +141,9 @@ def summarize(
     from stereo.evaluation import summary, tables
     from stereo.evaluation.records import write_texts
 
-    reading = take_read_options(options)
+    calib, reading = options["calib"], take_read_options(options)
     files = [json_path, markdown_path, latex_path]
-    check_outputs(files, scoring.input_files(find_datasets(root), options))
+    check_outputs(files, chain(calib, scoring.input_files(find_datasets(root), options)))
     sources = scoring.choose_sources(options, summary.GreyRun)
     summaries = summary.summarize_each(root, sources, _track, reading)
 
@@ -190,7 +192,7 @@ def score(
     from stereo.evaluation.records import to_json
     from stereo.io.images import encode_image
 
-    check_outputs([json_path, error_map], inputs=[estimate, truth, mask])
+    check_outputs([json_path, error_map], inputs=[estimate, truth, mask, *options["calib"]])
     if error_map:
         check_suffix(error_map, [".png"], "suitable")
     rules = BENCHMARKS[benchmark]

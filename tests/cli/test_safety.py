@@ -38,6 +38,15 @@ def test_no_result_is_replaced(name):
     assert "also an input" in refusal(*EVALUATE, "--json", f"maps/{name}")
 
 
+@pytest.mark.parametrize(
+    "line", ["evaluate set", "summarize set", "score --estimate maps/Piano.pfm --truth z.pfm"]
+)
+def test_the_calibration_of_a_depth_truth_is_not_replaced(line):
+    Path("rig.json").write_text("{}")
+    words = *line.split(), "--truth-depth", "--calib", "rig.json", "--json", "rig.json"
+    assert "also an input" in refusal(*words)
+
+
 def test_truth_behind_a_link_is_not_replaced():
     mock.plain(Path("mine"), ["a"]).joinpath("truth").rename("elsewhere")
     Path("mine/truth").symlink_to("../elsewhere")
