@@ -10,7 +10,7 @@ import numpy as np
 
 from stereo._utils.progress import listing
 from stereo.errors import FileError, InputError
-from stereo.io.disparity import usual_scale
+from stereo.io.disparity import scale_of
 from stereo.io.files import AS_TAGGED, ReadOptions
 from stereo.io.images import check_same_size, read_image
 
@@ -57,7 +57,7 @@ class Pair(ABC):
     @property
     def truth_scale(self) -> float:
         """What the truth's file is taken to hold for one pixel."""
-        return self.options.truth_scale or usual_scale(self.truth)
+        return scale_of(self.truth, self.options)
 
     @property
     def view_files(self) -> tuple[Path, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from stereo.datasets.pairs import Truth, keep_only
 from stereo.geometry.calibration import Calibration, check_size
-from stereo.io.disparity import read_truth
+from stereo.io.disparity import read_truth, scale_of
 from stereo.io.fields import read_fields
 from stereo.io.files import ReadOptions, as_stored
 from stereo.io.images import check_same_size, read_mask
@@ -74,7 +74,7 @@ class DepthTruth:
     def read(self, path: Path, options: ReadOptions) -> np.ndarray:
         """The disparity in the rectified left view. A depth of 0 or less is unknown."""
         # Only a PNG has a usual unit. Whole numbers in a TIFF are refused without a scale.
-        scale = options.truth_scale or (depth_scale(path) if depth_scale(path) > 1 else None)
+        scale = scale_of(path, options) if path.suffix.lower() == ".png" else options.truth_scale
         depth = read_truth(path, options._replace(truth_scale=scale))
         camera = self.camera_for(depth)
         depth = self.rectified(keep_only(depth, depth > 0))
@@ -95,11 +95,6 @@ class DepthTruth:
         rows, columns = np.rint(y).astype(int), np.rint(x).astype(int)
         found = values[rows.clip(0, values.shape[0] - 1), columns.clip(0, values.shape[1] - 1)]
         return found & is_inside if values.dtype == bool else keep_only(found, is_inside)
-
-
-def depth_scale(path: Path) -> int:
-    """What a file of this format holds for one metre."""
-    return 1000 if path.suffix.lower() == ".png" else 1
 
 
 def read_any_truth(path: Path, options: ReadOptions) -> np.ndarray:

@@ -189,7 +189,10 @@ def common_factor(estimate: np.ndarray, truth: np.ndarray) -> float | None:
 
 
 def warn_of_scale(
-    mismatches: Sequence[tuple[float, str, float]], pairs: int, method: str | None = None
+    mismatches: Sequence[tuple[float, str, float]],
+    pairs: int,
+    is_depth: bool,
+    method: str | None = None,
 ) -> None:
     """Once for a run over so many `pairs`, where a few such pairs are just the method's failures.
 
@@ -205,5 +208,5 @@ def warn_of_scale(
         f" of {method}" if method else "",
         name if pairs == 1 else f"{len(mismatches)} of {pairs} pairs, such as {name}",
         by_caller(command="--truth-scale ", python="open_dataset truth_scale="),
-        _as_usual_scale(factor * scale, _SPREAD),
+        _as_usual_scale(scale / factor if is_depth else scale * factor, _SPREAD),
     )

@@ -139,10 +139,11 @@ def compare(
         raise InputError(f"No pair could be scored. {skipped[0]}")
 
     comparison, root, by_name = {}, str(dataset.root), {pair.name: pair for pair in pairs}
+    is_depth = bool(pairs[0].options.truth_depth)
     for name, own in results.items():
         if not fault:  # Else the truth is to blame, and that has been said.
             scaled = [(r.factor, r.name, by_name[r.name].truth_scale) for r in own if r.factor]
-            warn_of_scale(scaled, len(own), name if len(sources) > 1 else None)
+            warn_of_scale(scaled, len(own), is_depth, name if len(sources) > 1 else None)
         total, gaps = total_of(own, benchmark)
         source, notes = sources[name].description, (*dataset.notes, *gaps)
         comparison[name] = Evaluation(benchmark, root, source, own, total, skipped, notes)

@@ -16,7 +16,7 @@ from stereo.evaluation.benchmarks import Benchmark, benchmark_named
 from stereo.evaluation.comparison import Evaluation, score_pair, total_of
 from stereo.evaluation.estimates import Estimate
 from stereo.evaluation.records import as_numbers
-from stereo.io.disparity import read_estimate, read_truth, usual_scale
+from stereo.io.disparity import read_estimate, read_truth, scale_of
 from stereo.io.files import AS_TAGGED, ReadOptions
 from stereo.io.images import check_same_size, read_mask
 from stereo.result import Result
@@ -61,8 +61,8 @@ def evaluate_files(
     known, disparity = _read_masked_truth(truth, mask, options), read_estimate(estimate, options)
     result = score_pair(estimate.name, Estimate(disparity), known, benchmark)
     if result.factor:
-        scale = options.truth_scale or usual_scale(truth)
-        warn_of_scale([(result.factor, result.name, scale)], pairs=1)
+        mismatch = result.factor, result.name, scale_of(truth, options)
+        warn_of_scale([mismatch], pairs=1, is_depth=bool(options.truth_depth))
     evaluation = Evaluation(benchmark, str(truth), str(estimate), [result], result.scores)
     return evaluation, disparity, known
 

@@ -32,9 +32,10 @@ def read_truth(path: AnyPath, options: ReadOptions) -> np.ndarray:
     return _read_map(path, options, options.truth_scale, remedy)
 
 
-def usual_scale(path: AnyPath) -> int:
-    """What a file of this format holds for one pixel of disparity."""
-    return _KITTI_STEPS_PER_PIXEL if Path(path).suffix.lower() == ".png" else 1
+def scale_of(path: AnyPath, options: ReadOptions = AS_TAGGED) -> float:
+    """What a file holds for one pixel of disparity, or for one metre if the truth is depth."""
+    in_png = 1000 if options.truth_depth else _KITTI_STEPS_PER_PIXEL
+    return options.truth_scale or (in_png if Path(path).suffix.lower() == ".png" else 1)
 
 
 def write_disparity(path: AnyPath, disparity: Any) -> None:
@@ -91,7 +92,7 @@ def _read_map(path: AnyPath, options: ReadOptions, scale: float | None, remedy: 
         if suffix == ".png" or (values.dtype.kind == "u" and not np.ma.isMaskedArray(values)):
             values = mask_nodata(values, 0)
         values = np.ma.masked_where(~has_data(np.ma.getdata(values)), np.atleast_3d(values)[..., 0])
-    return as_disparity_map(values, source=path) / np.float32(scale or usual_scale(path))
+    return as_disparity_map(values, source=path) / np.float32(scale or scale_of(path))
 
 
 def _check_is_data(image: np.ndarray, path: AnyPath, has_scale: bool, remedy: str) -> None:

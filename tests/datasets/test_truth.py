@@ -112,3 +112,16 @@ def test_commands_take_depth_with_a_calibration():
     assert "--focal needs --truth-depth" in refusal(*words, "--focal", FOCAL)
     notes = succeed(*words, "--truth-depth", "--focal", FOCAL, "--baseline", f"{BASELINE}m").stderr
     assert "Warning" not in notes
+
+
+@pytest.mark.parametrize("scale", [256, 2000])
+@pytest.mark.parametrize(
+    "line", ["score --estimate maps/0.pfm --truth set/truth/0.png", "evaluate set --results maps"]
+)
+def test_the_scale_that_an_estimate_suggests_for_depth_is_the_right_one(line, scale):
+    save_truth(np.uint16(np.rint(scale * DEPTH)))
+    save_image(Path("set/left/0.png"), np.zeros((96, 256), np.uint8))  # So the views cannot tell.
+    stereo.write_disparity("maps/0.pfm", DISPARITY)
+    words = *line.split(), "--truth-depth", "--focal", FOCAL, "--baseline", f"{BASELINE}m"
+    assert f"--truth-scale {scale}." in succeed(*words).stderr
+    assert "Warning" not in succeed(*words, "--truth-scale", scale).stderr

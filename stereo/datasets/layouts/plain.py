@@ -7,7 +7,7 @@ from pathlib import Path
 
 from stereo.datasets.layouts import entries, files_by_stem
 from stereo.datasets.pairs import Dataset, Pair, Truth, Views
-from stereo.datasets.truth import depth_scale, read_any_truth, read_calib, with_occlusions
+from stereo.datasets.truth import read_any_truth, read_calib, with_occlusions
 from stereo.io.disparity import DISPARITY_SUFFIXES
 from stereo.io.files import as_stored
 from stereo.io.images import HEIC_SUFFIXES, IMAGE_SUFFIXES, read_mask
@@ -35,12 +35,6 @@ _FOREIGN_SETS = {
 class PlainPair(Pair):
     mask: Path | None
     calib: Path
-
-    @property
-    def truth_scale(self) -> float:
-        if self.options.truth_depth:
-            return self.options.truth_scale or depth_scale(self.truth)
-        return super().truth_scale
 
     def read_views(self) -> Views:
         """With depth as truth, they are rectified by its calibration if they are raw."""
