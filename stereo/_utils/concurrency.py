@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from itertools import islice, repeat, takewhile
 from typing import TypeVar
 
@@ -34,6 +34,16 @@ def draw_ahead(items: Iterable[Item]) -> Iterator[Item]:
     draws = map_ahead(lambda rest: list(islice(rest, 1)), repeat(iter(items)), threads=1)
     for drawn in takewhile(bool, draws):
         yield from drawn
+
+
+@contextmanager
+def holding(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+    """Meanwhile, the context variable has this value."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """How a message names an option: as a flag while a command runs, else as a Python keyword."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
+
+from stereo._utils.concurrency import holding
 
 _in_command = ContextVar("in_command", default=False)
 _exchange = ContextVar("exchange", default="Exchange left and right")
@@ -25,13 +26,8 @@ def by_caller(*, command: str, python: str) -> str:
     return command if _in_command.get() else python
 
 
-@contextmanager
-def as_flags() -> Iterator[None]:
-    token = _in_command.set(True)
-    try:
-        yield
-    finally:
-        _in_command.reset(token)
+def as_flags() -> AbstractContextManager[None]:
+    return holding(_in_command, True)
 
 
 def how_to_exchange() -> str:
@@ -39,10 +35,5 @@ def how_to_exchange() -> str:
     return _exchange.get()
 
 
-@contextmanager
-def exchanging_by(remedy: str) -> Iterator[None]:
-    token = _exchange.set(remedy)
-    try:
-        yield
-    finally:
-        _exchange.reset(token)
+def exchanging_by(remedy: str) -> AbstractContextManager[None]:
+    return holding(_exchange, remedy)

@@ -1,7 +1,7 @@
 """Registers an op with torch, and calls beneath that registration where nothing needs it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -11,23 +11,20 @@ from torch.autograd.function import once_differentiable
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from torch.utils._pytree import tree_map_only
 
+from stereo._utils.concurrency import holding
+
 Arguments = ParamSpec("Arguments")
 Output = TypeVar("Output")
 
 _is_direct = ContextVar("is_direct", default=False)
 
 
-@contextmanager
-def direct_calls() -> Iterator[None]:
+def direct_calls() -> AbstractContextManager[None]:
     """Skip torch's dispatcher, which costs 10 µs a call and imports its compiler on the first.
 
     For inference only: nothing in here is seen by autograd or by tracing.
     """
-    token = _is_direct.set(True)
-    try:
-        yield
-    finally:
-        _is_direct.reset(token)
+    return holding(_is_direct, True)
 
 
 def is_eager(*arguments: Any) -> bool:

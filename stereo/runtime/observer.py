@@ -1,9 +1,11 @@
 """Lets a benchmark watch each kernel launch, on either device."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any
+
+from stereo._utils.concurrency import holding
 
 Observer = Callable[[str, int], AbstractContextManager[Any]]
 """Takes a kernel's name and the bytes that it must move, and encloses its launch."""
@@ -11,13 +13,8 @@ Observer = Callable[[str, int], AbstractContextManager[Any]]
 _current: ContextVar[Observer | None] = ContextVar("observer", default=None)
 
 
-@contextmanager
-def observing(observer: Observer) -> Iterator[None]:
-    token = _current.set(observer)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+def observing(observer: Observer) -> AbstractContextManager[None]:
+    return holding(_current, observer)
 
 
 def is_observed() -> bool:

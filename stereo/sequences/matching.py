@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from stereo import distributed
-from stereo._utils.concurrency import draw_ahead, map_ahead
+from stereo._utils.concurrency import draw_ahead, holding, map_ahead
 from stereo.errors import BudgetError, FileError, InputError
 from stereo.io.files import reporting_write_errors, write_files
 from stereo.sequences.frames import Frame
@@ -56,16 +56,14 @@ class _Job:
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """A fault in the frame is reported, and costs only this frame."""
-        token = _frame_name.set(self.frame.name)
-        try:
-            yield
-        except BudgetError:  # No fault of the frame: the next would fare no better.
-            raise
-        except (InputError, FileError) as error:
-            self.fault = str(error)
-            _log.warning("Skipped. %s", error)
-        finally:
-            _frame_name.reset(token)
+        with holding(_frame_name, self.frame.name):
+            try:
+                yield
+            except BudgetError:  # No fault of the frame: the next would fare no better.
+                raise
+            except (InputError, FileError) as error:
+                self.fault = str(error)
+                _log.warning("Skipped. %s", error)
 
 
 @dataclass
