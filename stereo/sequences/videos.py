@@ -16,7 +16,7 @@ import numpy as np
 
 from stereo._utils.concurrency import draw_ahead
 from stereo._utils.progress import listing
-from stereo.errors import DependencyError, FileError, InputError, without_secrets
+from stereo.errors import FileError, InputError, without_secrets
 from stereo.io.decoding import check_size
 from stereo.io.files import read_bytes, staged_file, unused_names
 from stereo.sequences.frames import (
@@ -51,10 +51,8 @@ _LEAST_SHARE_OF_STATED = 0.9  # Some containers only estimate the count, from th
 
 def pyav() -> ModuleType:
     """Imported late, since most runs open no video."""
-    try:
-        import av
-    except ImportError as error:
-        raise DependencyError(f"Videos need PyAV ({error}). Run: pip install av") from error
+    import av
+
     return av
 
 

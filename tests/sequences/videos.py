@@ -1,13 +1,13 @@
 from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 
 
 def write_video(name, images, rate=30, *, moments=None, codec="ffv1", turn=0):
     """From RGB or deep grey images, by default without loss. `moments` count frames' periods."""
-    av = pytest.importorskip("av")
     is_grey = images[0].ndim == 2
     with av.open(f"file:{name}", "w") as container:
         stream = container.add_stream(codec, rate)
