@@ -354,9 +354,6 @@ def test_messages_name_parameters_and_no_options(message, expected):
 def test_raw_compressed_images_of_remapped_topics_with_stamps_that_differ(robot):
     robot.subscribe("depth")
     remapped = [w for s in ("left", "right") for w in ("-r", f"{s}/image_raw:={s}/picture")]
-    exact = node_beside(
-        robot, *remapped, "-p", "image_transport:=compressed", "-r", "__node:=exact"
-    )
     node = node_beside(
         robot, *remapped, "-p", "image_transport:=compressed", "-p", "approximate_sync:=true"
     )
@@ -364,7 +361,32 @@ def test_raw_compressed_images_of_remapped_topics_with_stamps_that_differ(robot)
     depth = pixels(answer["depth"])
     assert np.nanmedian(depth) == pytest.approx(2.5, rel=0.03)
     assert np.isnan(depth[:, -1]).all()  # Undistorted, the raw image does not reach there.
-    assert exact._subscriber.take(0) is None
+
+
+def test_a_node_that_gets_no_pairs_says_why(robot, monkeypatch):
+    def hears(words, send):
+        deadline = time.monotonic() + PATIENCE
+        while not any(words in text for text in said):
+            assert time.monotonic() < deadline, said
+            send()
+            robot.spin(0.05)
+            node.step()
+
+    def keep(message):
+        said.extend(s.message for s in message.status if s.hardware_id == robot.namespace)
+
+    said = []
+    monkeypatch.setattr("stereo.ros.subscriber._SECONDS_BETWEEN_COMPLAINTS", 0.5)
+    monkeypatch.setattr("stereo.ros.node._SECONDS_TILL_STALE", 0)
+    logger = type(robot.node.get_logger())
+    monkeypatch.setattr(logger, "warning", lambda _, text: said.append(text))
+    robot.subscribe("depth")
+    robot.node.create_subscription(DiagnosticArray, "/diagnostics", keep, 10)
+    node = node_beside(robot)
+    hears(f"Waiting for images on {robot.namespace}/left/image_rect", lambda: None)
+    hears("No pair of images arrives.", lambda: None)
+    hears("no stamps pair up. Set approximate_sync", lambda: robot.send(8, lag=10**6))
+    assert not robot.received
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+import weakref
 
 import numpy as np
 import pytest
@@ -166,6 +167,14 @@ def test_windows_are_centred_on_their_pixels_and_few_volumes_are_held(pairs, mon
                 torch.stack(torch.meshgrid(*map(torch.arange, (80, 128)), indexing="ij"))[None] + 1
             )
 
+    def bank(volumes, device):
+        assert len(volumes) == 1
+        assert not banks, "The last group's memory must be free for this one."
+        banks.add(made := Bank(volumes, device))
+        return made
+
+    banks = weakref.WeakSet()
+    monkeypatch.setattr("stereo.training.published.batches.Bank", bank)
     monkeypatch.setattr("stereo.training.published.batches._PAIRS_AT_ONCE", 1)
     plan, model = published(network="gdn", batch=2048), Coordinates()
     batches = WindowBatches(plan, model, pairs, CPU)
@@ -175,7 +184,6 @@ def test_windows_are_centred_on_their_pixels_and_few_volumes_are_held(pairs, mon
         assert np.array_equal(cut[:, :, 4, 4].T - 1, [pixels["y"], pixels["x"]])
         assert np.array_equal(cut[:, 0, 4, 0] == 0, pixels["x"] < 4)
         assert np.array_equal(truth, pixels["disparity"])
-        assert len(batches._held) == 1
     assert model.calls == 3
 
 

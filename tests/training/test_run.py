@@ -356,7 +356,8 @@ def test_bad_options_stop_it_before_any_file_is_written(options, message, tmp_pa
 def test_the_preset_with_several_runs_trains(tiny, tmp_path):
     out = tmp_path / "w.safetensors"
     succeed("train", "--out", out, *tiny, "--steps", 1, "--preset", "best")
-    assert read_log(out)[-1]["loss"] > 0
+    before, after = (read_weights(path)["fine_refiner.head.weight"] for path in (tiny[1], out))
+    assert not before.equal(after)
 
 
 def test_stages_on_the_same_data_are_named_once(tiny, tmp_path):
