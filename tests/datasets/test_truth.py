@@ -104,6 +104,14 @@ def test_raw_views_and_their_depth_are_rectified():
     matched = stereo.predict(item["left"], item["right"], method="census", disp_max=32).disparity
     assert (matched - item["disparity"])[:, 40:].nanmedian().abs() < 0.1
 
+    mask = np.zeros((96, 256), np.uint8)
+    mask[30:60, 120:180] = 255
+    for role in ("mask", "left"):
+        save_image(Path(f"set/{role}/0.png"), mask)
+    item = stereo.open_dataset("set", truth_depth=camera)[0]
+    is_white = item["left"][0] > 0.5
+    assert (item["visible"] != is_white).sum() < 0.05 * is_white.sum()
+
 
 def test_commands_take_depth_with_a_calibration():
     save_truth(np.uint16(np.rint(1000 * DEPTH)))

@@ -2,6 +2,7 @@ import os
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 
@@ -132,6 +133,19 @@ def test_a_truncated_video_gives_what_it_has_and_says_so(caplog):
     pictures = list(Video(path))
     assert f"ends after {len(pictures)} frames, but states 10" in caplog.text
     np.testing.assert_array_equal([picture.pixels for picture in pictures[:4]], IMAGES[:4])
+
+
+def test_a_damaged_frame_is_named_and_costs_only_itself():
+    path = write_video("v.mp4", IMAGES[:, :, :16].repeat(4, 1).repeat(4, 2), codec="mpeg4")
+    with av.open(path) as container:
+        last = [packet for packet in container.demux() if packet.size][-1]
+    content = bytearray(path.read_bytes())
+    content[last.pos + last.size // 2 : last.pos + last.size] = bytes(last.size - last.size // 2)
+    path.write_bytes(content)
+    *sound, damaged = open_frames(path)
+    assert [frame.read()[0].shape for frame in sound] == [(64, 64, 3)] * 9
+    with pytest.raises(StereoError, match=r"v\.mp4 is damaged at 0\.30 s"):
+        damaged.read()
 
 
 def test_frames_beyond_the_shorter_video_are_left_out_with_a_warning(caplog):
