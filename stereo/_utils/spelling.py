@@ -7,12 +7,14 @@ from stereo._utils.concurrency import holding
 
 _in_command = ContextVar("in_command", default=False)
 _exchange = ContextVar("exchange", default="Exchange left and right")
+_LENGTHS = {"baseline", "marker", "max_depth", "min_depth", "square"}  # Their flags need a unit.
 
 
 def option(name: str, value: object = None) -> str:
     """`--lens fisheye` or `lens='fisheye'`. True stands for a flag, and None for the bare name."""
     if not _in_command.get():
         return name if value is None else f"{name}={value!r}"
+    value = f"{value}m" if value and name in _LENGTHS else value
     values = () if value is None or value is True else value
     return " ".join(map(str, (flag(name), *(values if isinstance(values, tuple) else [values]))))
 

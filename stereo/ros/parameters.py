@@ -11,7 +11,7 @@ from typing import Any
 from stereo.errors import InputError
 from stereo.models import DEFAULT_METHOD
 
-_OPTION = re.compile(r"(?<![\w-])--([a-z][a-z-]+)(?: (-?\d+(?:\.\d+)?))?")
+_OPTION = re.compile(r"(?<![\w-])--([a-z][a-z-]+)(?: (-?\d+(?:\.\d+)?)m?)?")
 _RENAMED = {"disp_min": "min_disparity", "disp_max": "disparity_range"}
 
 

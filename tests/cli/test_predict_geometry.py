@@ -71,6 +71,14 @@ def test_what_is_nearer_than_min_depth_is_minus_infinity_and_has_no_point(option
     assert pytest.importorskip("trimesh").load("c.ply").vertices[:, 2].min() > 0.9
 
 
+def test_the_min_depth_that_a_warning_advises_can_be_typed_and_holds_the_scene():
+    line = f"predict --left l.png --right r.png --method census {CAMERA} --depth z.npy"
+    warning = succeed(*line.split(), "--min-depth", "1m").stderr
+    advice = warning.partition("Give ")[2].partition(", or leave it out")[0]
+    assert "too near" not in succeed(*line.split(), *advice.split()).stderr
+    assert np.load("z.npy")[60, 130] == pytest.approx(0.5, rel=0.02)
+
+
 def test_a_method_without_an_uncertainty_is_refused_before_it_matches():
     outcome = predict(f"{CAMERA} --depth-uncertainty sigma.tif")
     assert outcome.exit_code == 2

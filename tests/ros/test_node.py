@@ -342,6 +342,7 @@ def test_qos_overrides_are_honoured(robot):
             "Too near. Give --disp-max 72, or leave it out.",
             "Too near. Give disparity_range:=70, or leave it out.",
         ),
+        ("Near. Give --min-depth 0.27m, or not.", "Near. Give min_depth:=0.27, or not."),
         ("Low. Correct it with --row-offset -1.25.", "Low. Correct it with row_offset:=-1.25."),
         ("Off. Calibrate again. --self-rectify repairs it.", "Off. Calibrate again."),
         ("It has one camera: repeat --calib.", "It has one camera."),
