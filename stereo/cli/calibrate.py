@@ -132,7 +132,7 @@ def _calibrate_rig(board: "Board", options: dict[str, Any]) -> None:
 def _report(calibration: "BoardCalibration", fit: "Fit", collection: "Collection") -> None:
     used, corners = len(collection.views), sum(len(view.points) for view in collection.views)
     views = f"{used} of {used + len(collection.dropped)}, with {corners:,} corners"
-    outlying = f", and {fit.dropped_corners:,} left out as outliers" if fit.dropped_corners else ""
+    outlying = f"; outlying corners: {fit.dropped_corners:,}" if fit.dropped_corners else ""
     held_out = ", ".join(f"{name} {error:.3f}" for name, error in fit.held_out.items())
     lines, (width, height) = "Columns" if calibration.vertical else "Rows", calibration.size
     figures = [
@@ -143,7 +143,7 @@ def _report(calibration: "BoardCalibration", fit: "Fit", collection: "Collection
         ("RMS", f"{calibration.rms:.3f} px"),
         (lines, f"off by {calibration.row_error:.3f} px on average after rectification"),
         ("Focal", f"{calibration.focal:.1f} px, for images of {width} x {height}"),
-        ("View", calibration.describe_view()),
+        ("View", calibration.describe_view("stereo predict ")),
         ("Baseline", f"{1000 * calibration.baseline:.2f} mm{', vertical' * calibration.vertical}"),
     ]
     for name, figure in figures:

@@ -234,14 +234,14 @@ class RawCalibration(Calibration):
             right_warp(_checked_image("right", right, right_warp.raw_size)),
         )
 
-    def describe_view(self) -> str:
+    def describe_view(self, command: str = "") -> str:
         """A sentence on how much of the lens's field of view the rectified images keep."""
         of_view, of_lens = map(round, self.warps[0].fields_of_view())
         text = f"The rectified views are {of_view} degrees wide, and the lens sees {of_lens}."
         if min(of_lens, MAX_FOV) - of_view < _NOTABLE_CROP:
             return text
         wider = option("fov", min(of_lens, MAX_FOV))
-        return f"{text} {wider} keeps more, at a lower resolution in the middle."
+        return f"{text} {command}{wider} keeps more, at a lower resolution in the middle."
 
 
 def camera_of(views: Sequence[RectifiedCamera], size: Size, vertical: bool) -> dict[str, Any]:
