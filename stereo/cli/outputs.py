@@ -243,7 +243,8 @@ class FrameOutputs:
             return
         known = self.depth[np.isfinite(self.depth)]
         if known.size == 0:
-            _log.warning("No pixel has a depth. Check that the views are not swapped, and doffs.")
+            if not (self._result.status >= Status.NO_DATA.value).all():  # Else a fault says why.
+                _log.warning("No pixel has a depth. Check the views' order, and the calibration.")
             return
         near, median, far = np.percentile(known[:: 1 + known.size // _MOST_SAMPLES], (1, 50, 99))
         unit = self._unit

@@ -149,6 +149,17 @@ def test_the_clouds_options():
     assert "cloud is empty" in predict(f"{CAMERA} --cloud none.ply --max-depth 1cm").stderr
 
 
+def test_a_frame_without_depth_is_blamed_on_its_own_cause():
+    assert (
+        "order, and the calibration"
+        in predict(f"{CAMERA} --doffs -70 --depth z.npy --no-checks").stderr
+    )
+    cv2.imwrite("r.png", np.random.default_rng(0).integers(3, 7, (120, 200), np.uint8))
+    said = predict(f"{CAMERA} --depth z.npy").stderr
+    assert "a lens is covered" in said
+    assert "order, and the calibration" not in said
+
+
 def test_a_turned_camera_is_rectified_and_depth_uses_the_new_intrinsics(tmp_path):
     def third(image):
         return cv2.resize(image[:498], (247, 166), interpolation=cv2.INTER_AREA)
