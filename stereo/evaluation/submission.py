@@ -14,7 +14,7 @@ from stereo.datasets import Dataset, Pair, official
 from stereo.datasets.pairs import Track, check_present, naming
 from stereo.errors import InputError
 from stereo.evaluation.estimates import Estimate, Source
-from stereo.io.disparity import encode_disparity
+from stereo.io.disparity import encode_disparity, exceeds_kitti_png
 from stereo.io.files import staged_file
 
 _METHOD_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_+.-]*")
@@ -67,6 +67,8 @@ def write_submission(
                 if dataset.kind == "middeval3" and not options.sparse and np.isnan(disparity).any():
                     remedy = f"Fill them, or submit it with {option('sparse', True)}."
                     raise InputError(f"The estimate has holes. {remedy}")
+                if dataset.kind.startswith("kitti") and exceeds_kitti_png(disparity).any():
+                    raise InputError("KITTI takes disparities from 0 to under 256. Clip yours.")
                 map_name, texts = _files(dataset.kind, pair, estimate, options)
                 archive.writestr(map_name, encode_disparity(map_name, disparity))
                 for name, text in texts.items():

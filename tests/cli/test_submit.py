@@ -67,6 +67,12 @@ def test_a_bad_map_leaves_the_old_archive(tmp_path, value, shape, cause):
     assert (tmp_path / "s.zip").read_bytes() == b"old"
 
 
+def test_a_negative_disparity_gets_a_remedy_that_kitti_allows(tmp_path):
+    kitti_test_set(tmp_path, 3)
+    mock.results(tmp_path / "out", {"000002_10": -0.4}, SIZES[2])
+    assert "from 0 to under 256. Clip yours." in submit(tmp_path, "--partial").stderr
+
+
 def test_middlebury_takes_the_training_scenes_alone_or_all(tmp_path):
     for name in official.MIDDEVAL3_TRAINING:
         mock.scene(tmp_path / "in/trainingQ" / name)
