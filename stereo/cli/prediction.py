@@ -82,7 +82,9 @@ class Prediction:
             pixels = views[0].shape[0] * views[0].shape[1]
             scale = options["scale"] = min(round(math.sqrt(_PIXELS_FOR_A_PAGE / pixels), 2), 1.0)
             if scale < 1:
-                _log.info(f"A page holds too few points to need more than --scale {scale}.")
+                _log.info(
+                    f"Matching at --scale {scale}, which gives all the points that a page holds."
+                )
 
         # Only now, so that a mistyped name is reported without waiting for torch.
         from stereo.matcher import Matcher

@@ -76,7 +76,7 @@ stopping_options = combined(
 )
 @click.option("--crop", type=(int, int), metavar="WIDTH HEIGHT", help="[default: 416 320]")
 @click.option(
-    "--disparities", "disparity_count", type=int, help="How many training searches.  [default: 128]"
+    "--disparities", "disparity_count", type=int, help="The range to train on.  [default: 128]"
 )
 @click.option(
     "--rate", type=float, help="A factor on the learning rates.  [default: 1; 0.5 to fine-tune]"

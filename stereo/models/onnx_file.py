@@ -92,7 +92,7 @@ def _open(path: Path, device: torch.device) -> Any:
         import onnxruntime
     except ImportError as error:
         raise DependencyError(
-            'ONNX files need onnxruntime: pip install "stereo-cuda[onnx]".'
+            "ONNX files need onnxruntime, of the extra `onnx`. Run: pip install onnxruntime"
         ) from error
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), _ONLY_FATAL
