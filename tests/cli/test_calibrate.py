@@ -62,6 +62,12 @@ def test_from_boards_to_depth():
     assert points[150, 200, 2] == pytest.approx(read_disparity("z.npy")[150, 200], rel=1e-4)
 
 
+def test_the_advice_on_the_field_of_view_names_the_command_that_takes_it(monkeypatch):
+    monkeypatch.setattr("stereo.geometry.calibration._NOTABLE_CROP", -90)
+    said = succeed("calibrate", *FOLDERS, *BOARD).stdout
+    assert re.search(r"lens sees (\d+)\. stereo predict --fov \1 keeps more", said)
+
+
 def test_a_side_by_side_video_with_the_right_view_first():
     video = cv2.VideoWriter("v.avi", cv2.VideoWriter.fourcc(*"FFV1"), 10, (800, 300), False)
     for left, right in zip(*first(4), strict=True):
