@@ -51,6 +51,10 @@ def test_a_new_camera():
             mock_data.save_image(Path(f"boards/{name}/{index}.png"), view)
         cv2.imwrite(f"{name}.png", scenes.photograph(scenes.NORMAL, side, wall, 20, ahead))
     write_bag("run.bag", recording())
+    both = np.hstack([cv2.imread("left.png"), cv2.imread("right.png")])
+    video = cv2.VideoWriter("drive.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 10, both.shape[1::-1])
+    video.write(both)
+    video.release()
 
     variables = follow("new-camera.md")
     metres = 0.6 * 0.025 / scenes.SQUARE  # The page's squares are smaller than the rendered ones.
@@ -59,6 +63,7 @@ def test_a_new_camera():
     frames = [cv2.imread(str(p), cv2.IMREAD_UNCHANGED) for p in sorted(Path("depth").glob("*.png"))]
     assert [np.median(z[z > 0]) for z in frames] == pytest.approx([4000, 2500, 2000], rel=0.05)
     named = "board.pdf", "rig-views.png", "ros/left.yaml", "ros/right.yaml", "cloud.ply"
+    named += "clouds/000000.ply", "depth.mp4"
     assert all(Path(name).exists() for name in named)
 
 
