@@ -351,6 +351,9 @@ class Matcher:
         if is_first:
             searched.first = {width: scene}
             self._announce(scene, width)
+            if scene and self.runner.on_gpu:
+                # Else a small, lasting tensor lands in the scan's volume and keeps all of it.
+                torch.cuda.empty_cache()
         return scene
 
     def _lacks_memory(self, shape: torch.Size) -> bool:

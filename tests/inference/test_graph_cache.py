@@ -1,3 +1,4 @@
+import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,6 +10,7 @@ import torch
 import stereo
 from stereo.inference.graph_cache import GraphCache
 from stereo.models.census import Census
+from stereo.profiling.timing import sample_pair
 from tests.pairs import SHIPPED_METHODS, sample
 
 pytestmark = pytest.mark.gpu
@@ -178,6 +180,19 @@ def test_later_frames_neither_wait_for_the_gpu_nor_keep_memory(method):
         torch.cuda.set_sync_debug_mode("default")
     assert torch.cuda.memory_allocated() <= held[0]
     assert torch.cuda.memory_reserved() <= held[1]
+
+
+def test_finding_the_range_keeps_no_memory():
+    pair, reserved = sample_pair(1242, 375, torch.device("cuda")), []
+    for limits in ({"disp_max": 424}, {}):
+        gc.collect()
+        torch.cuda.empty_cache()
+        before, matcher = torch.cuda.memory_reserved(), stereo.Matcher(**limits)
+        results = [matcher(*pair) for _ in range(3)]
+        assert results[-1].disparities == range(424)
+        reserved.append(torch.cuda.memory_reserved() - before)
+        del matcher, results
+    assert reserved[1] < 1.2 * reserved[0]
 
 
 def test_threads_with_streams_of_their_own_share_a_matcher():
