@@ -15,18 +15,16 @@ def score(estimate, truth, *options):
 
 
 @pytest.mark.parametrize(
-    ("benchmark", "expected"),
+    ("rules", "expected"),
     [
         ("plain", {"D1": 13.62, "bad 3": 14.94, "density": 99.82}),
         ("kitti2015", {"D1": 13.62}),
         ("kitti2012", {"bad 3": 14.94}),
     ],
 )
-def test_the_kitti_kits_sample(tmp_path, data, benchmark, expected):
+def test_the_kitti_kits_sample(tmp_path, data, rules, expected):
     kit, out = data("formats/kitti-devkit"), tmp_path / "s.json"
-    result = score(
-        kit / "disp_est.png", kit / "disp_gt.png", "--benchmark", benchmark, "--json", out
-    )
+    result = score(kit / "disp_est.png", kit / "disp_gt.png", "--benchmark", rules, "--json", out)
     figures = json.loads(out.read_text())["total"]["scores"]["all"]
     assert {name: round(figures[name], 2) for name in expected} == expected
     assert all(str(value) in result.stdout for value in expected.values())

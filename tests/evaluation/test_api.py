@@ -129,8 +129,8 @@ def test_a_submission_from_a_callable(tmp_path):
         assert (stereo.read_disparity(archive.extract(name, tmp_path)) == mock.constant()).all()
 
 
-@pytest.mark.parametrize("benchmark", ["plain", "kitti2012", "eth3d"])
-def test_score_gives_the_commands_figures(tmp_path, benchmark):
+@pytest.mark.parametrize("rules", ["plain", "kitti2012", "eth3d"])
+def test_score_gives_the_commands_figures(tmp_path, rules):
     estimate, truth, noise = np.random.default_rng(0).uniform(0, 9, (3, *mock.SHAPE))
     estimate[noise < 1], truth[noise > 8], mask = np.nan, np.nan, truth > 2
     paths = [tmp_path / name for name in ("e.pfm", "t.pfm", "m.png")]
@@ -138,15 +138,15 @@ def test_score_gives_the_commands_figures(tmp_path, benchmark):
     stereo.write_disparity(paths[1], truth)
     mock.save_image(paths[2], mask * np.uint8(255))
     options = [f"--{n}={p}" for n, p in zip(("estimate", "truth", "mask"), paths, strict=True)]
-    expected = commands_total(tmp_path, "score", *options, "--benchmark", benchmark)["scores"]
+    expected = commands_total(tmp_path, "score", *options, "--benchmark", rules)["scores"]
 
-    assert stereo.score(estimate, truth, benchmark=benchmark) == expected["all"]
-    assert stereo.score(*paths, benchmark=benchmark) == expected["masked"]
+    assert stereo.score(estimate, truth, benchmark=rules) == expected["all"]
+    assert stereo.score(*paths, benchmark=rules) == expected["masked"]
     tensors = (
         torch.tensor(estimate, requires_grad=True)[None, None],
         *map(torch.tensor, (truth, mask)),
     )
-    assert stereo.score(*tensors, benchmark=benchmark) == expected["masked"]
+    assert stereo.score(*tensors, benchmark=rules) == expected["masked"]
 
 
 def test_a_batch_is_pooled_by_the_benchmarks_rule_without_its_empty_maps():
