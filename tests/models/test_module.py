@@ -68,7 +68,7 @@ def test_it_is_tuned_in_a_plain_loop_then_saved_and_matched_with(autocast, devic
 
 
 @pytest.mark.parametrize("method", ["learned", "census"])
-def test_it_exports_and_the_program_can_be_stored(method, device, tmp_path):
+def test_it_exports_and_the_program_can_be_stored(method, device, tmp_path, monkeypatch):
     model = stereo.load_model(method, settings=SHORT if method == "learned" else {}).to(device)
     program = torch.export.export(model, tuple(views(3, device=device)), {"disp_max": 12})
     torch.export.save(program, tmp_path / "model.pt2")
@@ -77,8 +77,15 @@ def test_it_exports_and_the_program_can_be_stored(method, device, tmp_path):
     expected = model(*pair, disp_max=12)
     # On a GPU the descriptors run in float16, and only the eager ones through fused convolutions.
     rounding = {"atol": 0.02, "rtol": 0} if (method, device) == ("learned", "cuda") else {}
+    # Pixels out of the right view's frame are guessed, and a guess magnifies that rounding. So
+    # those are compared with an eager run that rounds as the program does.
+    guessed = 7 if rounding else 0
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
+    unfused = model(*pair, disp_max=12)
     for name in ("disparity", "confidence", "status"):
-        torch.testing.assert_close(getattr(result, name), getattr(expected, name), **rounding)
+        found, eager = getattr(result, name), getattr(expected, name)
+        torch.testing.assert_close(found[..., guessed:], eager[..., guessed:], **rounding)
+        torch.testing.assert_close(found, getattr(unfused, name), **rounding)
     assert result.disparities == range(12)
 
 
