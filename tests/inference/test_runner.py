@@ -37,12 +37,15 @@ def test_tiles_agree_with_one_piece_where_that_is_sure_and_add_no_edges(
     options = {"method": method, "disp_max": 64, "device": device, "checks": False}
     whole = stereo.predict(*sample()[:2], **options)
     assert not notes.text
-    tiled = stereo.predict(*sample()[:2], **options, max_memory=budget).disparity
+    tiled = stereo.predict(*sample()[:2], **options, max_memory=budget)
     assert "tiles of" in notes.text
     is_sure = whole.confidence > np.median(whole.confidence)
-    assert (np.abs(tiled - whole.disparity)[is_sure] > 1).mean() < 0.001
+    is_off = np.abs(tiled.disparity - whole.disparity) > 1
+    # A hidden patch of floor can be sure from context that a tile lacks. The tile must doubt it.
+    is_excused = (whole.status == stereo.Status.OCCLUDED) & (tiled.confidence < 0.8)
+    assert (is_off & ~is_excused)[is_sure].mean() < 0.001
     for axis in (0, 1):  # A seam would be a row or a column full of new steps.
-        old, new = (np.abs(np.diff(each, axis=axis)) for each in (whole.disparity, tiled))
+        old, new = (np.abs(np.diff(each.disparity, axis=axis)) for each in (whole, tiled))
         assert (new > old + 0.5).mean(1 - axis).max() < 0.1
 
 

@@ -54,13 +54,14 @@ def test_a_slanted_plane_is_found_between_whole_pixels(device):
 
 
 def test_more_passes_and_paths_are_used(device):
-    left, right, truth = sample(slice(200, 264))
-    one, three, eight_paths = (
+    left, right, truth = sample()  # On a strip, one blank patch decides the order.
+    one, two, three, eight_paths = (
         stereo.predict(left, right, disp_max=64, settings=settings, device=device).disparity
-        for settings in ({"passes": 1}, {"passes": 3}, {"paths": 8})
+        for settings in ({"passes": 1}, {"passes": 2}, {"passes": 3}, {"paths": 8})
     )
-    assert not np.array_equal(three, eight_paths)
-    assert max(bad_percent(three, truth), bad_percent(eight_paths, truth)) < bad_percent(one, truth)
+    assert bad_percent(three, truth) < bad_percent(two, truth) < bad_percent(one, truth)
+    assert not np.array_equal(two, eight_paths)
+    assert bad_percent(eight_paths, truth) < bad_percent(one, truth)
 
 
 @pytest.mark.gpu
