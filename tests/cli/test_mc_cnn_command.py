@@ -131,6 +131,8 @@ def test_middlebury_is_scored_with_its_other_right_views():
 
 
 def test_a_stopped_training_resumes_and_its_old_name_finds_it(monkeypatch):
+    # A GPU would be done before its first report, and so before it could be stopped.
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     mock.mc_cnn_kitti(Path("data.kitti"))
     command = "kitti fast -a train_tr -l1 2 -fm 8 -bs 16 -lr 0.01"
     with monkeypatch.context() as patch:

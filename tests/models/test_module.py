@@ -77,15 +77,15 @@ def test_it_exports_and_the_program_can_be_stored(method, device, tmp_path, monk
     expected = model(*pair, disp_max=12)
     # On a GPU the descriptors run in float16, and only the eager ones through fused convolutions.
     rounding = {"atol": 0.02, "rtol": 0} if (method, device) == ("learned", "cuda") else {}
-    # Pixels out of the right view's frame are guessed, and a guess magnifies that rounding. So
-    # those are compared with an eager run that rounds as the program does.
-    guessed = 7 if rounding else 0
+    # Where the range leaves the right view, guessing magnifies that rounding. An eager run that
+    # rounds as the program does must agree there too, and far more closely.
+    guessed = 12 if rounding else 0
     monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
     unfused = model(*pair, disp_max=12)
     for name in ("disparity", "confidence", "status"):
         found, eager = getattr(result, name), getattr(expected, name)
         torch.testing.assert_close(found[..., guessed:], eager[..., guessed:], **rounding)
-        torch.testing.assert_close(found, getattr(unfused, name), **rounding)
+        torch.testing.assert_close(found, getattr(unfused, name))
     assert result.disparities == range(12)
 
 
