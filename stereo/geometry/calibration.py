@@ -153,9 +153,8 @@ class Calibration:
         """
         image = as_image(image)
         depth = self.cloud_depth(result, image, min_confidence, max_depth, keep_doubtful)
-        kept = np.flatnonzero(np.isfinite(depth))  # Taking by index is much faster than by mask.
-        points, colours = self.points(depth), as_8_bit_rgb(image)
-        return points.reshape(-1, 3).take(kept, 0), colours.reshape(-1, 3).take(kept, 0)
+        kept = np.isfinite(depth)
+        return _pixels_where(kept, self.points(depth)), _pixels_where(kept, as_8_bit_rgb(image))
 
     def cloud_depth(
         self,
@@ -180,7 +179,8 @@ class Calibration:
         keep = self.within_limits(depth, confidence, min_confidence, max_depth)
         if not keep_doubtful:
             keep &= on_surfaces(disparity, self.is_measured(disparity, status) & ~is_blank(image))
-        return np.where(keep | (depth == -math.inf), depth, np.float32(np.nan))
+        depth[~keep & (depth != -math.inf)] = math.nan
+        return depth
 
     def within_limits(
         self, depth: Any, confidence: Any, min_confidence: float, max_depth: float | None
@@ -262,11 +262,18 @@ def is_blank(image: np.ndarray) -> np.ndarray:
 
 def on_surfaces(disparity: np.ndarray, trusted: np.ndarray) -> np.ndarray:
     """The trusted pixels that lie neither on a jump in depth nor in a speck of their own."""
-    unknown, window = np.isnan(disparity), np.ones((3, 3), np.uint8)
-    highest = cv2.dilate(np.where(unknown, -np.inf, disparity), window)
-    lowest = cv2.erode(np.where(unknown, np.inf, disparity), window)
-    smooth = trusted & ~unknown & (highest <= lowest + LARGEST_STEP)
-    return cv2.filterSpeckles(smooth.view(np.uint8), 0, SMALLEST_PATCH - 1, 0)[0].view(bool)
+    window = np.ones((3, 3), np.uint8)
+    highest = cv2.dilate(np.fmax(disparity, -np.inf), window)  # fmax and fmin replace NaN.
+    lowest = cv2.erode(np.fmin(disparity, np.inf), window)
+    smooth = trusted & ~np.isnan(disparity) & (highest <= lowest + LARGEST_STEP)
+    patches = cv2.connectedComponents(smooth.view(np.uint8), connectivity=4)[1].astype(np.intp)
+    return smooth & (np.bincount(patches.ravel()) >= SMALLEST_PATCH).take(patches)
+
+
+def _pixels_where(mask: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """`image[mask]` for (H, W, 3). With a pixel as one item, NumPy copies whole runs of them."""
+    pixels = np.ascontiguousarray(image).view(f"V{3 * image.itemsize}")[..., 0]
+    return pixels[mask].view(image.dtype).reshape(-1, 3)
 
 
 def _on_host(values: Any) -> np.ndarray:
