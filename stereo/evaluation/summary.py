@@ -76,16 +76,26 @@ class GreyRun(MethodRun):
         return Estimate(as_disparity_map(result.disparity), np.asarray(result.confidence))
 
 
-def summarize(root: AnyPath, match: Match, options: ReadOptions = AS_TAGGED) -> dict[str, Column]:
+def summarize(
+    root: AnyPath, match: Match, options: ReadOptions = AS_TAGGED, track: Track = iter
+) -> dict[str, Column]:
     """Columns by title: KITTI, Midd. 2 px, Midd. 0.5 px, ETH3D; absent sets are left out."""
-    return summarize_each(root, {"": GreyRun(match)}, iter, options)[""]
+    return _summarize(_find_sets(root, options), {"": GreyRun(match)}, track)[""]
 
 
 def summarize_each(
     root: AnyPath, sources: Mapping[str, Source], track: Track, options: ReadOptions
 ) -> dict[str, dict[str, Column]]:
-    """For each method by name, what `summarize` gives."""
+    """For each method by name, what `summarize` gives. It warns of absent sets."""
     datasets = _find_sets(root, options)
+    for kind in sorted(_COLUMNS.keys() - {dataset.kind for dataset in datasets}):
+        _log.warning("%s holds no %s set to score, so it is left out.", root, kind)
+    return _summarize(datasets, sources, track)
+
+
+def _summarize(
+    datasets: list[Dataset], sources: Mapping[str, Source], track: Track
+) -> dict[str, dict[str, Column]]:
     check_files([pair for dataset in datasets for pair in dataset.pairs], sources)
     summaries: dict[str, dict[str, Column]] = {name: {} for name in sources}
     for dataset in datasets:
@@ -136,8 +146,6 @@ def _find_sets(root: AnyPath, options: ReadOptions) -> list[Dataset]:
         candidates = [dataset for dataset in found if dataset.kind == kind]
         if len(candidates) > 1:
             raise InputError(f"{root} holds more than one {kind} set. Name a deeper folder.")
-        if not candidates:
-            _log.warning("%s holds no %s set to score, so it is left out.", root, kind)
         chosen += candidates
     if not chosen:
         raise InputError(f"{root} must hold KITTI 2015, MiddEval3's trainingQ or ETH3D with truth.")

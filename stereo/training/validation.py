@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from stereo._utils.progress import tracked
 from stereo.datasets import Pair, find_datasets
 from stereo.datasets.pairs import naming
 from stereo.datasets.truth_check import truth_fault
@@ -26,6 +27,7 @@ Scores = dict[str, float]
 Scorer = Callable[[Match], Scores]
 
 _SUMMARIZED_KINDS = {"kitti2015", "middeval3", "eth3d"}
+_track = partial(tracked, title="Validating")
 
 
 def find_scorer(
@@ -38,7 +40,8 @@ def find_scorer(
     if not datasets:
         raise InputError(f"{folder} holds no pairs with truth to validate on.")
     if all(d.kind in _SUMMARIZED_KINDS and d.resolution in (None, "Q") for d in datasets):
-        columns = partial(summarize, folder, options=options)  # It tests the truth itself.
+        # It tests the truth itself.
+        columns = partial(summarize, folder, options=options, track=_track)
         return lambda match: {title: c.error for title, c in columns(match).items()}
     pairs: list[Pair] = []
     for dataset in datasets:
@@ -70,7 +73,7 @@ def describe(scores: Scores) -> str:
 
 def _score_pairs(pairs: Sequence[Pair], match: Match) -> Scores:
     errors = []
-    for pair in pairs:
+    for pair in _track(pairs):
         with naming(pair):
             left, right, truth = pair.read_all()
         known = truth.disparity[truth.visible]

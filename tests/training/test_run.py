@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import stereo as library
+from stereo._utils import progress
 from stereo.models.learned.model import Learned
 from stereo.models.mc_cnn.patch_networks import McCnnFast
 from stereo.models.weights import load_network, save_network
@@ -203,6 +204,26 @@ def test_a_warning_about_a_benchmark_to_validate_on_comes_once(tiny, pairs_folde
     options = ["--validate", pairs_folder, "--truth-scale", 64, "--steps", 1]
     said = succeed("train", "--out", tmp_path / "w.safetensors", *tiny, *options).stderr
     assert said.count("The truth does not warp") == 1
+    assert "left out" not in said  # Nobody asked for the other benchmarks.
+
+
+def test_a_slow_validation_says_what_takes_the_time(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", (0, 0))
+    folder = as_own_pairs(tmp_path / "own")
+    for path in list(folder.glob("*/0.*")):
+        for name in "12":
+            shutil.copy(path, path.with_stem(name))
+    options = ["--validate", folder, "--steps", 1]
+    said = succeed("train", "--out", tmp_path / "w.safetensors", *tiny, *options).stderr
+    assert "Validating: " in said
+
+
+def test_a_crop_that_the_pyramid_does_not_divide_trains(tmp_path):
+    out = tmp_path / "w.safetensors"
+    sizes = "--crop", 50, 34, "--disparities", 16, "--batch", 1, "--descriptor-steps", 0
+    succeed("train", "--fine-tune", "--out", out, *sizes, "--steps", 1)
+    before, after = (library.load_model(weights=w).fine_refiner.head.weight for w in (None, out))
+    assert 0 < (after - before).abs().max() < 0.1
 
 
 def as_own_pairs(folder, misread=lambda disparity: disparity):
