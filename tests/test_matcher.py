@@ -187,6 +187,7 @@ def test_numpys_subclasses_and_small_integers_are_taken_as_plain_ones():
         ({"method": "learned", "settings": {"paths": 6}}, "paths must be 4 or 8"),
         ({"method": "census", "settings": {"p1": 20, "p2": 10}}, "p2 must be from 20"),
         ({"cuda_graphs": "no"}, "cuda_graphs must be"),
+        ({"cost_volume": True, "scale": 0.5}, "cannot be scaled"),
         ({"disp_min": 16}, r"\[16, 16\) is empty"),
         ({"disp_min": 200, "disp_max": 300}, "fits an image 96 pixels wide"),
     ],
@@ -210,6 +211,27 @@ def test_bad_options_are_named(options, message):
 def test_bad_images_are_named(left, message):
     with pytest.raises(StereoError, match=message):
         stereo.predict(left, RIGHT, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("convert", "message"),
+    [
+        (torch.Tensor.long, "left must be uint8, uint16 or float, not torch.int64"),
+        (torch.Tensor.to_sparse, "left must be a dense tensor"),
+        (lambda view: torch.stack([view] * 3, 2), r"left must have shape .* not \(40, 96, 3\)"),
+    ],
+)
+def test_bad_tensors_are_named(convert, message):
+    with pytest.raises(StereoError, match=message):
+        stereo.predict(convert(torch.tensor(LEFT)), torch.tensor(RIGHT), **QUICK)
+
+
+def test_a_gpu_that_does_not_work_is_a_warning_on_every_frame(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr("stereo.runtime.devices.gpu_is_present", lambda: True)
+    matcher = Matcher(**QUICK | {"device": "auto"})
+    for _ in range(2):
+        assert matcher(LEFT, RIGHT).warnings[0].startswith("Using the CPU. No usable GPU")
 
 
 def test_threads_that_share_a_matcher_get_what_each_gets_alone(device):
