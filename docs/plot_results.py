@@ -9,11 +9,11 @@ DOCS = Path(__file__).parent
 SETS = {"KITTI": (0, 0), "Middlebury, 2 px": (1, 1), "ETH3D": (3, 2)}
 TIME_COLUMN = 1
 PUBLISHED_TIMES = {"Fast-FoundationStereo": 27.3}
-PRESETS = ("`learned`, `fast`", "`learned`, `balanced`")
+PRESETS = ("`learned`, `fast`", "`learned`, `balanced`", "`learned`, `best`")
 PUBLISHED = (*(f"Lite Any Stereo 2, {size}" for size in "SMH"), *PUBLISHED_TIMES)
 # Rows, their markers and their colour.
 GROUPS = (
-    (PRESETS, "<^", "tab:red"),
+    (PRESETS, "<^>", "tab:red"),
     (("`census`", "`mc-cnn-fast`", "`mc-cnn-accurate`"), "oDP", "tab:blue"),
     (("libSGM, 4 paths", "libSGM, 8 paths", "OpenCV SGBM"), "osv", "tab:gray"),
     (PUBLISHED, "<^>s", "tab:green"),
