@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from stereo.training.adaptation.adapting import adapt as adapt
     from stereo.training.generated import generated_dataset as generated_dataset
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use: torch takes seconds to load, and `stereo --help` must not wait for it.
 _HOMES = {
