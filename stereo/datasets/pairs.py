@@ -56,7 +56,7 @@ class Pair(ABC):
 
     @property
     def truth_scale(self) -> float:
-        """What the truth's file is taken to hold for one pixel."""
+        """What the truth's file is taken to hold for one pixel, or for one metre of depth."""
         return scale_of(self.truth, self.options)
 
     @property

@@ -235,7 +235,10 @@ class RawCalibration(Calibration):
         )
 
     def describe_view(self, command: str = "") -> str:
-        """A sentence on how much of the lens's field of view the rectified images keep."""
+        """A sentence on how much of the lens's field of view the rectified images keep.
+
+        `command` goes before the advised option, for a caller that does not take that itself.
+        """
         of_view, of_lens = map(round, self.warps[0].fields_of_view())
         text = f"The rectified views are {of_view} degrees wide, and the lens sees {of_lens}."
         if min(of_lens, MAX_FOV) - of_view < _NOTABLE_CROP:
