@@ -1,8 +1,10 @@
 """The time and peak memory of whole calls on a real pair, and of each kernel in them."""
 
+import ctypes
 import gc
 import logging
 import math
+import platform
 import statistics
 import tempfile
 import time
@@ -59,6 +61,8 @@ class PeakMemory:
         if self._on_gpu:
             torch.cuda.empty_cache()
         free_scratch()
+        if not self._on_gpu and platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)  # Memory that earlier work freed would hide the peak.
         self.restart()
         self._start = self._start_in_use = 0
         self._start, self._start_in_use = self.read() or 0, self.in_use() or 0

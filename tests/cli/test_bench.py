@@ -1,10 +1,14 @@
 import json
+import platform
 import sys
 
+import numpy as np
 import pytest
+import torch
 
 from stereo import ops
 from stereo.profiling import ops as op_timing
+from stereo.profiling.timing import PeakMemory
 from tests.commands import refusal, succeed
 
 QUICK = ["--disp-max", 8, "--seconds", 0]
@@ -59,6 +63,15 @@ def test_peak_memory_covers_the_volume(tmp_path, device):
     (size,) = report(tmp_path, *options, "--device", device)["sizes"]
     volume = 400 * 200 * 128 * 4 / 1e6
     assert volume < size["timings"][0]["peak_megabytes"] < 10 * volume
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc's malloc")
+def test_peak_memory_counts_what_malloc_had_kept_from_earlier_work():
+    blocks = [np.ones(2**16, np.uint8) for _ in range(1000)]
+    del blocks[:-1]  # The last one keeps the heap from shrinking.
+    memory = PeakMemory(torch.device("cpu"))
+    blocks += [np.ones(2**16, np.uint8) for _ in range(1000)]
+    assert memory.read() > 0.8 * 1000 * 2**16
 
 
 def test_settings_need_one_method():
