@@ -15,9 +15,8 @@ struct Writer {
     u8* volume;  // at the image's first pixel, and this lane's cells
     int width, pitch;
 
-    __device__ u8* at(int y, int x) const { return volume + (i64(y) * width + x) * pitch; }
-
-    __device__ void operator()(u8* cells, int x, const Path& path) const {
+    __device__ void operator()(int y, int x, const Path& path) const {
+        u8* cells = offset_by(volume, y * width + x, pitch);
         // Streamed, so that the tables stay in the cache.
         if (lane_index() * SIZE < pitch && inside(x, width)) stream_words(cells, path.bytes());
     }
@@ -45,33 +44,30 @@ __device__ void walk_columns(Feed& feed, const Bars& bars, Writer write, int2 he
                              int first_strip, int height, int strips, int p1) {
     Cursor<SLANTED> here{heading.y > 0 ? 0 : height - 1, STRIP * first_strip + STRIP - 1},
         ahead = here;
-    const auto request = [&] {
-        feed.request(ahead.place(height), inside(ahead.y, height));
+    const auto advance = [&] {
+        feed.advance(ahead.place(height), inside(ahead.y, height));
         ahead.move(heading, strips);
     };
 #pragma unroll 1
-    for (int step = 0; step < Feed::AHEAD; ++step) request();
+    for (int step = 0; step < Feed::AHEAD; ++step) advance();
 
     Path paths[COUNT];
-    u8* cells = write.at(here.y, STRIP * first_strip + FIRST);
 #pragma unroll 1
-    for (int step = 0; step < height; ++step) {
-        feed.advance();
-        request();
-        if (step % STEPS_PER_REBASE == 0) {
+    for (int left = height; left > 0; left -= STEPS_PER_REBASE) {
+#pragma unroll 1
+        for (int step = min(left, STEPS_PER_REBASE); step > 0; --step) {
+            advance();
+            const Strip strip = feed.strip(here.place(height), bars);
+            const int x = here.last_x - (STRIP - 1) + FIRST;
 #pragma unroll
-            for (Path& path : paths) path.rebase();
+            for (int k = 0; k < COUNT; ++k)
+                paths[k].advance(strip.costs[FIRST + k], p1 * BOTH, strip.p2(FIRST + k));
+#pragma unroll
+            for (int k = 0; k < COUNT; ++k) write(here.y, x + k, paths[k]);
+            here.move(heading, strips);
         }
-        const Strip strip = feed.strip(here.place(height), bars);
-        const int x = here.last_x - (STRIP - 1) + FIRST;
-        if (SLANTED) cells = write.at(here.y, x);
 #pragma unroll
-        for (int k = 0; k < COUNT; ++k)
-            paths[k].advance(strip.costs[FIRST + k], p1 * BOTH, strip.p2(FIRST + k));
-#pragma unroll
-        for (int k = 0; k < COUNT; ++k) write(cells + k * write.pitch, x + k, paths[k]);
-        here.move(heading, strips);
-        cells += i64(heading.y * write.width) * write.pitch;
+        for (Path& path : paths) path.rebase();
     }
 }
 
@@ -79,22 +75,19 @@ template <int SENSE>
 __device__ void walk_row(Feed& feed, const Bars& bars, Writer write, int y, int first, int count,
                          int p1) {
     Path path;
-    u8* cells = write.at(y, STRIP * first + (SENSE > 0 ? 0 : STRIP - 1));
     for_strips_of_row<SENSE>(feed, bars, y, first, count,
                              [&](Place place, const Strip& strip, int) {
                                  path.rebase();
                                  FOR_STRIP (int step = 0; step < STRIP; ++step) {
                                      const int k = SENSE > 0 ? step : STRIP - 1 - step;
                                      path.advance(strip.costs[k], p1 * BOTH, strip.p2(k));
-                                     write(cells, STRIP * place.strip + k, path);
-                                     cells += SENSE * write.pitch;
+                                     write(y, STRIP * place.strip + k, path);
                                  }
                              });
 }
 
 KERNEL __launch_bounds__(WARPS* WARP, MIN_BLOCKS)
-census_paths(const u32* __restrict__ words, const u32* __restrict__ jumps,
-             const u32* __restrict__ partners, u8* __restrict__ volumes, int batch, int height,
+census_paths(const u32* __restrict__ tables, u8* __restrict__ volumes, int batch, int height,
              int width, int copies, int strips, int count, int pitch, int p1, int paths,
              int shares) {
     // Columns go first, since a warp has the most to do for them.
@@ -106,8 +99,7 @@ census_paths(const u32* __restrict__ words, const u32* __restrict__ jumps,
     if (is_row && path_index >= 2) return;
 
     __shared__ Feed::Ring rings[WARPS];
-    Feed feed(rings[warp % WARPS],
-              {words, jumps, partners, batch, image, copies * height, strips, pitch, path_index});
+    Feed feed(rings[warp % WARPS], {tables, batch, image, copies * height, strips, path_index});
     const Bars bars(count, BARRED);
     const i64 first_pixel = (i64(max(path_index - 1, 0)) * batch + image) * height * width;
     const Writer write{volumes + first_pixel * pitch + lane_index() * SIZE, width, pitch};

@@ -27,41 +27,35 @@ struct Place {
     int row, strip;
 };
 
-// One image's tables, as one path reads them.
+// One image's tables, as one path reads them. An entry is four words, and a strip's entries have the
+// same index in all tables.
 struct Tables {
-    const u32 *words, *jumps, *partners;
-    int strips, pitch;
+    const Words<4>* partners;
+    i64 entries;  // of one table
+    int strips, path;
 
-    __device__ Tables(const u32* all_words, const u32* all_jumps, const u32* all_partners,
-                      int batch, int image, int rows, int strips, int pitch, int path)
-        : strips(strips), pitch(pitch) {
-        const i64 first_row = i64(image) * rows;
-        words = all_words + first_row * strips * STRIP;
-        jumps = all_jumps + (i64(path) * batch * rows + first_row) * strips;
-        partners = all_partners + first_row * (STRIP * strips + pitch);
+    __device__ Tables(const u32* all, int batch, int image, int rows, int strips, int path)
+        : strips(strips), path(path) {
+        partners = reinterpret_cast<const Words<4>*>(all) + i64(image) * rows * length();
+        entries = i64(batch) * rows * length();
     }
 
-    __device__ const u32* words_at(Place p) const {
-        return offset_by(words, p.row * strips + p.strip, 16);
-    }
-    __device__ const u32* jumps_at(Place p) const {
-        return offset_by(jumps, p.row * strips + p.strip, 4);
-    }
-    __device__ const u32* partners_at(Place p) const {
-        return offset_by(partners, p.row * (strips + pitch / 4) + strips - 1 - p.strip, 16);
-    }
+    __device__ int length() const { return strips + SIZE * WARP / 4; }
+    __device__ u32 index(Place p) const { return p.row * length() + strips - 1 - p.strip; }
+    __device__ const Words<4>* words() const { return partners + entries; }
+    __device__ const Words<4>* jumps() const { return partners + (2 + path / 4) * entries; }
 };
 
 // A row's volumes: `bytes` apart, with `first` at the first one's first pixel of the row.
 struct RowVolumes {
     const u8* first;
     i64 bytes;
-    int width;
+    int width, pitch;
 };
 
 // What one strip needs, with its cells of so many VOLUMES.
 template <int VOLUMES> struct alignas(16) Stage {
-    u32 partners[SIZE * WARP + STRIP], words[STRIP], jumps[4];
+    Words<4> partners[QUADS * WARP + 1], words, jumps;
     u8 cells[VOLUMES * STRIP * SIZE * WARP + 16];
 };
 
@@ -80,48 +74,36 @@ public:
         : stages(reinterpret_cast<Stage<VOLUMES>*>(ring.bytes)),
           tables(tables),
           volumes(volumes),
-          first_cell(min(lane_index() * SIZE, tables.pitch - SIZE)) {}
+          first_cell(min(lane_index() * SIZE, volumes.pitch - SIZE)),
+          own_partners(tables.partners + lane_index()),
+          own_rest(lane_index() == 0   ? tables.partners + QUADS * WARP
+                   : lane_index() == 1 ? tables.words()
+                                       : tables.jumps()) {}
 
-    // Call AHEAD times at first, and then once after each `advance`; also past the end of the line.
-    __device__ void request(Place place, bool exists) {
+    // Moves on to the strip that was requested AHEAD calls ago, and requests another into the stage
+    // that it leaves. Call it past the end of the line too.
+    __device__ void advance(Place ahead, bool exists) {
         if constexpr (STAGED) {
-            Stage<VOLUMES>& stage = stages[requested];
-            requested = requested + 1 < DEPTH ? requested + 1 : 0;
-            if (exists) {
-                copy<sizeof(stage.partners)>(stage.partners, tables.partners_at(place),
-                                             4 * (tables.pitch + STRIP));
-                if (lane_index() == 0) {
-                    copy_async<16>(stage.words, tables.words_at(place));
-                    copy_async<4>(stage.jumps, tables.jumps_at(place));
-                }
-                const int bytes = min(STRIP, volumes.width - STRIP * place.strip) * tables.pitch;
-#pragma unroll
-                for (int volume = 0; volume < VOLUMES; ++volume)
-                    copy<STRIP_BYTES>(stage.cells + volume * STRIP_BYTES,
-                                      in_place(volume, STRIP * place.strip), bytes);
-            }
+            Stage<VOLUMES>& freed = stages[current];
+            current = current + 1 < DEPTH ? current + 1 : 0;
+            await_copy_groups<AHEAD - 1>();
+            __syncwarp();
+            request(freed, ahead, exists);
             end_copy_group();
         }
     }
 
-    // Moves on to the oldest request, and frees the stage before it.
-    __device__ void advance() {
-        if constexpr (STAGED) {
-            current = current + 1 < DEPTH ? current + 1 : 0;
-            await_copy_groups<AHEAD - 1>();
-            __syncwarp();
-        }
-    }
-
     __device__ Strip strip(Place place, const Bars& bars) const {
-        const u32* partners =
-            (STAGED ? stages[current].partners : tables.partners_at(place)) + first_cell;
-        const auto own = load_words<STRIP>(STAGED ? stages[current].words : tables.words_at(place));
+        const auto& stage = stages[current];
+        const u32 index = tables.index(place);
+        const Words<4>* partners =
+            (STAGED ? stage.partners : tables.partners + index) + lane_index() * QUADS;
+        const Words<4> own = STAGED ? stage.words : tables.words()[index];
         Strip strip;
-        strip.jumps = *(STAGED ? stages[current].jumps : tables.jumps_at(place));
-        Words<4> others[2] = {{}, load_words<4>(partners)};
+        strip.jumps = (STAGED ? stage.jumps : tables.jumps()[index])[tables.path % 4];
+        Words<4> others[2] = {{}, partners[0]};
         FOR_CELLS (int i = 0; i < QUADS; ++i) {
-            others[0] = others[1], others[1] = load_words<4>(partners + 4 * (i + 1));
+            others[0] = others[1], others[1] = partners[i + 1];
 #pragma unroll
             for (int k = 0; k < STRIP; ++k) {
                 const auto cost = [&](int cell) {
@@ -139,7 +121,7 @@ public:
     __device__ Words<QUADS> cells(Place place, int volume, int k) const {
         if constexpr (!STAGED)
             return stored(volume, min(STRIP * place.strip + k, volumes.width - 1));
-        return load_words<QUADS>(stages[current].cells + volume * STRIP_BYTES + k * tables.pitch +
+        return load_words<QUADS>(stages[current].cells + volume * STRIP_BYTES + k * volumes.pitch +
                                  first_cell);
     }
 
@@ -154,17 +136,31 @@ private:
     const Tables tables;
     const RowVolumes volumes;
     const int first_cell;  // lanes past the pitch repeat the last cells
-    int requested = 0, current = -1;
+    // The lanes take the partners in turns, and the first three the rest of the tables' entries.
+    const Words<4>*const own_partners, *const own_rest;
+    int current = 0;
 
     __device__ const u8* in_place(int volume, int x) const {
-        return offset_by(volumes.first + volume * volumes.bytes, x, tables.pitch);
+        return offset_by(volumes.first + volume * volumes.bytes, x, volumes.pitch);
     }
 
-    template <int MOST> __device__ static void copy(void* target, const void* source, int bytes) {
+    __device__ void request(Stage<VOLUMES>& stage, Place place, bool exists) const {
+        Words<4>* const target = stage.partners + lane_index();
+        const u32 index = tables.index(place);
 #pragma unroll
-        for (int first = 0; first < MOST; first += 16 * WARP)
-            if (const int at = first + 16 * lane_index(); at < bytes)
-                copy_async<16>(static_cast<u8*>(target) + at, static_cast<const u8*>(source) + at);
+        for (int i = 0; i < QUADS; ++i)
+            copy_async_if(exists, target + i * WARP, own_partners + index + i * WARP);
+        copy_async_if(exists && lane_index() < 3, target + QUADS * WARP, own_rest + index);
+
+        const int x = STRIP * place.strip, bytes = min(STRIP, volumes.width - x) * volumes.pitch;
+#pragma unroll
+        for (int volume = 0; volume < VOLUMES; ++volume)
+#pragma unroll
+            for (int i = 0; i < QUADS; ++i) {
+                const int at = 16 * (i * WARP + lane_index());
+                copy_async_if(exists && at < bytes, stage.cells + volume * STRIP_BYTES + at,
+                              in_place(volume, x) + at);
+            }
     }
 };
 
@@ -178,11 +174,10 @@ __device__ void for_strips_of_row(Feed& feed, const Bars& bars, int y, int first
                                   Visit visit) {
     const auto place = [&](int index) { return Place{y, first + SENSE * index}; };
 #pragma unroll 1
-    for (int index = 0; index < Feed::AHEAD; ++index) feed.request(place(index), index < count);
+    for (int index = 0; index < Feed::AHEAD; ++index) feed.advance(place(index), index < count);
 #pragma unroll 1
     for (int index = 0; index < count; ++index) {
-        feed.advance();
-        feed.request(place(index + Feed::AHEAD), index + Feed::AHEAD < count);
+        feed.advance(place(index + Feed::AHEAD), index + Feed::AHEAD < count);
         visit(place(index), feed.strip(place(index), bars), index);
     }
 }

@@ -1,12 +1,13 @@
 // The census method's SGM, second half. A block for each row: its two paths go on from the middle
 // (see census_path.cuh), add the volumes of census_paths to their own L, and find both views'
 // winners (see row_sweep.cuh). The left view's have a subpixel fit and a margin; all maps are
-// (B, H, W).
+// (B, H, W). Rows are too few to keep the card busy, so each path has a row of two warps: one walks
+// and sums, and hands each batch of sums to the other, which sweeps.
 // Size: 4 8 16 32 128
 #include "census/census_strips.cuh"
 #include "common/row_sweep.cuh"
 
-constexpr int MIN_BLOCKS = SIZE <= 8 ? 9 : 1;  // to a multiprocessor
+constexpr int MIN_BLOCKS = SIZE <= 8 ? 6 : 1;  // to a multiprocessor
 
 struct QuadOrder {
     static constexpr int BARRED = ::BARRED;
@@ -32,17 +33,24 @@ struct Row {
     int y, width, count, p1, disp_min;
 };
 
-template <int VOLUMES, int SENSE>
-__device__ void finish_row(Feed<VOLUMES>& feed, SweepMemory& memory, const Row& row) {
-    const int middle = meeting_strip(row.width);
-    const int first = SENSE > 0 ? middle : middle - 1, first_x = STRIP * middle - (SENSE < 0);
-    const int strips = SENSE > 0 ? ceil_div(row.width, STRIP) - middle : middle;
-    if (strips == 0) return;
+// The strips that are left for a path, which goes rightwards if SENSE is 1.
+template <int SENSE> struct Rest {
+    int first, first_x, count;
 
+    __device__ explicit Rest(int width) {
+        const int middle = meeting_strip(width);
+        first = middle - (SENSE < 0), first_x = STRIP * middle - (SENSE < 0);
+        count = SENSE > 0 ? ceil_div(width, STRIP) - middle : middle;
+    }
+};
+
+template <int VOLUMES, int SENSE>
+__device__ void walk(Feed<VOLUMES>& feed, SweepMemory& memory, const Row& row) {
+    const Rest<SENSE> rest(row.width);
     const Bars bars(row.count, BARRED);
     Path path;
-    if (first_x - SENSE >= 0) path.resume(feed.stored(0, first_x - SENSE), bars);
-    RowSweep<QuadOrder, SENSE> sweep(memory, row.right_keys, row.width, row.disp_min, first_x);
+    if (inside(rest.first_x - SENSE, row.width))
+        path.resume(feed.stored(0, rest.first_x - SENSE), bars);
 
     const auto sum_paths = [&](Place place, int k) {
         const u32 shift = (STRIP * place.strip + k < row.width ? 0 : BARRED * BOTH) - path.floor;
@@ -64,7 +72,7 @@ __device__ void finish_row(Feed<VOLUMES>& feed, SweepMemory& memory, const Row& 
     };
 
     const auto visit = [&](Place place, const Strip& strip, int index) {
-        const int first_step = STRIP * index % WARP;
+        if (STRIP * index % STEPS_PER_REBASE == 0) path.rebase();
         FOR_STRIP (int step = 0; step < STRIP; step += SWEEP_BATCH) {
             Words<SIZE / 2> batch[SWEEP_BATCH];
 #pragma unroll
@@ -73,35 +81,48 @@ __device__ void finish_row(Feed<VOLUMES>& feed, SweepMemory& memory, const Row& 
                 path.advance(strip.costs[k], row.p1 * BOTH, strip.p2(k));
                 batch[i] = sum_paths(place, k);
             }
-            sweep.take(first_step + step, batch);
+            sync_block_row(SENSE < 0);  // The last batch is swept.
+#pragma unroll
+            for (int i = 0; i < SWEEP_BATCH; ++i) memory.put(i, batch[i]);
+            sync_block_row(SENSE < 0);
         }
-        if (first_step + STRIP < WARP && index + 1 < strips) return;
+    };
+    for_strips_of_row<SENSE>(feed, bars, row.y, rest.first, rest.count, visit);
+}
 
-        path.rebase();
-        const Winner winner = sweep.end_round(first_step + STRIP);
-        if (!winner.exists) return;
+template <int SENSE> __device__ void sweep(SweepMemory& memory, const Row& row) {
+    const Rest<SENSE> rest(row.width);
+    RowSweep<QuadOrder, SENSE> sweep(memory, row.right_keys, row.width, row.disp_min, rest.first_x);
+#pragma unroll 1
+    for (int left = STRIP * rest.count; left > 0; left -= WARP) {
+        const int steps = min(left, WARP);
+#pragma unroll 1
+        for (int step = 0; step < steps; step += SWEEP_BATCH) {
+            sync_block_row(SENSE < 0);
+            sync_block_row(SENSE < 0);  // The next batch is there.
+            sweep.take(step);
+        }
+        const Winner winner = sweep.end_round(steps);
+        if (!winner.exists) continue;
         const int margin = cost_of(winner.rival) - cost_of(winner.best);
         row.winners[winner.x] =
             row.disp_min + cell_of(winner.best) + subpixel_offset(winner, row.count);
         row.margins[winner.x] = cost_of(winner.rival) < BARRED ? margin : 0;
-    };
-    for_strips_of_row<SENSE>(feed, bars, row.y, first, strips, visit);
+    }
     sweep.finish();
 }
 
 template <int VOLUMES>
-__device__ void finish_rows(const u32* words, const u32* jumps, const u32* partners,
-                            const u8* volumes, float* winners, float* margins, int* right_keys,
-                            int batch, int height, int width, int copies, int strips, int count,
-                            int pitch, int p1, int disp_min) {
+__device__ void finish_rows(const u32* tables, const u8* volumes, float* winners, float* margins,
+                            int* right_keys, int batch, int height, int width, int copies,
+                            int strips, int count, int pitch, int p1, int disp_min) {
     __shared__ typename Feed<VOLUMES>::Ring rings[2];
     __shared__ SweepMemory memories[2];
     const int image = blockIdx.x / height, y = blockIdx.x % height;
-    const int way = uniform(threadIdx.x / WARP);
+    const int way = uniform(threadIdx.y);
     const i64 first_pixel = i64(blockIdx.x) * width, pixels = i64(batch) * height * width;
-    Feed<VOLUMES> feed(rings[way],
-                       {words, jumps, partners, batch, image, copies * height, strips, pitch, way},
-                       {volumes + first_pixel * pitch, pixels * pitch, width});
+    Feed<VOLUMES> feed(rings[way], {tables, batch, image, copies * height, strips, way},
+                       {volumes + first_pixel * pitch, pixels * pitch, width, pitch});
     const Row row{winners + first_pixel,
                   margins + first_pixel,
                   right_keys + first_pixel,
@@ -110,30 +131,30 @@ __device__ void finish_rows(const u32* words, const u32* jumps, const u32* partn
                   count,
                   p1,
                   disp_min};
-    for (int x = threadIdx.x; x < width; x += 2 * WARP) row.right_keys[x] = NO_KEY;
+    for (int x = way * blockDim.x + threadIdx.x; x < width; x += 4 * WARP)
+        row.right_keys[x] = NO_KEY;
     __syncthreads();
+    const bool walks = uniform(threadIdx.x / WARP) == 0;
     if (way == 0)
-        finish_row<VOLUMES, 1>(feed, memories[0], row);
+        walks ? walk<VOLUMES, 1>(feed, memories[0], row) : sweep<1>(memories[0], row);
     else
-        finish_row<VOLUMES, -1>(feed, memories[1], row);
+        walks ? walk<VOLUMES, -1>(feed, memories[1], row) : sweep<-1>(memories[1], row);
 }
 
-KERNEL __launch_bounds__(2 * WARP, MIN_BLOCKS)
-census_winners(const u32* __restrict__ words, const u32* __restrict__ jumps,
-               const u32* __restrict__ partners, const u8* __restrict__ volumes,
+KERNEL __launch_bounds__(4 * WARP, MIN_BLOCKS)
+census_winners(const u32* __restrict__ tables, const u8* __restrict__ volumes,
                float* __restrict__ winners, float* __restrict__ margins, int* right_keys, int batch,
                int height, int width, int copies, int strips, int count, int pitch, int p1,
                int disp_min) {
-    finish_rows<3>(words, jumps, partners, volumes, winners, margins, right_keys, batch, height,
-                   width, copies, strips, count, pitch, p1, disp_min);
+    finish_rows<3>(tables, volumes, winners, margins, right_keys, batch, height, width, copies,
+                   strips, count, pitch, p1, disp_min);
 }
 
-KERNEL __launch_bounds__(2 * WARP)
-census_winners_of_eight(const u32* __restrict__ words, const u32* __restrict__ jumps,
-                        const u32* __restrict__ partners, const u8* __restrict__ volumes,
+KERNEL __launch_bounds__(4 * WARP)
+census_winners_of_eight(const u32* __restrict__ tables, const u8* __restrict__ volumes,
                         float* __restrict__ winners, float* __restrict__ margins, int* right_keys,
                         int batch, int height, int width, int copies, int strips, int count,
                         int pitch, int p1, int disp_min) {
-    finish_rows<7>(words, jumps, partners, volumes, winners, margins, right_keys, batch, height,
-                   width, copies, strips, count, pitch, p1, disp_min);
+    finish_rows<7>(tables, volumes, winners, margins, right_keys, batch, height, width, copies,
+                   strips, count, pitch, p1, disp_min);
 }

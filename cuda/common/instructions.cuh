@@ -37,6 +37,17 @@ struct bfloat16 {
     __device__ operator float() const { return __uint_as_float(u32(bits) << 16); }
 };
 
+// A kernel may be launched while the one before it is ending (programmatic dependent launch). This
+// waits until all that one wrote can be read. It is always true, but the compiler cannot tell: only
+// a branch keeps it from loading what is `const` and `__restrict__` before the wait.
+__device__ inline bool await_earlier_kernel() {
+    u32 is_done = 1;
+#if FEATURES >= 90
+    asm volatile("griddepcontrol.wait;" : "+r"(is_done) : : "memory");
+#endif
+    return is_done;
+}
+
 // Two floats as the halves of one register, `low` in its low bits.
 __device__ inline u32 pack_halves(float low, float high) {
 #if FEATURES >= 80
@@ -112,21 +123,25 @@ __device__ inline void store_if(bool condition, uint4* address, uint4 words) {
                  : "memory");
 }
 
+// Has the second cache fetch the line of this address, so that a later load is spared the long wait.
+constexpr int LINE_BYTES = 128;
+__device__ inline void prefetch(const void* address) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
 // Keeps the compiler from working a value out again in every step of a loop to save its register.
 __device__ inline u32 opaque(u32 value) { return __shfl_xor_sync(ALL_LANES, value, 0); }
 
-// Copies 4 or 16 bytes from global to shared memory, on newer cards without waiting for them.
-template <int BYTES> __device__ inline void copy_async(void* target, const void* source) {
+// Copies 16 bytes from global to shared memory, on newer cards with no branch and no wait.
+__device__ inline void copy_async_if(bool condition, void* target, const void* source) {
 #if FEATURES >= 80
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
-                 :
-                 : "r"(u32(__cvta_generic_to_shared(target))), "l"(source), "n"(BYTES)
-                 : "memory");
+    asm volatile(
+        "{.reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.ca.shared.global [%1], [%2], 16;}"
+        :
+        : "r"(u32(condition)), "r"(u32(__cvta_generic_to_shared(target))), "l"(source)
+        : "memory");
 #else
-    if constexpr (BYTES == 4)
-        *static_cast<u32*>(target) = *static_cast<const u32*>(source);
-    else
-        *static_cast<uint4*>(target) = *static_cast<const uint4*>(source);
+    if (condition) *static_cast<uint4*>(target) = *static_cast<const uint4*>(source);
 #endif
 }
 
@@ -197,9 +212,9 @@ __device__ inline float warp_min(float value) {
     return __int_as_float(ordered(warp_min(ordered(__float_as_int(value)))));
 }
 
-// Waits for the threads that share this one's threadIdx.y, which must be 0 or 1.
-__device__ inline void sync_block_row() {
-    if (threadIdx.y == 0)
+// Waits for the threads whose threadIdx.y is `row`, which must be this one's, and 0 or 1.
+__device__ inline void sync_block_row(int row) {
+    if (row == 0)
         asm volatile("bar.sync 1, %0;" : : "r"(blockDim.x) : "memory");
     else
         asm volatile("bar.sync 2, %0;" : : "r"(blockDim.x) : "memory");
@@ -232,7 +247,7 @@ __device__ inline void multiply_tile(float (&sums)[4], uint2 top, uint2 bottom, 
 #if HAS_WARPGROUPS
 constexpr int WARPGROUP = 4 * WARP;
 
-// As copy_async<16>, past the first cache. Unless the source `exists`, it writes zeros.
+// As copy_async_if, past the first cache. Unless the source `exists`, it writes zeros.
 __device__ inline void copy_or_clear_async(uint4* target, const void* source, bool exists) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                  :

@@ -28,6 +28,13 @@ struct alignas(16) SweepMemory {
     int2 keys[WARP];  // the best and the rival
     int finished[WARP];
     u16 near[WARP][NEAR];
+
+    __device__ void put(int step, const Words<SIZE / 2>& pairs) {
+        store_words(costs[step] + lane_index() * SIZE, pairs);
+    }
+    __device__ Words<SIZE / 2> own_costs(int step) const {
+        return load_words<SIZE / 2>(costs[step] + lane_index() * SIZE);
+    }
 };
 
 // Costs come in pairs, and Order::place(cell) says which half of them is a cell's. Those from
@@ -68,7 +75,8 @@ public:
         FOR_CELLS (int& key : diagonals) key = NO_KEY;
     }
 
-    __device__ void take(int first_step, const Words<SIZE / 2> (&batch)[SWEEP_BATCH]) {
+    // The batch that has been `put` into the memory.
+    __device__ void take(int first_step) {
         // The first lane gets what leaves the last, and puts it by.
         const bool is_first = lane_index() == (SENSE > 0 ? 0 : WARP - 1);
         // Five lanes for each step take out the costs around its best, which is cheaper than all
@@ -77,8 +85,7 @@ public:
         int own_best = 0;
 #pragma unroll
         for (int step = 0; step < SWEEP_BATCH; ++step) {
-            const Words<SIZE / 2>& pairs = batch[step];
-            store_words(memory.costs[step] + lane_index() * SIZE, pairs);
+            const auto pairs = memory.own_costs(step);
             const int best = least_key(pairs);
             if (step == own_step) own_best = best;
 
@@ -102,8 +109,7 @@ public:
         int own_rival = 0;
 #pragma unroll
         for (int step = 0; step < SWEEP_BATCH; ++step) {
-            const int rival =
-                least_key(load_words<SIZE / 2>(memory.costs[step] + lane_index() * SIZE));
+            const int rival = least_key(memory.own_costs(step));
             if (step == own_step) own_rival = rival;
         }
         if (own_step < SWEEP_BATCH && neighbour == 0)

@@ -36,17 +36,16 @@ winner_takes_all(const half* __restrict__ volume, float* __restrict__ maps, int*
     const i64 row = i64(job.image) * width;
     const int first_x = job.x * WARP;
 
-    RowSweep<PlainOrder, 1> sweep(memories[threadIdx.x / WARP], right_keys + row, width, disp_min,
-                                  first_x);
+    SweepMemory& memory = memories[threadIdx.x / WARP];
+    RowSweep<PlainOrder, 1> sweep(memory, right_keys + row, width, disp_min, first_x);
 #pragma unroll 1
     for (int first = 0; first < WARP; first += SWEEP_BATCH) {
-        Words<SIZE / 2> pairs[SWEEP_BATCH];
 #pragma unroll
         for (int k = 0; k < SWEEP_BATCH; ++k) {
             const int x = first_x + first + k;
-            pairs[k] = load_own_cells(volume + (row + x) * pitch, x < width ? pitch : 0);
+            memory.put(k, load_own_cells(volume + (row + x) * pitch, x < width ? pitch : 0));
         }
-        sweep.take(first, pairs);
+        sweep.take(first);
     }
     const Winner winner = sweep.end_round(WARP);
     sweep.finish();

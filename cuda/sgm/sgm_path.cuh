@@ -64,7 +64,7 @@ template <bool WIDE> struct Path {
         const int warp = threadIdx.x / WARP, warps = blockDim.x / WARP;
         if (lane_index() == 0) all[warp].first = costs[0], all[warp].lowest = lowest;
         if (lane_index() == WARP - 1) all[warp].last = costs[CELLS - 1];
-        sync_block_row();
+        sync_block_row(threadIdx.y);
         if (lane_index() == 0 && warp > 0) below = all[warp - 1].last;
         if (lane_index() == WARP - 1 && warp + 1 < warps) above = all[warp + 1].first;
         lowest = warp_min(lane_index() < warps ? all[lane_index()].lowest : INF);

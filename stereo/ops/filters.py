@@ -32,10 +32,11 @@ def median(disparity: Tensor) -> Tensor:
 
 @torch_op(fake=like_first)
 def _median(disparity: Tensor) -> Tensor:
-    _, height, width = disparity.shape
+    batch, height, width = disparity.shape
     output = like_first(disparity)
     if disparity.is_cuda:
-        _MEDIAN.elementwise(output.numel(), dense(disparity), output, output.numel(), height, width)
+        threads = batch * ceil_div(height, 2) * width
+        _MEDIAN.elementwise(threads, dense(disparity), output, batch, height, width)
     else:
         for values, medians in zip(dense(disparity), output, strict=True):
             parallel_for(_median_rows, height, values, medians)

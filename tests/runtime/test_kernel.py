@@ -116,5 +116,5 @@ def test_first_use_during_capture_is_refused(reopen):
 def test_a_thread_without_a_context_can_launch():
     disparity, output = torch.rand(2, 1, 4, 8, device="cuda")
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(Kernel("maps/median").elementwise, 32, disparity, output, 32, 4, 8).result()
+        pool.submit(Kernel("maps/median").elementwise, 32, disparity, output, 1, 4, 8).result()
     assert torch.equal(output, ops.median(disparity))

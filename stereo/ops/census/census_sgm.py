@@ -52,15 +52,11 @@ def census_sgm(
 
     # A strip on a diagonal leaves the image whole before it comes back on the other side.
     copies, strips = 1 if paths == 4 else STRIP, ceil_div(width + STRIP - 1, STRIP)
-    rows, length = copies * height, strips + pitch // 4
-    tables = (
-        words.new_empty((batch, rows, strips, STRIP)),
-        words.new_empty((paths, batch, rows, strips)),
-        words.new_empty((batch, rows, length, 4)),
-    )
+    rows, length = copies * height, strips + size * WARP // 4
+    tables = words.new_empty((2 + paths // 4, batch, rows, length, 4))
     layout = *shape, copies, strips
     settings = length, paths, disp_min, *penalties
-    _TABLES.elementwise(batch * rows * length, left, words, *tables, *layout, *settings)
+    _TABLES.elementwise(batch * rows * length, left, words, tables, *layout, *settings)
 
     volumes = left.new_empty((paths - 1, *shape, pitch), dtype=torch.uint8)
     sizes = *layout, count, pitch, p1
@@ -70,9 +66,9 @@ def census_sgm(
     shares = 2 if is_sparse else 1
     blocks = ceil_div(shares * column_warps + 2 * batch * height, WARPS)
     _PATHS.sizes[size](
-        *tables, volumes, *sizes, paths, shares, blocks=blocks, block=(WARPS * WARP, 1)
+        tables, volumes, *sizes, paths, shares, blocks=blocks, block=(WARPS * WARP, 1)
     )
 
     pick = (_WINNERS if paths == 4 else _WINNERS_OF_EIGHT).sizes[size]
-    pick(*tables, volumes, *winners, *sizes, disp_min, blocks=batch * height, block=(2 * WARP, 1))
+    pick(tables, volumes, *winners, *sizes, disp_min, blocks=batch * height, block=(2 * WARP, 2))
     return winners

@@ -7,10 +7,10 @@ from torch import Tensor
 from stereo.ops._registration import torch_op
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
 from stereo.runtime.cpu.vectors import LANES, load, splat, store, where_greater
-from stereo.runtime.cuda.kernel import Kernel, ceil_div, dense
+from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
-_KERNEL = Kernel("census/census_transform", "census_transform")
-RADIUS, ROWS = 3, 4
+_KERNEL = Kernel("census/census_transform", "census_transform", alignment=1)
+RADIUS, ROWS, WARPS = 3, 4, 8
 SIDE = 2 * RADIUS + 1
 
 # Each bit's (dx, dy) of the pixel that is brighter, and of the one it is compared with. Opposite
@@ -26,8 +26,9 @@ def census_transform(left: Tensor, right: Tensor) -> Tensor:
     batch, height, width = left.shape
     words = left.new_empty((2, batch, height, width), dtype=torch.int32)
     if left.is_cuda:
-        threads = 2 * batch * ceil_div(height, ROWS) * width
-        _KERNEL.elementwise(threads, dense(left), dense(right), words, batch, height, width)
+        tiles = 2 * batch * ceil_div(height, WARPS * ROWS) * ceil_div(width, WARP)
+        pair = left.contiguous(), right.contiguous()
+        _KERNEL(*pair, words, batch, height, width, blocks=tiles, block=(WARP, WARPS))
     else:
         for images, results in zip((left, right), words, strict=True):
             parallel_for(_compare_rows, batch * height, dense(images), results)

@@ -19,7 +19,8 @@ from stereo.ops._rows import at_partner
 from stereo.result import Status
 from stereo.runtime.cuda.kernel import Kernel, dense
 
-_TILT, _WEIGH, _MARK = (Kernel("census/watch", name) for name in ("tilt", "weigh", "mark"))
+_TILT, _WEIGH = (Kernel("census/watch", name) for name in ("tilt", "weigh"))
+_MARK = Kernel("census/watch", "mark", alignment=1)
 THREADS = 1024
 
 TILT = 0.05  # The slope that `tilt` adds from cell to cell, in mean steps of intensity.
@@ -149,7 +150,7 @@ def mark(maps: dict[str, Tensor], signs: Tensor, coarse: Tensor, cell: int, last
     }
     disparity = maps["disparity"]
     if disparity.is_cuda:
-        maps |= {name: dense(maps[name]) for name in values if name in maps}
+        maps |= {name: maps[name].contiguous() for name in values if name in maps}
         sizes = *disparity.shape, *coarse.shape[1:], cell, last
         _MARK.elementwise(disparity.numel(), signs, dense(coarse), *map(maps.get, values), *sizes)
         return

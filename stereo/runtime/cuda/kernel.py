@@ -74,17 +74,22 @@ class Kernel:
         name: str | None = None,
         variant: str | None = None,
         samples: Sequence[str] = (),
+        alignment: int = _ALIGNMENT,
     ) -> None:
-        """`samples` names tensors that it reads only in part, and `stereo bench` does not count."""
+        """`samples` names tensors that it reads only in part, and `stereo bench` does not count.
+
+        One that moves only single values has an `alignment` of 1, and so needs no `dense` copy.
+        """
         self.file = file
         self.name = name or file.rpartition("/")[2]
         self._variant = variant
-        self._samples = samples
+        self._samples, self._alignment = samples, alignment
 
     @cached_property
     def sizes(self) -> dict[int, "Kernel"]:
         """The builds of a file with a `Size` line."""
-        return {int(n): Kernel(self.file, self.name, n, self._samples) for n in self._variants}
+        options = self._samples, self._alignment
+        return {int(n): Kernel(self.file, self.name, n, *options) for n in self._variants}
 
     def elementwise(self, threads: int, *arguments: Argument) -> None:
         """Launch at least `threads` threads, for a kernel that leaves the block size open."""
@@ -138,12 +143,12 @@ class Kernel:
     def _converters(self) -> dict[str, list[Converter]]:
         """Made once, since a small kernel takes less time than its launch."""
         return {
-            variant: [_converter(self.name, parameter, variant) for parameter in self._parameters]
+            variant: [_converter(self.name, p, variant, self._alignment) for p in self._parameters]
             for variant in self._variants
         }
 
 
-def _converter(kernel: str, parameter: Parameter, scalar: str) -> Converter:
+def _converter(kernel: str, parameter: Parameter, scalar: str, alignment: int) -> Converter:
     name = f"{kernel}: {parameter.name}"
 
     def to_int(number: Any) -> Any:
@@ -161,7 +166,7 @@ def _converter(kernel: str, parameter: Parameter, scalar: str) -> Converter:
         if not isinstance(tensor, Tensor) or tensor.dtype is not dtype:
             found = getattr(tensor, "dtype", type(tensor).__name__)
             raise InputTypeError(f"{name} must be {dtype}, not {found}.")
-        if not tensor.is_contiguous() or (address := tensor.data_ptr()) % _ALIGNMENT:
+        if not tensor.is_contiguous() or (address := tensor.data_ptr()) % alignment:
             raise InputError(f"{name} must be contiguous and aligned.")
         return ctypes.c_void_p(address)
 
