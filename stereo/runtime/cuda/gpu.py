@@ -12,9 +12,10 @@ from stereo.errors import DeviceError
 from stereo.runtime.cuda import compiler
 from stereo.runtime.cuda.bindings import driver
 from stereo.runtime.cuda.sources import read_source
-from stereo.runtime.cuda.target import Target
+from stereo.runtime.cuda.target import Target, Version
 
 _USUAL_SHARED_BYTES = 48 * 1024  # A kernel gets more only on request.
+_EARLY_LAUNCH_CARD, _EARLY_LAUNCH_DRIVER = 90, Version(12, 3)  # The first that have it in graphs.
 _lock = threading.RLock()
 _opened: dict[int, "Gpu"] = {}
 
@@ -36,6 +37,10 @@ class Gpu:
         self.target = target
         driver.cuInit(0)
         self._context = driver.cuDevicePrimaryCtxRetain(driver.cuDeviceGet(index))
+        self._launches_early = (
+            target.features >= _EARLY_LAUNCH_CARD
+            and compiler.driver_version() >= _EARLY_LAUNCH_DRIVER
+        )
         self._modules: dict[tuple[str, str], Any] = {}
         self._functions: dict[tuple[str, str, str], Any] = {}
 
@@ -69,7 +74,12 @@ class Gpu:
             if shared_bytes > _USUAL_SHARED_BYTES:
                 limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
                 driver.cuFuncSetAttribute(function, limit, shared_bytes)
-            driver.cuLaunchKernel(function, *shape, stream, ctypes.addressof(addresses), 0)
+            # Only a graph's kernels follow each other closely enough to gain from it.
+            if self._launches_early and torch.cuda.is_current_stream_capturing():
+                config = _early_launch(blocks, block, shared_bytes, stream)
+                driver.cuLaunchKernelEx(config, function, ctypes.addressof(addresses), 0)
+            else:
+                driver.cuLaunchKernel(function, *shape, stream, ctypes.addressof(addresses), 0)
 
     def check_known_answer(self) -> None:
         """Catch a set-up that loads and launches without an error, yet computes nonsense."""
@@ -109,3 +119,15 @@ class Gpu:
             yield
         finally:
             driver.cuCtxPopCurrent()
+
+
+def _early_launch(blocks: int, block: tuple[int, int], shared_bytes: int, stream: int) -> Any:
+    """It begins while the last kernel's writes are still landing: see `await_earlier_kernel`."""
+    early, config = driver.CUlaunchAttribute(), driver.CUlaunchConfig()
+    early.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    early.value.programmaticStreamSerializationAllowed = 1
+    config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
+    config.blockDimX, config.blockDimY, config.blockDimZ = *block, 1
+    config.sharedMemBytes, config.hStream = shared_bytes, stream
+    config.attrs, config.numAttrs = [early], 1
+    return config

@@ -2,7 +2,8 @@
 
 A file with the line `// Scalar: float half` is built once for each type named there, and one with
 the line `// Size: 4 8` once for each number. `FROM_PYTHON(stereo.ops.filters, ROWS);` declares that
-module's constants, so that a number which both sides need stands once.
+module's constants, so that a number which both sides need stands once. Every kernel is made to
+begin with `await_earlier_kernel()`, since the launcher may start it early.
 """
 
 import re
@@ -17,6 +18,7 @@ _VARIANTS = re.compile(r"^// (Scalar|Size): (.+)$", re.MULTILINE)
 _INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
 _FROM_PYTHON = re.compile(r"^FROM_PYTHON\(([^)]+)\);", re.MULTILINE)
 _KERNEL = re.compile(r"^KERNEL\s+(?:__launch_bounds__\([^)]*\)\s+)?(\w+)\(([^)]*)\)", re.MULTILINE)
+_KERNEL_HEAD = re.compile(_KERNEL.pattern + r"\s*\{", re.MULTILINE)
 _PARAMETER = re.compile(r"(?:const\s+)?(\w+)(\*?)\s+(?:__restrict__\s+)?(\w+)")
 
 
@@ -66,7 +68,8 @@ def read_headers(text: str) -> dict[str, str]:
 
 @cache
 def _read(name: str) -> str:
-    return _FROM_PYTHON.sub(_declarations, (CUDA_SOURCES / name).read_text(encoding="utf-8"))
+    text = _FROM_PYTHON.sub(_declarations, (CUDA_SOURCES / name).read_text(encoding="utf-8"))
+    return _KERNEL_HEAD.sub(r"\g<0> if (!await_earlier_kernel()) return;", text)
 
 
 def _declarations(directive: re.Match[str]) -> str:
