@@ -247,7 +247,12 @@ class Matcher:
         graph, and the dict has the views as `left` and `right`, and their `depth`.
         """
         with self.runner.turn():
-            raw = pair.on(self.device)
+            is_on_host = self.runner.on_gpu and pair.left.is_cpu
+            raw = (
+                self.runner.graph.upload(pair[:2], self.device)
+                if is_on_host
+                else pair.on(self.device)
+            )
             views = _Views(self._aligned, raw, warps)
             # A call with tensors on the GPU must return without waiting for it.
             may_wait = not (self.runner.on_gpu and pair.left.is_cuda)
@@ -270,9 +275,12 @@ class Matcher:
                 self._monitor.watch(views, **watched, cell=task.cell, may_wait=may_wait)
                 faults = self._monitor.report()
             self._routine = {kind: task} if is_routine else {}
-        extras = {name: fields.pop(name) for name in ("left", "right", "depth") if warps}
-        warnings = *self._warnings, *faults
-        return Result(**fields, warnings=warnings, disparities=task.disparities), extras
+            extras = {name: fields.pop(name) for name in ("left", "right", "depth") if warps}
+            warnings = *self._warnings, *faults
+            result = Result(**fields, warnings=warnings, disparities=task.disparities)
+            if is_on_host:  # The maps have been on their way since `_run`.
+                torch.cuda.current_stream(self.device).synchronize()
+        return result, extras
 
     def _task(self, shape: torch.Size) -> _Task:
         searched, is_watched = self.rig.range, self._checks and min(shape[2:]) >= LEAST_SIDE
@@ -285,7 +293,7 @@ class Matcher:
     def _run(
         self, task: _Task, pair: InputPair, raw: Sequence[Tensor], warps: Sequence[GpuWarp]
     ) -> tuple[dict[str, Any], Outputs]:
-        """The fields of the result in the caller's form, and what the monitor needs."""
+        """The result's fields in the caller's form, perhaps still on their way, and `_WATCHED`."""
         frame = partial(self._frame, warps, task)
         if task.has_graph:
             # What goes to the host is copied anyway, and what is watched is read within this turn.
@@ -294,9 +302,14 @@ class Matcher:
         else:
             outputs = frame(*raw)
         watched = {name: outputs.pop(name) for name in _WATCHED if task.cell}
-        if task.cell and pair.left.is_cpu:  # The one wait for the maps serves for these too.
-            watched["signs"] = watched["signs"].to("cpu", non_blocking=True)
-        return pair.hand_back_all(outputs), watched
+        if not (task.cell and self.runner.on_gpu and pair.left.is_cpu):
+            return pair.hand_back_all(outputs), watched
+        # The signs go first, so that the monitor reads them while the maps are being copied.
+        watched["signs"] = watched["signs"].to("cpu", non_blocking=True)
+        arrival = torch.cuda.current_stream(self.device).record_event()
+        fields = pair.hand_back_all(outputs)
+        arrival.synchronize()
+        return fields, watched
 
     def _frame(self, warps: Sequence[GpuWarp], task: _Task, *raw: Tensor) -> Outputs:
         """All that the device does for a frame, as one graph."""
@@ -309,7 +322,9 @@ class Matcher:
         else:
             watch = partial(judge, *views, cell, span)
             if task.has_graph:
-                maps, verdict = side_by_side(self.device, match, watch, hurry=True, lane=1)
+                # A network's small kernels leave gaps to fill. A light method fills the card.
+                hurry = self.runner.model.is_light
+                maps, verdict = side_by_side(self.device, match, watch, hurry, lane=1)
             else:  # Memory may be short, so one after the other.
                 verdict, maps = watch(), match()
             signs, sure, coarse = verdict

@@ -3,7 +3,7 @@
 #include "learned/features.cuh"
 
 FROM_PYTHON(stereo.models.learned.features, BLUE_GAIN, RED_GAIN);
-FROM_PYTHON(stereo.models.learned.accelerated.maps, RED_WEIGHT, GREEN_WEIGHT, BLUE_WEIGHT);
+FROM_PYTHON(stereo.models.intensity, RED_WEIGHT, GREEN_WEIGHT, BLUE_WEIGHT);
 
 KERNEL views_of(const float* __restrict__ left, const float* __restrict__ right,
                 float* __restrict__ views, int batch, int channels, int height, int width, int rows,

@@ -36,6 +36,12 @@ class GraphCache:
     def clear(self) -> None:
         self._key, self._graph = None, None
 
+    def upload(self, tensors: Sequence[Tensor], device: torch.device) -> Sequence[Tensor]:
+        """From the host, straight into the graph's inputs if they fit. Those hold for one call."""
+        if self._graph and self._graph.is_laid_out_as(tensors):
+            return self._graph.load(tensors)
+        return [tensor.to(device, non_blocking=True) for tensor in tensors]
+
     def __call__(
         self,
         function: Function,
@@ -50,7 +56,7 @@ class GraphCache:
         may_replay = self.is_enabled and tensors[0].is_cuda and not is_observed()
         if not may_replay or torch.cuda.is_current_stream_capturing():
             return function(*tensors)
-        key = [(tensor.shape, tensor.dtype) for tensor in tensors], key
+        key = _kinds(tensors), key
         if key != self._key:
             self.clear()
             outputs = function(*tensors)
@@ -65,7 +71,7 @@ class GraphCache:
         if self._graph is None:
             return function(*tensors)
         replayed = self._graph(tensors).items()
-        return {name: each if name in borrowed else each.clone() for name, each in replayed}
+        return {name: each if name in borrowed else _copied(each) for name, each in replayed}
 
     def _try_capture(self, function: Function, tensors: Sequence[Tensor]) -> "_Graph | None":
         try:
@@ -83,6 +89,19 @@ class GraphCache:
             return None
 
 
+def _copied(tensor: Tensor) -> Tensor:
+    """`clone` would hand the work to the copy engine, which takes twice as long for a map."""
+    return tensor * 1 if tensor.dtype in (torch.float32, torch.uint8) else tensor.clone()
+
+
+def _kinds(tensors: Sequence[Tensor]) -> list[tuple[torch.Size, torch.dtype]]:
+    return [(tensor.shape, tensor.dtype) for tensor in tensors]
+
+
+def _layout(tensors: Sequence[Tensor]) -> list[tuple[torch.Size, torch.dtype, bool]]:
+    return [(tensor.shape, tensor.dtype, tensor.is_contiguous()) for tensor in tensors]
+
+
 def _after_broken_capture(call: Callable[[], Outputs]) -> Outputs:
     """cuDNN and cuBLAS may each keep the capture's error, and report it on their next call."""
     for _library in ("cuDNN", "cuBLAS"):
@@ -95,13 +114,29 @@ class _Graph:
     def __init__(self, function: Function, tensors: Sequence[Tensor]) -> None:
         self._device = tensors[0].device
         with torch.inference_mode(False), torch.no_grad():
-            self._inputs = [t.clone(memory_format=torch.contiguous_format) for t in tensors]
+            # Alike inputs are parts of one tensor, which one launch fills.
+            self._whole = torch.cat(tuple(tensors)) if len(set(_kinds(tensors))) == 1 else None
+            self._inputs = (
+                [tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors]
+                if self._whole is None
+                else self._whole.chunk(len(tensors))
+            )
             self._graph, self._outputs = capture(
                 self._device, lambda: function(*self._inputs), is_random=False
             )
-        self._stream = torch.cuda.current_stream(self._device)
+        self._stream, self._layout = torch.cuda.current_stream(self._device), _layout(self._inputs)
+
+    def is_laid_out_as(self, tensors: Sequence[Tensor]) -> bool:
+        """Else an upload would reorder them on the host, which takes longer than a frame."""
+        return _layout(tensors) == self._layout
 
     def __call__(self, tensors: Sequence[Tensor]) -> Outputs:
+        if tensors is not self._inputs:
+            self.load(tensors)
+        self._graph.replay()
+        return self._outputs
+
+    def load(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         # By its handle, since the GPU idles while a `Stream` is made.
         if torch._C._cuda_getCurrentRawStream(self._device.index) != self._stream.cuda_stream:
             stream = torch.cuda.current_stream(self._device)
@@ -109,7 +144,9 @@ class _Graph:
             self._stream = stream
             for own in self._inputs:
                 own.record_stream(stream)
-        for own, tensor in zip(self._inputs, tensors, strict=True):
-            own.copy_(tensor)
-        self._graph.replay()
-        return self._outputs
+        if self._whole is not None and tensors[0].is_cuda:
+            torch.cat(tuple(tensors), out=self._whole)
+        else:
+            for own, tensor in zip(self._inputs, tensors, strict=True):
+                own.copy_(tensor, non_blocking=True)
+        return self._inputs

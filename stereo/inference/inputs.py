@@ -61,16 +61,15 @@ class InputPair(NamedTuple):
         return given if self.is_batch else given[0]
 
     def hand_back_all(self, fields: dict[str, Tensor]) -> dict[str, Any]:
-        """From a GPU to the host, they go through pinned memory and with one wait."""
-        first = next(iter(fields.values()))
-        if not (first.is_cuda and self.left.is_cpu):
-            return {name: self.hand_back(maps) for name, maps in fields.items()}
-        filling = {
-            name: self.hand_back(maps.to("cpu", non_blocking=maps.nbytes <= _MOST_PINNED_BYTES))
-            for name, maps in fields.items()
-        }
-        torch.cuda.current_stream(first.device).synchronize()
-        return filling
+        """From a GPU to the host they go through pinned memory, and the caller must wait for it."""
+        if self.left.is_cpu:
+            fields = {
+                name: maps.to("cpu", non_blocking=maps.nbytes <= _MOST_PINNED_BYTES)
+                if maps.is_cuda
+                else maps
+                for name, maps in fields.items()
+            }
+        return {name: self.hand_back(maps) for name, maps in fields.items()}
 
 
 def _size(images: Tensor) -> str:
@@ -98,8 +97,7 @@ def _as_batch(name: str, image: Image) -> Tensor:
 
 
 def _from_array(name: str, image: np.ndarray) -> Tensor:
-    dtype = image.dtype.newbyteorder("=")
-    if dtype not in (np.uint8, np.uint16, np.float16, np.float32, np.float64):
+    if image.dtype.type not in (np.uint8, np.uint16, np.float16, np.float32, np.float64):
         raise InputTypeError(f"{name} must be {_DTYPES}, not {image.dtype}.")
     if image.ndim != 2 and not (image.ndim == 3 and image.shape[2] in _CHANNELS):
         raise InputError(
@@ -107,9 +105,11 @@ def _from_array(name: str, image: np.ndarray) -> Tensor:
         )
     # torch takes no flipped, read-only or byte-swapped array. Others need no copy: the driver
     # stages an upload faster than we can.
-    values = np.require(image, dtype, ("C", "ALIGNED", "WRITEABLE"))
-    values = values.reshape(-1)  # An axis of length 1 is contiguous even if it is flipped.
-    return torch.from_numpy(values.reshape(1, *np.atleast_3d(image).shape).transpose(0, 3, 1, 2))
+    if not (image.flags.carray and image.dtype.isnative):
+        image = np.array(image, image.dtype.type, order="C")
+    values = image.reshape(-1)  # An axis of length 1 is contiguous even if it is flipped.
+    channels = image.shape[2] if image.ndim == 3 else 1
+    return torch.from_numpy(values.reshape(1, *image.shape[:2], channels).transpose(0, 3, 1, 2))
 
 
 def _from_tensor(name: str, image: Tensor) -> Tensor:

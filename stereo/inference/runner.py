@@ -266,7 +266,12 @@ def _held_bytes(shape: torch.Size) -> int:
 
 
 def _joined(left: Tensor, right: Tensor) -> Tensor:
-    """On the CPU, torch.cat wakes OpenMP's threads, which then spin on the cores that ours need."""
+    whole = left._base  # A graph's inputs are its halves.
+    if whole is not None and whole.shape == (2 * len(left), *left.shape[1:]):
+        halves = whole.chunk(2)
+        if left.is_set_to(halves[0]) and right.is_set_to(halves[1]):
+            return whole
+    # On the CPU, torch.cat wakes OpenMP's threads, which then spin on the cores that ours need.
     if left.is_cpu and left.dtype in (torch.uint8, torch.uint16):
         return torch.from_numpy(np.concatenate([left.numpy(), right.numpy()]))
     return torch.cat([left, right])

@@ -14,8 +14,10 @@ from stereo.ops._rows import at_partner
 from stereo.ops.common.standardize import standardize
 from stereo.result import Result, Status
 from stereo.runtime.cpu.kernel import cpu_kernel, parallel_for
+from stereo.runtime.cuda.kernel import Kernel
 
-GREY_WEIGHTS = (0.299, 0.587, 0.114)
+_TO_GREY = Kernel("common/to_grey", alignment=1)
+GREY_WEIGHTS = RED_WEIGHT, GREEN_WEIGHT, BLUE_WEIGHT = 0.299, 0.587, 0.114
 _RGBA = 4
 _DTYPES = (torch.uint8, torch.uint16, *FEATURE)
 
@@ -61,11 +63,17 @@ def to_grey(images: Tensor) -> Tensor:
     """Images (B, C, H, W) as float32 (B, 1, H, W), unrounded. Where alpha is 0 it is NaN."""
     if images.shape[1] == 1:
         return images.float()
-    if images.is_cpu and (images.dtype, images.shape[1]) == (torch.uint8, 3) and is_eager(images):
-        pixels = images.permute(0, 2, 3, 1).contiguous()  # As files and cameras give them.
-        grey = pixels.new_empty(pixels.shape[:3], dtype=torch.float32)
-        parallel_for(_weigh_channels, grey.numel(), pixels.view(-1), grey.view(-1))
-        return grey[:, None]
+    if (images.dtype, images.shape[1]) == (torch.uint8, 3) and is_eager(images):
+        batch, _, height, width = images.shape
+        grey = images.new_empty((batch, 1, height, width), dtype=torch.float32)
+        pixels = images.permute(0, 2, 3, 1)  # As files and cameras give them.
+        if images.is_cuda:
+            values = pixels if pixels.is_contiguous() else images.contiguous()
+            count = grey.numel()
+            _TO_GREY.elementwise(count, values, grey, count, height * width, values is pixels)
+        else:
+            parallel_for(_weigh_channels, grey.numel(), pixels.contiguous().view(-1), grey.view(-1))
+        return grey
     values = images.float()
     red, green, blue = (weight * values[:, i, None] for i, weight in enumerate(GREY_WEIGHTS))
     grey = red + green + blue
@@ -76,7 +84,7 @@ def to_grey(images: Tensor) -> Tensor:
 def _weigh_channels(start: int, stop: int, rgb: np.ndarray, grey: np.ndarray) -> None:
     """The same sums as in torch, which takes ten times as long to part the channels."""
     rgb, grey, f32 = rgb[3 * start :], grey[start:stop], np.float32
-    red, green, blue = f32(GREY_WEIGHTS[0]), f32(GREY_WEIGHTS[1]), f32(GREY_WEIGHTS[2])
+    red, green, blue = f32(RED_WEIGHT), f32(GREEN_WEIGHT), f32(BLUE_WEIGHT)
     for i in range(len(grey)):
         grey[i] = red * f32(rgb[3 * i]) + green * f32(rgb[3 * i + 1]) + blue * f32(rgb[3 * i + 2])
 

@@ -166,6 +166,24 @@ def test_replayed_frames_equal_single_calls_and_are_not_overwritten(method):
         assert_same(result, stereo.predict(*pair, **options))
 
 
+@pytest.mark.parametrize("method", ["census", "learned"])
+@pytest.mark.parametrize("first", range(4))
+def test_arrays_and_tensors_of_any_layout_share_a_graph(method, first):
+    kinds = [
+        lambda view: view.permute(1, 2, 0).contiguous().cpu().numpy(),
+        lambda view: view.contiguous().cpu(),
+        lambda view: view.contiguous(),
+        lambda view: view.permute(1, 2, 0).contiguous().permute(2, 0, 1),
+    ]
+    options, pairs = {"method": method, "disp_max": 64}, frames(7)
+    matcher, order = stereo.Matcher(**options), [first] * 3 + [0, 1, 2, 3]
+    results = [matcher(*map(kinds[kind], pair)) for kind, pair in zip(order, pairs, strict=True)]
+    for result, pair in zip(results, pairs, strict=True):
+        alone = stereo.predict(*pair, **options)
+        for name in ("disparity", "confidence", "status"):
+            assert torch.equal(torch.as_tensor(getattr(result, name)).cuda(), getattr(alone, name))
+
+
 @each_method
 def test_later_frames_neither_wait_for_the_gpu_nor_keep_memory(method):
     matcher, (pair,) = stereo.Matcher(method=method), frames(1)
