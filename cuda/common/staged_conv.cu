@@ -1,7 +1,7 @@
 // What narrow_conv.cu does with no dilation, for Hopper's own tensor cores.
 //
-// A block keeps the weights in shared memory, and stays for as many patches of 16 x 8 pixels as there
-// are. Each of its warpgroups takes its own, so that one multiplies while the others load and store.
+// A block keeps the weights in shared memory, and stays for its share of the patches of 16 x 8
+// pixels. Each of its warpgroups takes its own, so that one multiplies while the others load and store.
 // A patch is staged with its margin, in chunks of eight channels: (row, column, chunk). Any 8 x 8
 // pixels of that are an operand as they lie, so a tap only moves the operand's start.
 // Size: 32 48 64
@@ -34,15 +34,16 @@ __device__ inline void stage(uint4* shared, int staged, const half* input, Patch
                              int width) {
     // A thread keeps its chunk, and goes through the pixels.
     constexpr int AT_ONCE = WARPGROUP / CHUNKS;
-    const int thread = opaque(threadIdx.x), chunk = u32(thread) % CHUNKS,
-              first = u32(thread) / CHUNKS;
+    const u32 thread = opaque(threadIdx.x) % WARPGROUP, chunk = thread % CHUNKS;
+    const u32 first = thread / CHUNKS;
+    if (first >= AT_ONCE) return;
     input += (patch.corner * CHUNKS + chunk) * CHUNK;
 #pragma unroll
     for (int done = 0; done < STAGED; done += AT_ONCE) {
         const u32 pixel = done + first;
         const int dy = int(pixel / ROW) - 1, dx = int(pixel % ROW) - 1;
         const bool exists = inside(patch.top + dy, height) && inside(patch.left + dx, width);
-        if (first < AT_ONCE && pixel < STAGED)
+        if (pixel < STAGED)
             copy_or_clear_async(
                 shared + swizzled<PITCH<CHUNKS>>(staged + pixel * PITCH<CHUNKS> + chunk),
                 input + (exists ? (dy * width + dx) * CHUNKS * CHUNK : 0), exists);
@@ -105,10 +106,13 @@ __device__ inline void convolve(const half* __restrict__ input, const half* __re
             return corner + (side * width + 8 * square) * SIZE;
         };
         TileSums<SIZE> squares[SQUARES];
+        if (bias) {
 #pragma unroll
-        for (int i = 0; i < 2 * SQUARES; ++i) {
-            if (bias) squares[i / 2].add(i % 2, bias);
-            if (residual)
+            for (int i = 0; i < 2 * SQUARES; ++i) squares[i / 2].add(i % 2, bias);
+        }
+        if (residual) {
+#pragma unroll
+            for (int i = 0; i < 2 * SQUARES; ++i)
                 squares[i / 2].add(i % 2,
                                    residual + (exists(i / 2, i % 2) ? place(i / 2, i % 2) : 0));
         }

@@ -6,6 +6,7 @@
 #include "common/mma.cuh"
 
 FROM_PYTHON(stereo.ops.common.up_conv, TILES, WIDE_GROUP, NARROW_GROUP);
+static_assert(TILES * TILE_PIXELS == WARP);
 
 #if FEATURES >= 75
 template <int GROUP>
@@ -13,24 +14,25 @@ __device__ void enlarge(const half* __restrict__ coarse, const half* __restrict_
                         const half* __restrict__ skip, half* __restrict__ output, int batch,
                         int height, int width, int outputs) {
     using Input = Quarter<SIZE>;
-    const int groups = outputs / GROUP, group = blockIdx.x % groups, member = threadIdx.y;
-    const int rows = ceil_div(height, 2), columns = ceil_div(width, 2);
-    const int last = batch * rows * columns - 1;
+    const u32 groups = outputs / GROUP, group = blockIdx.x % groups, member = threadIdx.y;
+    const u32 rows = ceil_div(height, 2), columns = ceil_div(width, 2);
+    const u32 first = blockIdx.x / groups * WARP, last = batch * rows * columns - 1;
+
+    // Each lane finds the fine pixel for one of the block's coarse ones.
+    const u32 index = first + lane_index(), row = index / columns;
+    const int y = 2 * (row % rows) + member / 2, x = 2 * (index % columns) + member % 2;
+    const bool exists = index <= last && y < height && x < width;
+    const int own_fine = exists ? (row / rows * height + y) * width + x : -1;
 
     TileSums<GROUP> tiles[TILES];
-    int sources[TILES][2];
-    i64 targets[TILES][2];
+    int sources[TILES][2], targets[TILES][2];
+    skip += group * GROUP, output += group * GROUP;
 #pragma unroll
     for (int i = 0; i < 2 * TILES; ++i) {
-        const int tile = i / 2, side = i % 2;
-        const int index = (blockIdx.x / groups * TILES + tile) * TILE_PIXELS + tile_pixel(side);
-        const int row = index / columns, y = 2 * (row % rows) + member / 2;
-        const int x = 2 * (index % columns) + member % 2;
-        const i64 fine = (i64(row / rows) * height + y) * width + x;
-        const bool exists = index <= last && y < height && x < width;
-        sources[tile][side] = min(index, last);
-        targets[tile][side] = exists ? fine * outputs + group * GROUP : -1;
-        if (exists) tiles[tile].add(side, skip + targets[tile][side]);
+        const int tile = i / 2, side = i % 2, pixel = tile * TILE_PIXELS + tile_pixel(side);
+        sources[tile][side] = min(first + pixel, last);
+        targets[tile][side] = __shfl_sync(ALL_LANES, own_fine, pixel);
+        tiles[tile].add(side, skip + i64(max(targets[tile][side], 0)) * outputs);
     }
 
     weights += (member * groups + group) * SIZE * GROUP;
@@ -47,7 +49,8 @@ __device__ void enlarge(const half* __restrict__ coarse, const half* __restrict_
 #pragma unroll
     for (int i = 0; i < 2 * TILES; ++i) {
         tiles[i / 2].relu(i % 2);
-        if (targets[i / 2][i % 2] >= 0) tiles[i / 2].store(i % 2, output + targets[i / 2][i % 2]);
+        if (const i64 target = targets[i / 2][i % 2]; target >= 0)
+            tiles[i / 2].store(i % 2, output + target * outputs);
     }
 }
 

@@ -44,6 +44,7 @@ candidate_costs(const int* __restrict__ candidates, const float* __restrict__ pr
     for (int side = 0; side < 2; ++side) {
         const int x = min(job.x * TILE_PIXELS + tile_pixel(side), width - 1);
         own[side] = Descriptor::load(left + x * DESCRIPTOR_CHANNELS, 0);
+        prefetch(right + x * DESCRIPTOR_CHANNELS);  // For the warps to the right, which run too.
 #pragma unroll
         for (int i = 0; i < OWN_SLOTS; ++i) {
             const Candidate candidate =

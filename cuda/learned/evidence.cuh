@@ -220,6 +220,15 @@ __device__ inline void describe_block(const Evidence& all, const Block& block, h
     const int row = threadIdx.y % 2, share = all.slots / 2, first = threadIdx.y / 2 * share;
     const int y = 2 * block.y + row, x = min(2 * block.first_x + lane_index(), all.width - 1);
     half* target = features + shared_place(0, lane_index() / 2, 2 * row + lane_index() % 2);
+    // Each load waits for those before it, so all that will surely be read is asked for at once.
+    const i64 pixel = (block.image * all.height + y) * all.width + x, pixels = all.pixels;
+    if (first) {
+        prefetch(all.planes + pixel * FEATURES_PER_SLOT);
+        if (!all.totals) prefetch(all.costs + pixel * all.slots);
+    } else {
+        prefetch(all.views + min(lane_index(), 2 * COLOURS - 1) * pixels + pixel);
+        prefetch(all.maps + min(lane_index(), int(COARSE_LOWEST)) * pixels + pixel);
+    }
     if (all.totals)
         Describer<true>(all, block.image, y, x).describe(first, first + share, target);
     else

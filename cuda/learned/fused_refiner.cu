@@ -33,6 +33,18 @@ __device__ inline Place own_place(const Block& block, int side) {
     return {block, tile_pixel(side), int(threadIdx.y)};
 }
 
+// The coarser level's state has a `shift` of 1.
+__device__ inline const half* own_state(const Block& block, const half* state, int shift,
+                                        int side) {
+    const i64 row = (i64(block.image) * block.rows + block.y) >> shift;
+    const int column = own_place(block, side).x / 2 >> shift;
+    return state + (row * (block.columns >> shift) + column) * CHANNELS;
+}
+
+__device__ inline void prefetch_state(const Block& block, const half* state, int shift) {
+    if (state) prefetch(own_state(block, state, shift, lane_index() % 2));
+}
+
 // The features of a lane's slots, for either side of its tile.
 struct Features {
     half* first[2];
@@ -71,18 +83,15 @@ __device__ inline Sums run_stem(const Layers& layers, Features features, int slo
 }
 
 // hidden = relu(halve(full) + recall(state)). Each warp multiplies its own member and one piece of
-// the state, and the four parts meet in shared memory. The coarser level's state has a `shift` of 1.
+// the state, and the four parts meet in shared memory.
 __device__ inline void halve(const Layers& layers, const Block& block, Sums& full,
                              const half* state, int shift, half* hidden) {
     __shared__ Layout::Piece parts[QUAD][2][Layout::PIECES][WARP];
     const int member = threadIdx.y;
     Sums part;
     if (state && member < Layout::PIECES) {
-        const i64 row = (i64(block.image) * block.rows + block.y) >> shift;
         const auto recalled = [&](int side) {
-            const int column = own_place(block, side).x / 2 >> shift;
-            return Layout::load(state + (row * (block.columns >> shift) + column) * CHANNELS,
-                                member);
+            return Layout::load(own_state(block, state, shift, side), member);
         };
         const Layout::Piece inputs[] = {settled(recalled(0)), settled(recalled(1))};
         multiply_piece<1>(&part, &inputs, layers.recall, member);
@@ -204,6 +213,7 @@ refiner_input(const int* __restrict__ candidates, const float* __restrict__ prop
                             coarse_min, coarse_count,  coarse_shift, slots};
     const Block block(height, width);
     const Layers own(layers, slots);
+    prefetch_state(block, state, state_shift);
     describe_block(evidence, block, described);
     const Features kept = Features::in_global(features, slots);
     Sums full = run_stem(
@@ -217,6 +227,13 @@ __device__ inline void after_u_net(const half* layers, const Block& block, half*
                                    const half* state, const Choice& choice) {
     const Layers own(layers, SLOTS);
     const Features kept = Features::in_global(features, SLOTS);
+    constexpr int OF_BLOCK = QUAD * BLOCK_QUADS * SLOTS * FEATURES_PER_SLOT;
+    constexpr int STRIDE = LINE_BYTES / sizeof(half);
+    const half* line =
+        features + i64(blockIdx.x) * OF_BLOCK + (threadIdx.y * WARP + threadIdx.x) * STRIDE;
+#pragma unroll
+    for (int first = 0; first < OF_BLOCK; first += QUAD * WARP * STRIDE) prefetch(line + first);
+    prefetch_state(block, state, 0);
     Sums full = run_stem(own, kept, SLOTS, Discard{});
     choose<SLOTS>(own, block, kept, full, state, choice);
 }
@@ -257,6 +274,7 @@ polisher(const int* __restrict__ candidates, const float* __restrict__ proposals
                             coarse_min, coarse_count,  coarse_shift, SLOTS};
     const Block block(height, width);
     const Layers own(layers, SLOTS);
+    prefetch_state(block, state, state_shift);
     describe_block(evidence, block, described);
     const Features features = Features::in_shared(described);
     Sums full = run_stem(own, features, SLOTS, Discard{});

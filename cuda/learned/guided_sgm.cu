@@ -11,7 +11,8 @@ constexpr int STEPS = SIZE * MOST_STEPS <= MOST_CELLS ? MOST_STEPS
                       : SIZE < MOST_CELLS             ? MOST_CELLS / SIZE
                                                       : 1;
 constexpr int PAIRS = SIZE / 2;
-constexpr int PIECE = SIZE == 4 ? 2 : 4;  // pairs in one access; D is a multiple of eight
+constexpr int PIECE = SIZE == 4 ? 2 : 4;          // pairs in one access; D is a multiple of eight
+constexpr int COLUMN_BLOCKS = SIZE <= 8 ? 6 : 1;  // to a multiprocessor
 constexpr u32 HALF_ONE = 0x3c00, HALF_INF = 0x7c00, HALF_SIGN = 0x8000;
 
 // A cost of 1 is 2,048 units, the step of a half near -1, unless large penalties need the room.
@@ -46,13 +47,20 @@ struct Line : Segments<STEPS> {
     const float* image;
     int index, width, dx, dy;
 
+    __device__ int column_at(int at) const {
+        return dx && dy ? ((index + at * dx) % width + width) % width : dy ? index : at;
+    }
+
     // Positions past the end repeat the last pixel.
+    __device__ u32 pixel_at(int wanted) const {
+        const int at = clamp(wanted, 0, length - 1);
+        return u32(dy ? at : index) * width + column_at(at);
+    }
+
     __device__ Step own_step(int segment) const {
         const int wanted = position(segment, min(lane_index(), STEPS));
-        const int at = clamp(wanted, 0, length - 1), sense = backwards ? -1 : 1;
-        int x = dy ? index : at;
-        if (dx && dy) x = ((index + at * dx) % width + width) % width;
-        const u32 pixel = u32(dy ? at : index) * width + x;
+        const int at = clamp(wanted, 0, length - 1), sense = backwards ? -1 : 1, x = column_at(at);
+        const u32 pixel = pixel_at(wanted);
         const bool follows =
             at == wanted && inside(at - sense, length) && inside(x - sense * dx, width);
         const float* here = image + pixel;
@@ -99,6 +107,16 @@ template <bool ROWS> class Walker {
             });
     }
 
+    // Registers hold only one segment ahead, so the cache is asked for what comes after.
+    __device__ void prefetch_cells(const half* cells, int segment) const {
+        constexpr int STRIDE = LINE_BYTES / sizeof(half);
+        const u32 pixel = line.pixel_at(line.position(segment, lane_index() % STEPS));
+        cells = offset_by(cells, pixel, pitch * sizeof(half));
+#pragma unroll
+        for (int first = 0; first < SIZE * WARP; first += WARP / STEPS * STRIDE)
+            prefetch(cells + min(first + lane_index() / STEPS * STRIDE, pitch - 1));
+    }
+
     __device__ u32 added(u32 before, int step, int pair) const {
         // Under these bits a float holds a whole number. A conversion would take longer.
         const auto cost = [&](u32 sum) {
@@ -140,6 +158,7 @@ public:
         const float jump = fmaxf(units.p1, __fdividef(units.p2 * units.edge, units.edge + rise));
         jumps = isnan(rise) ? 0 : units.of(jump) * BOTH;
         next = line.own_step(line.after(segment));
+        prefetch_cells(volume, line.after(line.after(segment)));
 #pragma unroll
         for (int step = 0; step < STEPS; ++step) {
             FOR_CELLS (int i = 0; i < QUADS; ++i) {
@@ -180,7 +199,7 @@ public:
 
     __device__ void finish(int segment) const {
         Words<PAIRS> totals[STEPS];
-        if (!ROWS) load(total, pixels, totals);
+        if (!ROWS) load(total, pixels, totals), prefetch_cells(total, line.after(segment));
 #pragma unroll
         for (int step = 0; step < STEPS; ++step)
             for_pieces(total, pixels, step, [&](int first, half* address) {
@@ -216,7 +235,7 @@ guided_sgm_rows(const half* __restrict__ volume, const float* __restrict__ image
 }
 
 // Adds those of the columns, or of the diagonals that go `dx` to the right in each row.
-KERNEL __launch_bounds__(2 * WARP, 1)
+KERNEL __launch_bounds__(2 * WARP, COLUMN_BLOCKS)
 guided_sgm_columns(const half* __restrict__ volume, const float* __restrict__ image,
                    const float* __restrict__ penalties, half* total, u32* checkpoints, int height,
                    int width, int count, float share, int dx) {

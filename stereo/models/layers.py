@@ -164,7 +164,7 @@ class _FusedConvRelu(torch.autograd.Function):
         residual: Tensor | None,
         geometry: tuple[tuple[int, int], tuple[int, int], tuple[int, int]],
     ) -> Tensor:
-        bias = _zeros(len(weight), weight.dtype, weight.device) if bias is None else bias
+        bias = constant((0,) * len(weight), weight.dtype, weight.device) if bias is None else bias
         if residual is None:
             output = torch.cudnn_convolution_relu(features, weight, bias, *geometry, 1)
         else:
@@ -188,9 +188,11 @@ class _FusedConvRelu(torch.autograd.Function):
 
 
 @cache
-def _zeros(count: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """For lack of a bias, torch would fill a new one in every call."""
-    return torch.zeros(count, dtype=dtype).to(device)  # The copy waits, so any stream may read it.
+def constant(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Made once, since each call would else spend launches on filling it. Nobody may change it."""
+    return torch.tensor(
+        values, dtype=dtype, device=device
+    )  # That waits, so any stream may read it.
 
 
 class ResidualBlock(nn.Module):

@@ -1,4 +1,5 @@
 import dataclasses
+import re
 import subprocess
 import sys
 
@@ -20,6 +21,7 @@ NEED_TENSOR_CORES = {
     "learned/blend_neighbours",
     "learned/candidate_costs",
     "learned/fused_refiner",
+    "learned/linear",
     "volumes/correlation_tiles",
 }
 # Each has the instructions of an architecture before it, and `stereo compile` is tested on sm_86.
@@ -57,6 +59,17 @@ def test_every_kernel_compiles_to_a_cubin(target, pytestconfig, monkeypatch):
 
 def test_ptx_is_text_for_the_architecture_asked_for():
     assert b".target sm_80" in compiler.build(SMALL, "float", Target(80, is_ptx=True))
+
+
+def test_no_kernel_touches_memory_before_the_earlier_one_has_ended():
+    for source in {source for source, _ in all_builds() if source.name != "common/staged_conv"}:
+        ptx = compiler.compile_source(source, source.variants[0], Target(90, is_ptx=True)).decode()
+        entries = ptx.split(".entry ")[1:]
+        assert len(entries) == len(source.kernels)
+        for entry in entries:
+            before, wait, _ = entry.partition("griddepcontrol.wait")
+            assert wait, source.name
+            assert not re.search(r"\b(ld(?!\.param)|st|atom|red|cp)\.", before), source.name
 
 
 def test_constants_come_from_python_and_keep_the_line_numbers(monkeypatch, tmp_path):

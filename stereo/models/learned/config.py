@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from stereo.errors import InputError
+from stereo.models.layers import constant
 from stereo.models.learned.features import PLANES
 from stereo.ops._checks import check_flag, check_number, check_paths, check_whole
+from stereo.ops._registration import is_direct
 
 EVERYWHERE = 1e6  # A radius that holds every candidate.
 _MAX_CHANNELS, _MAX_LIST, _MAX_REACH = 1024, 32, 1024  # Files are checked before anything is built.
@@ -236,8 +238,10 @@ class LearnedSettings:
         return self.levels or levels
 
     def penalties(self, like: Tensor, jitters: bool) -> Tensor:
-        """(B, 3), filled on the device, since a copy from the host would break graph capture."""
+        """(B, 3). Repeated calls copy nothing from the host, which would break graph capture."""
         values = self.p1, self.p2, self.edge
+        if is_direct() and not jitters:
+            return constant(values, like.dtype, like.device).expand(len(like), -1)
         exact = torch.stack([like.new_full(like.shape[:1], value) for value in values], 1)
         # The refiner should not come to depend on just one tuning of SGM.
         return exact * (torch.rand_like(exact) - 0.5).exp() if jitters else exact

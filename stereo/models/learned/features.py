@@ -138,6 +138,11 @@ def squash(values: Tensor, gain: float) -> Tensor:
     return (1 + gain * values.abs()).log() * values.sign() / 2
 
 
+@Stage
+def linear(maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return F.linear(maps, weight, bias)
+
+
 def either_side(rows: Tensor, positions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The two values around each position on the last axis, and the second one's share.
 

@@ -38,6 +38,7 @@ from stereo.models.learned.widening import renamed, widen
 from stereo.models.losses import Objective
 from stereo.models.model import Footprint, Model
 from stereo.result import Result
+from stereo.runtime.cuda.streams import side_by_side
 
 # For each of twelve steps of training, the number of levels, and of passes beyond the settings' at
 # each. Large images run with three or four levels, and `best` with more passes.
@@ -121,20 +122,32 @@ class Learned(Model):
             pyramid.append((views, range(coarsest.start, stop)))
 
         level: Any = None
+        # The coarse level of a small pair leaves gaps on a GPU, which the fine descriptors fill.
+        # That takes memory, of which larger pairs, further runs and bands have none to spare.
+        is_small = levels == 2 and self.settings.runs == 1 and not band_pixels
+        describes_ahead = is_small and left.is_cuda and self.fine_refiner and self.settings.passes
+        vectors = None
         for depth in reversed(range(levels)):
             views, searched = pyramid.pop()
             loss = level_losses[depth] if level_losses else None
             match_level = partial(self._match_level, disparities=searched, depth=depth, loss=loss)
             if band_pixels and level and self.fine_refiner:
                 level = in_bands(match_level, views, level, band_pixels)
+            elif depth == 1 and describes_ahead:
+                # In the watch's lane, whose memory is free again by then.
+                describe = partial(self.local.frozen, pyramid[0][0])
+                match_own = partial(match_level, views, level)
+                level, vectors = side_by_side(views.device, match_own, describe, lane=1)
             else:
-                level = match_level(views, level)
+                level = match_level(views, level, vectors)
         return torch.stack([plane[:, : left.shape[2], : left.shape[3]] for plane in level.estimate])
 
     def _match_level(
         self,
         views: Tensor,
         coarser: Level | None,
+        vectors: Tensor | None = None,
+        *,
         disparities: range,
         depth: int,
         loss: LevelLoss | None,
@@ -164,7 +177,8 @@ class Learned(Model):
         else:
             assert start is not None
             refiners = [self.fine_refiner, self.polisher or self.fine_refiner]
-            match, vectors = coarser.match, self.local.frozen(views)
+            match = coarser.match
+            vectors = self.local.frozen(views) if vectors is None else vectors
             inherited = match, start, coarser.brighter_by
             evidence = evidence_without_volume(views, disparities, vectors, *inherited, planes)
 

@@ -209,7 +209,7 @@ class Upsampler(nn.Module):
             views, disparity, confidence, brighter_by, compute_dtype(self.stem.weight)
         )
         weight = self.stem.weight.flatten(1)
-        stem = F.linear(inputs[..., : weight.shape[1]], weight, self.stem.bias)
+        stem = features.linear(inputs[..., : weight.shape[1]], weight, self.stem.bias)
         hidden = self.blocks(self.recall.relu(channels_first(state), channels_first(stem)))
         blended = channels_last(hidden), self.head, neighbours, radius
         if loss is None:

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stereo.models.layers import Convolution, ResidualBlock
-from stereo.models.learned.features import channels_first, channels_last, to_quads
+from stereo.models.learned.features import channels_first, channels_last, linear, to_quads
 from stereo.models.learned.stages import Stage
 
 CELL = 4  # Pixels. A key stands for 2 x 2 cells.
@@ -35,7 +35,8 @@ class PlaneFit(nn.Module):
 
     def forward(self, state: Tensor, current: Tensor) -> Tensor:
         """From the refiner's state and its disparity and confidence (2, B, H, W), two such maps."""
-        head = self.head(channels_last(self.block(self.down.relu(channels_first(state)))))
+        hidden = channels_last(self.block(self.down.relu(channels_first(state))))
+        head = linear(hidden, self.head.weight, self.head.bias)
         with torch.autocast(state.device.type, enabled=False):
             *tokens, ridge = attention_inputs(head, current)
             moments = attend(*tokens).unflatten(1, ridge.shape[1:])

@@ -28,5 +28,5 @@ def small_conv(
     tensors = dense(features.permute(0, 2, 3, 1)), filters, bias, added, output
     blocks = groups * ceil_div(output.shape[:3].numel(), TILES * TILE_PIXELS)
     sizes = batch, height, width, groups * GROUP, stride
-    _KERNEL.sizes[inputs](*tensors, *sizes, blocks=blocks, block=(WARP, TAPS))
+    _KERNEL.sizes[inputs](*tensors, *sizes, blocks=blocks, block=(WARP, TAPS + 1))
     return output.permute(0, 3, 1, 2)

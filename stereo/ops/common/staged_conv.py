@@ -12,6 +12,8 @@ _FIRST = Kernel("common/staged_conv", "staged_conv_first")
 WARPGROUPS, PATCH_WIDTH, PATCH_HEIGHT = 4, 16, 8
 CHUNK, STAGED = 8, (PATCH_WIDTH + 2) * (PATCH_HEIGHT + 2)  # Channels; and pixels, with a margin.
 SHARING_CHANNELS = 32  # Up to so many, two blocks fit on a multiprocessor.
+# Narrow filters are soon loaded again, and blocks that end soon let more urgent kernels in.
+_MOST_PATCHES = 8
 
 
 def pack_chunks(weight: Tensor) -> Tensor | None:
@@ -39,10 +41,11 @@ def staged_conv(
     tensors = dense(features.permute(0, 2, 3, 1)), filters, bias, added, output
     patches = batch * ceil_div(height, PATCH_HEIGHT) * ceil_div(width, PATCH_WIDTH)
     pitch = 1 << (inputs - 1).bit_length()
-    resident = (2 if outputs <= SHARING_CHANNELS else 1) * count_processors(output.device)
+    is_narrow = outputs <= SHARING_CHANNELS
+    resident = (2 if is_narrow else 1) * count_processors(output.device)
     (_INNER if inputs == outputs else _FIRST).sizes[outputs](
         *(*tensors, batch, height, width, normalizes),
-        blocks=min(patches, resident),
+        blocks=max(min(patches, resident), patches // _MOST_PATCHES if is_narrow else 0),
         block=(4 * WARP, WARPGROUPS),
         shared_bytes=filters.nbytes + WARPGROUPS * STAGED * pitch * features.itemsize,
     )

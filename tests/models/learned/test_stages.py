@@ -85,6 +85,7 @@ def test_every_form_agrees_with_its_plain_function(case, device, compared):
     if device == "cuda":
         inexact = {"describe_candidates": (0.02, 0), "refine": (0.03, 0.01)}
         inexact |= {"descriptor_inputs": (2e-3, 0), "upsampler_inputs": (2e-3, 0)}
+        inexact |= {"linear": (2e-3, 0)}
         inexact |= {"select_candidates": (1e-3, 1e-3), "blend_neighbours": (1e-3, 1e-3)}
     for name, calls in compared.items():
         for found, expected in calls:

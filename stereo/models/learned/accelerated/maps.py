@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from stereo import ops
-from stereo.models.intensity import GREY_WEIGHTS
 from stereo.models.learned import candidates, evidence, features, maps
 from stereo.models.learned.accelerated.candidates import say_once
 from stereo.models.learned.config import BACKGROUND_PROPOSALS, Config
@@ -17,7 +16,8 @@ from stereo.models.learned.semi_global import Winners, halved
 from stereo.ops.common.mma import TILE_PIXELS, can_multiply
 from stereo.runtime.cuda.kernel import WARP, Kernel, ceil_div, dense
 
-_VIEWS, _HALVED = Kernel("learned/views_of"), Kernel("learned/views_of", "halved")
+_VIEWS = Kernel("learned/views_of", alignment=1)
+_HALVED = Kernel("learned/views_of", "halved")
 _DESCRIPTOR_INPUTS = Kernel("learned/pixel_features", "descriptor_inputs")
 _PLANES = Kernel("learned/pixel_features", "pixel_planes")
 _PROPOSALS = Kernel("learned/proposals", "sgm_proposals")
@@ -27,12 +27,11 @@ _ENLARGE = Kernel("learned/cell_means", "enlarge_cells")
 _FARTHEST = Kernel("learned/cell_means", "farthest_surfaces")
 _JOIN = Kernel("learned/cell_means", "join_proposals")
 _UPSAMPLER_INPUTS = Kernel("learned/upsampler_inputs")
-_BLEND = Kernel("learned/blend_neighbours")
-_STATUS = Kernel("learned/read_status")
+_LINEAR, _BLEND = Kernel("learned/linear"), Kernel("learned/blend_neighbours")
+_STATUS = Kernel("learned/read_status", alignment=1)
 STRIP_WIDTH, STRIP_HEIGHT = WARP - 4 * features.RADIUS, 8
 LANES_PER_CELL, THREADS, BACKGROUND_THREADS = 4, 256, 1024
-SGM_PROPOSALS, INHERITED_PROPOSALS, BLEND_CHANNELS = 6, 3, 48
-RED_WEIGHT, GREEN_WEIGHT, BLUE_WEIGHT = GREY_WEIGHTS
+SGM_PROPOSALS, INHERITED_PROPOSALS, LINEAR_INPUTS, BLEND_CHANNELS = 6, 3, 64, 48
 
 
 @features.views_of.on("cuda")
@@ -44,7 +43,7 @@ def _views_of(left: Tensor, right: Tensor, cell: int) -> Tensor | None:
     batch, _, height, width = left.shape
     views = left.new_empty((6, batch, height + -height % cell, width + -width % cell))
     sizes = *left.shape, *views.shape[2:]
-    _VIEWS.elementwise(2 * views[0].numel(), dense(left), dense(right), views, *sizes)
+    _VIEWS.elementwise(2 * views[0].numel(), left.contiguous(), right.contiguous(), views, *sizes)
     return views
 
 
@@ -163,6 +162,18 @@ def _upsampler_inputs(
     return inputs, neighbours
 
 
+@features.linear.on("cuda")
+def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
+    (outputs, channels), pixels = weight.shape, inputs.shape[:-1].numel()
+    fits = channels == LINEAR_INPUTS and not outputs % 8 and inputs.dtype == weight.dtype
+    if torch.is_grad_enabled() or bias is None or not (fits and can_multiply(weight)):
+        return None
+    output = inputs.new_empty((*inputs.shape[:-1], outputs))
+    tensors = map(dense, (inputs, weight, bias, output))
+    _LINEAR.elementwise(ceil_div(pixels, TILE_PIXELS) * WARP, *tensors, pixels, outputs)
+    return output
+
+
 @candidates.blend_neighbours.on("cuda")
 def _blend_neighbours(
     hidden: Tensor, layer: nn.Linear, neighbours: Tensor, radius: float, disparities: range
@@ -181,7 +192,7 @@ def _blend_neighbours(
 def _read_status(disparity: Tensor, confidence: Tensor) -> Tensor:
     visible, pixels = ops.remove_occluded(disparity), disparity.numel()
     status = torch.empty_like(visible, dtype=torch.uint8)
-    inputs = dense(disparity), dense(confidence), visible
+    inputs = disparity.contiguous(), confidence.contiguous(), visible
     _STATUS.elementwise(pixels, *inputs, status, pixels, disparity.shape[2])
     return status
 

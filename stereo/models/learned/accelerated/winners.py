@@ -44,7 +44,8 @@ def _winner_takes_all(totals: Tensor, disparities: range) -> Winners:
         rows = dense(totals).flatten(0, 1), maps.flatten(1, 2), keys.flatten(0, 1)
         parallel_for(_read_rows, batch * height, *rows, disp_min, count)
     winner, runner_up, margin, lowest = maps
-    return Winners(winner, runner_up, margin, lowest, (keys & 0xFFFF) + float(disp_min))
+    right_cells = keys.view(torch.int16)[..., ::2]  # The low halves.
+    return Winners(winner, runner_up, margin, lowest, right_cells + float(disp_min))
 
 
 @cpu_kernel()
