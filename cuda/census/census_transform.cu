@@ -53,7 +53,7 @@ census_transform(const float* __restrict__ left, const float* __restrict__ right
 
 // Strip s of a row is its pixels 4 s to 4 s + 3. Diagonals cross strips at every offset, so for
 // them the tables have three more copies of the image, each with its strips one pixel further left.
-// `tables` is (2 + paths / 4, B, copies H, length, 4). Rows are mirrored: strip s is entry strips - 1 - s.
+// `tables` is (2 + paths / 4, B, copies H, length, 4), with strip s at entry strips - 1 - s of a row.
 //   The first has the right words. Pixel k of strip s meets its cell c at 3 - k + c words from there.
 //   The second has the left words.
 //   The others have a word for each path, with a byte for each pixel: P2 for the path's step onto it.

@@ -38,8 +38,8 @@ struct bfloat16 {
 };
 
 // A kernel may be launched while the one before it is ending (programmatic dependent launch). This
-// waits until all that one wrote can be read. It is always true, but the compiler cannot tell: only
-// a branch keeps it from loading what is `const` and `__restrict__` before the wait.
+// waits until all that one wrote can be read. It is always true. The branch on it, which is gone
+// from the machine code, keeps loads of what is `const` and `__restrict__` after the wait.
 __device__ inline bool await_earlier_kernel() {
     u32 is_done = 1;
 #if FEATURES >= 90

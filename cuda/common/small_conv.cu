@@ -62,7 +62,7 @@ small_conv(const half* __restrict__ input, const half* __restrict__ weights,
         }
     __syncthreads();
 
-    // The first warps each add up an eighth of a tile, which is one word of a lane's piece.
+    // The first warps each add up eight channels of a tile, which are one word of a lane's piece.
     const u32 tile = tap / (GROUP / 8), word = tap % (GROUP / 8);
     if (tile >= TILES) return;
     float sums[4] = {};

@@ -98,8 +98,11 @@ def _kinds(tensors: Sequence[Tensor]) -> list[tuple[torch.Size, torch.dtype]]:
     return [(tensor.shape, tensor.dtype) for tensor in tensors]
 
 
-def _layout(tensors: Sequence[Tensor]) -> list[tuple[torch.Size, torch.dtype, bool]]:
-    return [(tensor.shape, tensor.dtype, tensor.is_contiguous()) for tensor in tensors]
+def _layout(tensors: Sequence[Tensor]) -> list[tuple[object, ...]]:
+    last = torch.channels_last
+    return [
+        (t.shape, t.dtype, t.is_contiguous(), t.is_contiguous(memory_format=last)) for t in tensors
+    ]
 
 
 def _after_broken_capture(call: Callable[[], Outputs]) -> Outputs:

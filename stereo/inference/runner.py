@@ -266,7 +266,8 @@ def _held_bytes(shape: torch.Size) -> int:
 
 
 def _joined(left: Tensor, right: Tensor) -> Tensor:
-    whole = left._base  # A graph's inputs are its halves.
+    """If they are the halves of one tensor, as a graph's inputs are, nothing is copied."""
+    whole = left._base
     if whole is not None and whole.shape == (2 * len(left), *left.shape[1:]):
         halves = whole.chunk(2)
         if left.is_set_to(halves[0]) and right.is_set_to(halves[1]):

@@ -56,4 +56,5 @@ class Census(Model):
 
     def footprint(self, on_gpu: bool) -> Footprint:
         volumes = self.settings.paths - 1 if on_gpu else self.settings.paths // 2 - 1
-        return Footprint(80 + 64 * volumes, volumes)  # A pixel's cells are rounded up to 64.
+        # A pixel's cells are rounded up to 64, and on a GPU those of a long range by an eighth.
+        return Footprint(80 + 64 * volumes, volumes * (9 / 8 if on_gpu else 1))

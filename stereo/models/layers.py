@@ -190,9 +190,8 @@ class _FusedConvRelu(torch.autograd.Function):
 @cache
 def constant(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
     """Made once, since each call would else spend launches on filling it. Nobody may change it."""
-    return torch.tensor(
-        values, dtype=dtype, device=device
-    )  # That waits, so any stream may read it.
+    # The copy from the host waits, so any stream may read it.
+    return torch.tensor(values, dtype=dtype, device=device)
 
 
 class ResidualBlock(nn.Module):

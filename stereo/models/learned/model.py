@@ -37,6 +37,7 @@ from stereo.models.learned.semi_global import SemiGlobalMatcher, halved, halved_
 from stereo.models.learned.widening import renamed, widen
 from stereo.models.losses import Objective
 from stereo.models.model import Footprint, Model
+from stereo.ops._registration import is_direct
 from stereo.result import Result
 from stereo.runtime.cuda.streams import side_by_side
 
@@ -122,10 +123,11 @@ class Learned(Model):
             pyramid.append((views, range(coarsest.start, stop)))
 
         level: Any = None
-        # The coarse level of a small pair leaves gaps on a GPU, which the fine descriptors fill.
-        # That takes memory, of which larger pairs, further runs and bands have none to spare.
+        # In a graph, the coarse level of a small pair leaves gaps, which the fine descriptors fill.
+        # That takes memory, which is there if a graph fits, unless there are further runs.
+        is_captured = is_direct() and left.is_cuda and torch.cuda.is_current_stream_capturing()
         is_small = levels == 2 and self.settings.runs == 1 and not band_pixels
-        describes_ahead = is_small and left.is_cuda and self.fine_refiner and self.settings.passes
+        describes_ahead = is_captured and is_small and self.fine_refiner and self.settings.passes
         vectors = None
         for depth in reversed(range(levels)):
             views, searched = pyramid.pop()
@@ -134,7 +136,7 @@ class Learned(Model):
             if band_pixels and level and self.fine_refiner:
                 level = in_bands(match_level, views, level, band_pixels)
             elif depth == 1 and describes_ahead:
-                # In the watch's lane, whose memory is free again by then.
+                # In the watch's lane, so that the two use the same memory in turn.
                 describe = partial(self.local.frozen, pyramid[0][0])
                 match_own = partial(match_level, views, level)
                 level, vectors = side_by_side(views.device, match_own, describe, lane=1)
