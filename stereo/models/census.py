@@ -14,6 +14,7 @@ from stereo.ops.census.check_and_fill import VOTERS, check_and_fill
 from stereo.result import Result
 
 _EVEN_MARGIN_PER_PATH = 8  # Of 32 bits.
+_LONG_RANGE, _LONG_PADDING = 1024, 192  # On a GPU a longer one takes as much as so many more cells.
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,10 @@ class Census(Model):
         )
         return pair.result(ops.median(disparity), confidence, status)
 
+    def working_bytes(self, pixels: int, disparities: int, on_gpu: bool) -> int:
+        padding = _LONG_PADDING if on_gpu and disparities > _LONG_RANGE else 0
+        return super().working_bytes(pixels, disparities + padding, on_gpu)
+
     def footprint(self, on_gpu: bool) -> Footprint:
         volumes = self.settings.paths - 1 if on_gpu else self.settings.paths // 2 - 1
-        # A pixel's cells are rounded up to 64, and on a GPU those of a long range by an eighth.
-        return Footprint(80 + 64 * volumes, volumes * (9 / 8 if on_gpu else 1))
+        return Footprint(80 + 64 * volumes, volumes)  # A pixel's cells are rounded up to 64.

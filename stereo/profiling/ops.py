@@ -4,6 +4,7 @@ The usual code computes what the op stands in for in the way that the published 
 sizes are those that they train with, in batches of 8.
 """
 
+import gc
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -246,6 +247,7 @@ def training_step(function: Function, inputs: Sequence[Tensor]) -> Step:
 def measure_step(step: Step, device: torch.device, seconds: float) -> dict[str, float]:
     """The wall clock, the time in kernels alone, and the peak of memory beyond the inputs."""
     milliseconds = median_milliseconds(step, device, seconds)
+    gc.collect()  # Garbage that is freed during the step would hide its peak.
     torch.cuda.reset_peak_memory_stats(device)
     held = torch.cuda.memory_allocated(device)
     step()

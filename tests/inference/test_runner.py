@@ -1,3 +1,4 @@
+import gc
 import logging
 import re
 from dataclasses import replace
@@ -207,6 +208,18 @@ def test_with_no_room_for_graphs_a_pair_is_one_quiet_tile(device, notes):
     tight = stereo.predict(*pair, **options, max_memory="10MB")
     assert not notes.text
     assert np.array_equal(tight.disparity, stereo.predict(*pair, **options).disparity)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("paths", [4, 8])
+def test_a_long_range_of_census_stays_within_its_estimate(paths):
+    model, pair = Census(), torch.rand(2, 1, 1, 256, 1100, device="cuda")
+    model.configure(None, {"paths": paths})
+    gc.collect()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    model(*pair, disp_max=1025)
+    assert torch.cuda.max_memory_allocated() - before < model.working_bytes(256 * 1100, 1025, True)
 
 
 @pytest.mark.gpu
